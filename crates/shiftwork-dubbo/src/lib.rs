@@ -1,0 +1,3 @@
+//! A consumer for Apache Dubbo services, over the Dubbo2 protocol and Hessian 2.
+
+#![forbid(unsafe_code)]

@@ -1,0 +1,3 @@
+//! An SMS service for CMPP and SMPP gateways: one program, no broker, nothing lost.
+
+#![forbid(unsafe_code)]
