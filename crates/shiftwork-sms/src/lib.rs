@@ -1,3 +1,20 @@
 //! An SMS service for CMPP and SMPP gateways: one program, no broker, nothing lost.
+//!
+//! This library is the inside of the `shiftwork-sms` program. It is **internal**: it has no stable
+//! API. Use the program's commands, its HTTP API or its SQL tables.
 
 #![forbid(unsafe_code)]
+
+// What a message and the settings are.
+mod recipient;
+mod settings;
+mod time;
+
+// Storing and sending.
+
+// Reading what is stored, and serving it.
+
+// The command line.
+mod commands;
+
+pub use commands::main;

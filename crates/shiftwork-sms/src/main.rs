@@ -1,0 +1,5 @@
+//! The `shiftwork-sms` program.
+
+fn main() -> std::process::ExitCode {
+    shiftwork_sms::main()
+}

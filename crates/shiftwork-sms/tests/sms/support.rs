@@ -1,0 +1,1 @@
+//! A scratch folder, the real binary and its simulator.
