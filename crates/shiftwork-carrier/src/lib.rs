@@ -1,3 +1,16 @@
-//! SMS text, CMPP and SMPP clients and a gateway simulator; internal to shiftwork-sms.
+//! SMS text, CMPP and SMPP clients and a gateway simulator.
+//!
+//! This crate is internal to `shiftwork-sms`, and its interface may change in any release.
 
 #![forbid(unsafe_code)]
+
+mod message;
+mod settings;
+mod text;
+
+pub use message::{Delivery, GatewayId, Inbound, Outcome, Refusal, Report, Submission};
+pub use settings::{
+    Alphabet, Bind, CmppSettings, Concatenation, LinkSettings, Protocol, ReceiptIds, SettingError,
+    SmppSettings,
+};
+pub use text::{Concat, Encoding, Part, Split, TextError, join};

@@ -1,0 +1,94 @@
+//! What passes between the service and a gateway, whatever the protocol.
+
+use jiff::Timestamp;
+
+use crate::text::Part;
+
+/// One part to hand to a gateway.
+#[derive(Clone, Copy, Debug)]
+pub struct Submission<'a> {
+    /// The recipient's digits.
+    pub to: &'a str,
+    /// The sender, if not the link's own.
+    pub from: Option<&'a str>,
+    /// From [`LinkSettings::split`](crate::LinkSettings::split), with the link's own settings.
+    pub part: &'a Part,
+    /// Passed on if the link has `send_expiry`.
+    pub expires_at: Option<Timestamp>,
+}
+
+/// What became of a [`Submission`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// The gateway took it.
+    Accepted(GatewayId),
+    /// Not taken, because the link is going too fast.
+    Throttled(Refusal),
+    /// Not taken, for a reason that may pass.
+    Retry(Refusal),
+    /// Not taken, and it never will be.
+    Refused(Refusal),
+    /// Not taken, through no fault of its own: the link is down or its window is full.
+    NotSent,
+    /// Written, with no usable answer, for the reason given. Sending it again may double it.
+    Unknown(String),
+}
+
+/// Why a gateway did not take a part.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Refusal {
+    /// Such as `cmpp:13` or `smpp:0x0B`, or `invalid` if it does not fit the protocol.
+    pub code: String,
+    /// The same in words.
+    pub reason: String,
+    /// Whether the fault is in this message, and so says nothing of the account.
+    pub blames_message: bool,
+}
+
+/// A gateway's name for a part that it accepted. It is not unique for ever, nor between accounts.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct GatewayId {
+    /// As the gateway wrote it; in decimal for CMPP.
+    pub text: String,
+    /// Equal in an answer and its report. Empty if the gateway gave no id.
+    pub key: String,
+}
+
+/// A carrier's word on the delivery of one part.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Report {
+    /// The part's id.
+    pub id: GatewayId,
+    /// With or without its country code, as the gateway likes. It may be empty.
+    pub recipient: String,
+    /// What `status` amounts to.
+    pub state: Delivery,
+    /// The gateway's own word, such as `DELIVRD` or `MK:0012`.
+    pub status: String,
+    /// All of the report but any quotation of the message's text.
+    pub raw: String,
+}
+
+/// What a [`Report`] amounts to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Delivery {
+    /// It reached the handset.
+    Delivered,
+    /// It never will.
+    Undelivered,
+    /// It is on its way, and another report may follow.
+    Pending,
+}
+
+/// One part of a message from a handset.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Inbound {
+    /// The handset.
+    pub from: String,
+    /// The number that it wrote to.
+    pub to: String,
+    /// See [`join`](crate::join) for long messages.
+    pub part: Part,
+    /// CMPP's id for this delivery, which is the same when the gateway repeats it.
+    pub id: Option<String>,
+}

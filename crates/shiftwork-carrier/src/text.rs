@@ -1,0 +1,161 @@
+//! The text of a message, and the parts in which it travels.
+
+pub(crate) mod gsm;
+pub(crate) mod header;
+mod split;
+
+use std::fmt;
+use std::str::FromStr;
+
+pub(crate) use split::Room;
+pub use split::{Split, TextError};
+
+/// How the bytes of a [`Part`] stand for text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Encoding {
+    /// The GSM 03.38 default alphabet, one septet in each byte.
+    Gsm,
+    /// Printable ASCII, tabs and line ends.
+    Ascii,
+    /// ISO 8859-1.
+    Latin1,
+    /// UTF-16, big-endian, as handsets read UCS-2.
+    Ucs2,
+    /// Chinese GBK. Only received.
+    Gbk,
+    /// Not text, or in an encoding that is not known here. Only received.
+    Binary,
+}
+
+/// One SMS: a short message, or a piece of a long one.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Part {
+    /// What the bytes mean.
+    pub encoding: Encoding,
+    /// The text, with no header.
+    pub bytes: Vec<u8>,
+    /// Its place in a long message.
+    pub concat: Option<Concat>,
+}
+
+/// The place of a [`Part`] in a long message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Concat {
+    /// Shared by the parts of one message.
+    pub reference: u16,
+    /// How many parts there are.
+    pub total: u8,
+    /// Which this is, from 1 to `total`.
+    pub number: u8,
+}
+
+/// Decodes the parts of one message, given in order.
+///
+/// Bytes are joined before they are decoded, because senders do cut characters in two. Binary
+/// content becomes hex. NUL, which is padding and which databases refuse, is left out.
+///
+/// ```
+/// use shiftwork_carrier::{Encoding::Ucs2, join};
+///
+/// assert_eq!(join([(Ucs2, &[0xD8, 0x3D][..]), (Ucs2, &[0xDE, 0x00][..])]), "😀");
+/// ```
+pub fn join<'a>(parts: impl IntoIterator<Item = (Encoding, &'a [u8])>) -> String {
+    let parts: Vec<_> = parts.into_iter().collect();
+    let runs = parts.chunk_by(|a, b| a.0 == b.0).map(|run| {
+        let bytes: Vec<u8> = run.iter().flat_map(|part| part.1).copied().collect();
+        run[0].0.decode(&bytes)
+    });
+    runs.collect::<String>().replace('\0', "")
+}
+
+impl Encoding {
+    const ALL: [Self; 6] = [
+        Self::Gsm,
+        Self::Ascii,
+        Self::Latin1,
+        Self::Ucs2,
+        Self::Gbk,
+        Self::Binary,
+    ];
+
+    /// A name fit for storing, which [`FromStr`] reads back.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Gsm => "gsm",
+            Self::Ascii => "ascii",
+            Self::Latin1 => "latin1",
+            Self::Ucs2 => "ucs2",
+            Self::Gbk => "gbk",
+            Self::Binary => "binary",
+        }
+    }
+
+    /// Appends `character`, or returns false if this encoding cannot send it.
+    fn encode(self, character: char, out: &mut Vec<u8>) -> bool {
+        match (self, character) {
+            (Self::Gsm, _) => return gsm::encode(character, out),
+            (Self::Ascii | Self::Latin1, ' '..='~' | '\t' | '\n' | '\r')
+            | (Self::Latin1, '\u{A0}'..='\u{FF}') => out.push(character as u8),
+            (Self::Ucs2, _) => {
+                let mut units = [0; 2];
+                let units = character.encode_utf16(&mut units);
+                out.extend(units.iter().flat_map(|unit| unit.to_be_bytes()));
+            }
+            _ => return false,
+        }
+        true
+    }
+
+    fn decode(self, bytes: &[u8]) -> String {
+        let with = |encoding: &'static encoding_rs::Encoding| {
+            encoding.decode_without_bom_handling(bytes).0.into_owned()
+        };
+        match self {
+            Self::Gsm => gsm::decode(bytes),
+            Self::Ascii | Self::Latin1 => encoding_rs::mem::decode_latin1(bytes).into_owned(),
+            Self::Ucs2 => with(encoding_rs::UTF_16BE),
+            Self::Gbk => with(encoding_rs::GBK),
+            Self::Binary => hex::encode(bytes),
+        }
+    }
+}
+
+impl fmt::Display for Encoding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Gsm => "GSM",
+            Self::Ascii => "ASCII",
+            Self::Latin1 => "Latin-1",
+            Self::Ucs2 => "UCS-2",
+            Self::Gbk => "GBK",
+            Self::Binary => "binary",
+        })
+    }
+}
+
+impl FromStr for Encoding {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        let found = Self::ALL.into_iter().find(|known| known.as_str() == name);
+        found.ok_or_else(|| format!("`{name}` is not an SMS encoding"))
+    }
+}
+
+impl Part {
+    /// The text of this part alone.
+    pub fn text(&self) -> String {
+        join([(self.encoding, &self.bytes[..])])
+    }
+}
+
+impl Concat {
+    /// A place that is impossible counts as none, as GSM 03.40 asks, and so does "1 of 1".
+    pub(crate) fn new(reference: u16, total: u8, number: u8) -> Option<Self> {
+        (total > 1 && (1..=total).contains(&number)).then_some(Self {
+            reference,
+            total,
+            number,
+        })
+    }
+}
