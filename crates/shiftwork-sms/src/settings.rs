@@ -1,1 +1,222 @@
-//! The settings file.
+//! The settings file, checked whole when it is read.
+//!
+//! Each TOML table has a private `…Table` type that mirrors it and resolves to the type that the
+//! rest of the program uses, with defaults filled in and secrets fetched.
+
+mod access;
+mod error;
+mod gateway;
+mod hours;
+mod priority;
+mod retry;
+#[cfg(test)]
+mod tests;
+mod value;
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use std::{fmt, fs, io};
+
+use jiff::tz::TimeZone;
+use serde::Deserialize;
+
+pub(crate) use access::{ApiKey, Scope, Webhook};
+pub(crate) use error::SettingsError;
+pub(crate) use gateway::Gateway;
+pub(crate) use hours::Hours;
+pub(crate) use priority::{Priority, PriorityRules, UnknownPolicy};
+pub(crate) use retry::{RecipientLimit, Retry};
+pub(crate) use value::{Secret, Secrets};
+
+use crate::recipient::Region;
+use error::Fault;
+use value::{Address, Count, Period, Text};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Settings {
+    pub(crate) database: Database,
+    pub(crate) listen: String,
+    pub(crate) queue_capacity: usize,
+    pub(crate) retention: Duration,
+    pub(crate) timezone: TimeZone,
+    pub(crate) region: Option<Region>,
+    pub(crate) signature: String,
+    pub(crate) opt_out_keywords: Vec<String>,
+    pub(crate) gateways: Vec<Gateway>,
+    pub(crate) retry: Retry,
+    pub(crate) recipient_limits: Vec<RecipientLimit>,
+    pub(crate) api_keys: Vec<ApiKey>,
+    pub(crate) webhook: Option<Webhook>,
+    priorities: [PriorityRules; 3],
+}
+
+impl Settings {
+    pub(crate) fn load(path: &Path, secrets: Secrets) -> Result<Self, SettingsError> {
+        let text = fs::read_to_string(path).map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound => SettingsError::Missing(path.into()),
+            _ => SettingsError::Unreadable(path.into(), error),
+        })?;
+        Self::read(&text, path, secrets)
+    }
+
+    /// Reads `text` as if it were the file at `path`.
+    pub(crate) fn parse(text: &str, path: &Path) -> Result<Self, SettingsError> {
+        Self::read(text, path, Secrets::Needed)
+    }
+
+    fn read(text: &str, path: &Path, secrets: Secrets) -> Result<Self, SettingsError> {
+        let malformed = |error: &toml::de::Error, cause| {
+            SettingsError::at(path, text, error.span().map_or(0, |span| span.start), cause)
+        };
+        let document = toml::Deserializer::parse(text)
+            .map_err(|error| malformed(&error, error.message().into()))?;
+        let table: RootTable = serde_path_to_error::deserialize(document).map_err(|error| {
+            let key = error.path().to_string();
+            let key = key
+                .rsplit('.')
+                .next()
+                .and_then(|key| key.split('[').next())
+                .unwrap_or("");
+            malformed(error.inner(), format!("{key}: {}", error.inner().message()))
+        })?;
+        let folder = path.parent().unwrap_or(Path::new(""));
+        table
+            .resolve(folder, secrets)
+            .map_err(|fault| fault.locate(path, text))
+    }
+
+    pub(crate) fn priority(&self, priority: Priority) -> &PriorityRules {
+        &self.priorities[priority as usize]
+    }
+
+    /// The text as it goes out. A signature or footer that it already has is not added again.
+    pub(crate) fn compose(&self, text: &str, priority: Priority) -> String {
+        let signature = if text.starts_with(&self.signature) {
+            ""
+        } else {
+            &self.signature
+        };
+        match &self.priority(priority).footer {
+            Some(footer) if !text.ends_with(footer) => format!("{signature}{text}\n{footer}"),
+            _ => format!("{signature}{text}"),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Database {
+    Sqlite(PathBuf),
+    Postgres(Secret),
+}
+
+impl Database {
+    fn resolve(location: Secret, folder: &Path) -> Result<Self, Fault> {
+        match location.0.split_once("://") {
+            Some(("postgres" | "postgresql", _)) => Ok(Self::Postgres(location)),
+            None if !matches!(location.expose(), "" | ":memory:") => {
+                Ok(Self::Sqlite(folder.join(location.0)))
+            }
+            _ => Err(Fault::new(
+                "database",
+                "give a file's name or a postgres:// URL",
+            )),
+        }
+    }
+}
+
+impl fmt::Display for Database {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Sqlite(path) => path.display().fmt(f),
+            Self::Postgres(_) => f.write_str("PostgreSQL"),
+        }
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct RootTable {
+    database: Option<String>,
+    database_env: Option<String>,
+    listen: Option<Address>,
+    queue_capacity: Option<Count<10_000_000>>,
+    retention: Option<Period>,
+    timezone: Option<String>,
+    region: Option<Text<Region>>,
+    signature: String,
+    opt_out_keywords: Vec<String>,
+    gateway: Vec<gateway::GatewayTable>,
+    retry: retry::RetryTable,
+    priority: HashMap<Priority, priority::PriorityTable>,
+    recipient_limit: Vec<retry::RecipientLimitTable>,
+    api_key: Vec<access::ApiKeyTable>,
+    webhook: Option<access::WebhookTable>,
+}
+
+impl RootTable {
+    fn resolve(mut self, folder: &Path, secrets: Secrets) -> Result<Settings, Fault> {
+        if self.database_env.is_none() {
+            self.database.get_or_insert_with(|| "shiftwork.db".into());
+        }
+        let database = Secrets::Needed.resolve("database", self.database, self.database_env)?;
+        let timezone = match &self.timezone {
+            None => TimeZone::system(),
+            Some(name) => TimeZone::get(name).map_err(|_| {
+                Fault::new(
+                    "timezone",
+                    format!("{name:?} is not a zone like \"Asia/Shanghai\""),
+                )
+            })?,
+        };
+        let opt_out_keywords: Vec<String> = self
+            .opt_out_keywords
+            .iter()
+            .map(|keyword| keyword.trim().into())
+            .collect();
+        if opt_out_keywords.iter().any(String::is_empty) {
+            return Err(Fault::new("opt_out_keywords", "a keyword is empty"));
+        }
+        let webhook = self.webhook.map(|table| table.resolve(secrets)).transpose();
+        Ok(Settings {
+            database: Database::resolve(database.unwrap_or_default(), folder)?,
+            listen: self
+                .listen
+                .map_or_else(|| "127.0.0.1:8080".into(), |address| address.0),
+            queue_capacity: self.queue_capacity.map_or(10_000, |count| count.0 as usize),
+            retention: self
+                .retention
+                .map_or(Duration::from_hours(180 * 24), |period| period.0),
+            timezone,
+            region: self.region.map(|region| region.0),
+            signature: self.signature,
+            opt_out_keywords,
+            gateways: resolve_each("gateway", self.gateway, |table, earlier| {
+                table.resolve(earlier, folder, secrets)
+            })?,
+            priorities: Priority::ALL.map(|priority| {
+                let table = self.priority.remove(&priority).unwrap_or_default();
+                table.resolve(priority, self.retry.unknown)
+            }),
+            retry: self.retry.into(),
+            recipient_limits: self.recipient_limit.into_iter().map(Into::into).collect(),
+            api_keys: resolve_each("api_key", self.api_key, |table, earlier| {
+                table.resolve(earlier, secrets)
+            })?,
+            webhook: webhook.map_err(|fault| fault.within("webhook"))?,
+        })
+    }
+}
+
+/// Resolves the `[[name]]` tables in order, showing each the ones before it.
+fn resolve_each<Table, T>(
+    name: &str,
+    tables: Vec<Table>,
+    resolve: impl Fn(Table, &[T]) -> Result<T, Fault>,
+) -> Result<Vec<T>, Fault> {
+    let mut resolved = Vec::new();
+    for (index, table) in tables.into_iter().enumerate() {
+        resolved.push(resolve(table, &resolved).map_err(|fault| fault.within(index).within(name))?);
+    }
+    Ok(resolved)
+}

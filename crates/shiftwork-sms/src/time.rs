@@ -1,1 +1,67 @@
-//! Times as people type them.
+//! Times and durations as people type them.
+
+use std::time::Duration;
+
+use jiff::tz::TimeZone;
+use jiff::{Span, SpanRelativeTo, Timestamp, civil};
+
+/// A hundred years: as good as for ever, and safe to add to any clock.
+const LONGEST: Duration = Duration::from_secs(36_500 * 24 * 60 * 60);
+
+/// Reads an RFC 3339 time, or a local one such as `2026-12-25 09:00`.
+pub(crate) fn parse_moment(text: &str, zone: &TimeZone) -> Result<Timestamp, String> {
+    let text = text.trim();
+    if let Ok(moment) = text.parse() {
+        return Ok(moment);
+    }
+    let local: civil::DateTime = text.parse().map_err(|_| {
+        format!("{text:?} is not a time like \"2026-12-25 09:00\" or \"2026-12-25T09:00:00+08:00\"")
+    })?;
+    zone.to_ambiguous_timestamp(local)
+        .unambiguous()
+        .map_err(|_| {
+            format!(
+                "the clocks skip or repeat {text:?} in this time zone: add its offset, like +01:00"
+            )
+        })
+}
+
+/// Reads a duration such as `500ms`, `2s`, `1h30m` or `180d`.
+pub(crate) fn parse_duration(text: &str) -> Result<Duration, String> {
+    text.parse::<Span>()
+        .and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()))
+        .and_then(Duration::try_from)
+        .ok()
+        .filter(|duration| *duration <= LONGEST)
+        .ok_or_else(|| format!("{text:?} is not a duration like 500ms, 30s, 1h30m or 180d"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_local_time_is_read_in_the_zone_unless_the_clocks_change() {
+        let berlin = TimeZone::posix("CET-1CEST,M3.5.0,M10.5.0/3").unwrap();
+        let read = |text| parse_moment(text, &berlin).map(|moment| moment.to_string());
+        assert_eq!(read("2026-12-25 09:00").unwrap(), "2026-12-25T08:00:00Z");
+        assert_eq!(read("2026-12-25").unwrap(), "2026-12-24T23:00:00Z");
+        assert_eq!(
+            read("2026-12-25T09:00:00+08:00").unwrap(),
+            "2026-12-25T01:00:00Z"
+        );
+        assert!(read("2026-03-29 02:30").unwrap_err().contains("offset"));
+        assert!(read("2026-10-25 02:30").unwrap_err().contains("offset"));
+        assert!(read("01/02/2026").is_err());
+    }
+
+    #[test]
+    fn a_duration_needs_a_unit_of_fixed_length() {
+        assert_eq!(parse_duration("1h30m"), Ok(Duration::from_secs(5400)));
+        assert_eq!(parse_duration("2d"), Ok(Duration::from_secs(172_800)));
+        assert_eq!(parse_duration("0.5s"), Ok(Duration::from_millis(500)));
+        for text in ["30", "-2s", "1 month", "999999d", ""] {
+            assert!(parse_duration(text).is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! One account at a carrier: which messages it takes, and how to reach it.
+
+use std::path::Path;
+
+use serde::Deserialize;
+use shiftwork_carrier::{Alphabet, CmppSettings, LinkSettings, Protocol, SmppSettings};
+
+use super::Priority;
+use super::error::Fault;
+use super::value::{Address, Count, Name, Period, Secrets};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Gateway {
+    pub(crate) name: String,
+    /// The settings of each connection, its window and sender among them.
+    pub(crate) link: LinkSettings,
+    pub(crate) connections: usize,
+    /// Parts a second, for the account as a whole.
+    pub(crate) rate: Option<f64>,
+    /// Digits. With none, the gateway takes every number.
+    pub(crate) prefixes: Vec<String>,
+    pub(crate) priorities: Vec<Priority>,
+    /// Whether the region's own numbers are written without their country code.
+    pub(crate) national_numbers: bool,
+    /// Whether a report that matches no id may settle its recipient's unanswered parts.
+    pub(crate) settle_by_recipient: bool,
+    /// The run of identical refusals that pauses the gateway, or 0 for never.
+    pub(crate) pause_after_refusals: u32,
+}
+
+/// A `[[gateway]]` table.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct GatewayTable {
+    name: Name,
+    protocol: Protocol,
+    address: Address,
+    account: String,
+    password: Option<String>,
+    password_env: Option<String>,
+    #[serde(default)]
+    sender: String,
+    window: Option<Count<4096>>,
+    connections: Option<Count<64>>,
+    rate: Option<f64>,
+    #[serde(default)]
+    prefixes: Vec<String>,
+    #[serde(default = "Priority::all")]
+    priorities: Vec<Priority>,
+    national_numbers: Option<bool>,
+    settle_by_recipient: Option<bool>,
+    pause_after_refusals: Option<u32>,
+    response_timeout: Option<Period>,
+    heartbeat: Option<Period>,
+    reconnect: Option<Period>,
+    reports: Option<bool>,
+    send_expiry: Option<bool>,
+    alphabet: Option<Alphabet>,
+    #[serde(default)]
+    reserved_first: usize,
+    #[serde(default)]
+    reserved_last: usize,
+    #[serde(default)]
+    retry_codes: Vec<u32>,
+    #[serde(default)]
+    throttle_codes: Vec<u32>,
+    #[serde(default)]
+    cmpp: CmppSettings,
+    #[serde(default)]
+    smpp: SmppSettings,
+}
+
+impl GatewayTable {
+    pub(super) fn resolve(
+        self,
+        earlier: &[Gateway],
+        folder: &Path,
+        secrets: Secrets,
+    ) -> Result<Gateway, Fault> {
+        if earlier.iter().any(|other| other.name == self.name.0) {
+            return Err(Fault::new("name", "another gateway has this name"));
+        }
+        if self.rate.is_some_and(|rate| !(0.001..=1e9).contains(&rate)) {
+            return Err(Fault::new(
+                "rate",
+                "give parts a second, above zero, or leave it out",
+            ));
+        }
+        if self.priorities.is_empty() {
+            return Err(Fault::new(
+                "priorities",
+                "name at least one, or leave it out",
+            ));
+        }
+        Ok(Gateway {
+            link: self.link(folder, secrets)?,
+            name: self.name.0,
+            connections: self.connections.map_or(1, |count| count.0 as usize),
+            rate: self.rate,
+            prefixes: self
+                .prefixes
+                .iter()
+                .map(|typed| prefix(typed))
+                .collect::<Result<_, _>>()?,
+            priorities: self.priorities,
+            national_numbers: self
+                .national_numbers
+                .unwrap_or(self.protocol != Protocol::Smpp),
+            settle_by_recipient: self.settle_by_recipient.unwrap_or(true),
+            pause_after_refusals: self.pause_after_refusals.unwrap_or(20),
+        })
+    }
+
+    fn link(&self, folder: &Path, secrets: Secrets) -> Result<LinkSettings, Fault> {
+        let password =
+            secrets.resolve("password", self.password.clone(), self.password_env.clone())?;
+        let usual = LinkSettings::new(
+            self.protocol,
+            &self.address.0,
+            &self.account,
+            password.unwrap_or_default().expose(),
+        );
+        let or_usual = |period: Option<Period>, usual| period.map_or(usual, |period| period.0);
+        let mut link = LinkSettings {
+            sender: self.sender.clone(),
+            window: self.window.map_or(usual.window, |count| count.0 as usize),
+            response_timeout: or_usual(self.response_timeout, usual.response_timeout),
+            heartbeat: or_usual(self.heartbeat, usual.heartbeat),
+            reconnect: or_usual(self.reconnect, usual.reconnect),
+            reports: self.reports.unwrap_or(usual.reports),
+            send_expiry: self.send_expiry.unwrap_or(usual.send_expiry),
+            alphabet: self.alphabet,
+            reserved_first: self.reserved_first,
+            reserved_last: self.reserved_last,
+            retry_codes: self.retry_codes.clone(),
+            throttle_codes: self.throttle_codes.clone(),
+            cmpp: self.cmpp.clone(),
+            smpp: self.smpp.clone(),
+            ..usual
+        };
+        link.smpp.ca_file = link.smpp.ca_file.map(|file| folder.join(file));
+        link.check()
+            .map_err(|error| Fault::new(error.key, error.problem))?;
+        Ok(link)
+    }
+}
+
+fn prefix(typed: &str) -> Result<String, Fault> {
+    let digits = typed.strip_prefix('+').unwrap_or(typed);
+    if digits.bytes().all(|byte| byte.is_ascii_digit()) {
+        Ok(digits.into())
+    } else {
+        Err(Fault::new("prefixes", format!("{typed:?} is not digits")))
+    }
+}
