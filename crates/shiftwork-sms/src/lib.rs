@@ -16,5 +16,6 @@ mod time;
 
 // The command line.
 mod commands;
+mod files;
 
 pub use commands::main;

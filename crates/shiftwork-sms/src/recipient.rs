@@ -73,6 +73,13 @@ impl Recipient {
     pub(crate) fn as_str(&self) -> &str {
         &self.0
     }
+
+    /// The digits behind a 1, which keeps leading zeros: a small key that no other number has.
+    pub(crate) fn packed(&self) -> u64 {
+        self.0
+            .bytes()
+            .fold(1, |packed, digit| packed * 10 + u64::from(digit - b'0'))
+    }
 }
 
 /// A stored number as it is dialed from inside `region`, for a gateway that expects that form.

@@ -86,6 +86,14 @@ impl Settings {
             .map_err(|fault| fault.locate(path, text))
     }
 
+    pub(crate) fn require_gateway(&self) -> Result<(), SettingsError> {
+        if self.gateways.is_empty() {
+            Err(SettingsError::NoGateway)
+        } else {
+            Ok(())
+        }
+    }
+
     pub(crate) fn priority(&self, priority: Priority) -> &PriorityRules {
         &self.priorities[priority as usize]
     }

@@ -1,4 +1,4 @@
-//! Times and durations as people type them.
+//! Times and durations as people type and read them.
 
 use std::time::Duration;
 
@@ -34,6 +34,11 @@ pub(crate) fn parse_duration(text: &str) -> Result<Duration, String> {
         .ok()
         .filter(|duration| *duration <= LONGEST)
         .ok_or_else(|| format!("{text:?} is not a duration like 500ms, 30s, 1h30m or 180d"))
+}
+
+/// A moment as the clocks of `zone` show it, to the second.
+pub(crate) fn local(moment: Timestamp, zone: &TimeZone) -> String {
+    zone.to_datetime(moment).strftime("%F %T").to_string()
 }
 
 #[cfg(test)]

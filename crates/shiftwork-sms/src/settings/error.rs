@@ -13,6 +13,11 @@ pub(crate) enum SettingsError {
         .0.display()
     )]
     Missing(PathBuf),
+    #[error(
+        "the settings have no [[gateway]]: `shiftwork-sms init` writes one to fill in, \
+         and `send --simulate` tries things out without one"
+    )]
+    NoGateway,
     #[error("cannot read {}", .0.display())]
     Unreadable(PathBuf, #[source] io::Error),
     #[error("{}, line {line}: {cause}", path.display())]

@@ -1,0 +1,116 @@
+//! Files of messages, as people save them: CSV and its relatives, XLSX and JSON Lines.
+//!
+//! A file is read as a stream. Each of its rows gives what the clean row would give, or a cause;
+//! where a fault leaves the rows after it in doubt, the whole file is refused. Nothing is guessed.
+
+mod columns;
+mod delimited;
+mod json_lines;
+mod lines;
+mod table;
+mod template;
+#[cfg(test)]
+mod tests;
+mod workbook;
+
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+use encoding_rs::Encoding;
+
+pub(crate) use template::Template;
+
+use lines::Lines;
+
+/// How to read a file.
+#[derive(Clone, Default)]
+pub(crate) struct Options {
+    /// Makes each text from the row's columns. Without it, the file has a column of texts.
+    pub(crate) template: Option<Template>,
+    /// The column of numbers, if it has none of the usual names.
+    pub(crate) to_column: Option<String>,
+    /// For a text file without a byte-order mark. UTF-8 if unset.
+    pub(crate) encoding: Option<&'static Encoding>,
+    pub(crate) sheet: Option<String>,
+    /// Whether to read a workbook that has hidden rows, and them with it.
+    pub(crate) include_hidden: bool,
+}
+
+/// A row that is not empty.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Row {
+    /// Where it begins, as an editor or a spreadsheet counts.
+    pub(crate) line: u32,
+    /// The number as typed. Empty if the row is too damaged to tell.
+    pub(crate) to: String,
+    /// The text, or what is wrong with the row.
+    pub(crate) text: Result<String, String>,
+}
+
+impl Row {
+    fn damaged(line: u32, cause: impl Into<String>) -> Self {
+        Self {
+            line,
+            to: String::new(),
+            text: Err(cause.into()),
+        }
+    }
+}
+
+type Visit<'a> = &'a mut dyn FnMut(Row) -> Result<()>;
+
+const MAX_ROWS: u32 = 5_000_000;
+const ZIP: &[u8] = b"PK\x03\x04";
+const OFFICE_97: &[u8] = b"\xD0\xCF\x11\xE0";
+
+/// Hands each row of the file to `visit`, in order.
+pub(crate) fn read(
+    path: &Path,
+    options: &Options,
+    mut visit: impl FnMut(Row) -> Result<()>,
+) -> Result<()> {
+    let mut rows = 0;
+    let mut counted = |row| {
+        rows += 1;
+        if rows > MAX_ROWS {
+            bail!("there are more than {MAX_ROWS} rows: split the file");
+        }
+        visit(row)
+    };
+    read_any(path, options, &mut counted)
+        .and_then(|()| {
+            if rows == 0 {
+                bail!("there are no rows of data")
+            } else {
+                Ok(())
+            }
+        })
+        .with_context(|| path.display().to_string())
+}
+
+fn read_any(path: &Path, options: &Options, visit: Visit) -> Result<()> {
+    let mut file = BufReader::new(File::open(path)?);
+    let start = file.fill_buf()?;
+    if start.starts_with(ZIP) {
+        return workbook::read(file, options, visit);
+    }
+    if start.starts_with(OFFICE_97) {
+        bail!("this is an old .xls workbook, or one with a password: save it as a plain .xlsx");
+    }
+    let mut lines = Lines::new(file, options.encoding);
+    let opening = lines.look_ahead(table::HEADER_WITHIN)?;
+    let first = opening
+        .iter()
+        .map(|line| line.text.trim_start())
+        .find(|text| !text.is_empty());
+    let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+    if matches!(extension.to_str(), Some("jsonl" | "ndjson" | "json"))
+        || first.is_some_and(|text| text.starts_with("{\""))
+    {
+        json_lines::read(lines, options, visit)
+    } else {
+        delimited::read(lines, options, visit)
+    }
+}
