@@ -1,0 +1,211 @@
+//! Many producers and many consumers on the ring: the engine of both `Queue` and `Pool`.
+//!
+//! The ring's writer sits under one spin lock, the *back*, and its reader under another, the
+//! *front*. So producers and consumers never contend with each other, and each end's bookkeeping is
+//! plain data. Whoever needs both locks takes the back first.
+//!
+//! No wake-up can be lost, because a waiter joins the line under the lock that its waker must take:
+//! takers under the back, having seen the ring empty, and putters under the front, having seen it
+//! full. `take.rs` and `put.rs` have the two protocols.
+//!
+//! A channel has one ring, or *lane*, for each priority. They share the capacity.
+
+mod error;
+mod put;
+mod take;
+
+use std::array;
+use std::task::Waker;
+
+pub use error::{PutError, TakeError};
+pub(crate) use put::{Frozen, RoomWait};
+pub(crate) use take::Taker;
+
+use crate::ring::{self, Gauge, Reader, Writer};
+use crate::spin_lock::SpinLock;
+use crate::sync::Padded;
+use crate::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use crate::wait::{Spinner, Waiters};
+
+/// How many items may overtake the first of a less urgent lane.
+const MOST_OVERTAKES: u8 = 16;
+
+pub(crate) struct Channel<T, const LANES: usize = 1> {
+    back: Padded<SpinLock<Back<T, LANES>>>,
+    front: Padded<SpinLock<Front<T, LANES>>>,
+    gauges: [Gauge<T>; LANES],
+    /// Changed under both locks.
+    capacity: AtomicUsize,
+    /// Set under both locks.
+    closed: AtomicBool,
+    room_spinner: Padded<Spinner>,
+    item_spinner: Padded<Spinner>,
+}
+
+struct Back<T, const LANES: usize> {
+    lanes: [Writer<T>; LANES],
+    /// How many more items surely fit. It saves a look at the front for each.
+    credit: usize,
+    /// While set, no credit is given, so every item comes in through a [`Frozen`] channel.
+    gated: bool,
+    sleepers: Waiters<Sleeper>,
+    wake_order: WakeOrder,
+    /// Threads that will look for an item before they do anything else.
+    searchers: usize,
+}
+
+struct Front<T, const LANES: usize> {
+    lanes: [Reader<T>; LANES],
+    overtakes: [u8; LANES],
+    /// Each is owed a wake-up as soon as there is room.
+    putters: Waiters,
+    /// Putters that wake by themselves before long, and are woken early only for plenty of room.
+    nappers: Waiters,
+    /// Zero when no napper is to be woken.
+    pops_until_napper: usize,
+    /// Takers that found nothing and will look here at least once more.
+    waiting_takers: usize,
+}
+
+struct Sleeper {
+    waker: Waker,
+    /// A woken thread counts as a searcher. A future does not: nobody knows when it is polled.
+    is_thread: bool,
+}
+
+/// Which sleeping taker an item wakes.
+#[derive(Clone, Copy)]
+pub(crate) enum WakeOrder {
+    /// Fair to each.
+    Oldest,
+    /// Keeps few threads warm, and lets the others reach their keep-alive.
+    Newest,
+}
+
+impl<T, const LANES: usize> Channel<T, LANES> {
+    pub(crate) fn new(capacity: usize, wake_order: WakeOrder) -> Self {
+        let mut rings: [_; LANES] = array::from_fn(|_| {
+            let (writer, reader, gauge) = ring::ring();
+            (Some(writer), Some(reader), Some(gauge))
+        });
+        let part = "each part of a ring is taken once";
+        Self {
+            back: Padded(SpinLock::new(Back {
+                lanes: array::from_fn(|lane| rings[lane].0.take().expect(part)),
+                credit: 0,
+                gated: false,
+                sleepers: Waiters::default(),
+                wake_order,
+                searchers: 0,
+            })),
+            front: Padded(SpinLock::new(Front {
+                lanes: array::from_fn(|lane| rings[lane].1.take().expect(part)),
+                overtakes: [0; LANES],
+                putters: Waiters::default(),
+                nappers: Waiters::default(),
+                pops_until_napper: 0,
+                waiting_takers: 0,
+            })),
+            gauges: array::from_fn(|lane| rings[lane].2.take().expect(part)),
+            capacity: AtomicUsize::new(capacity),
+            closed: AtomicBool::new(false),
+            room_spinner: Padded::default(),
+            item_spinner: Padded::default(),
+        }
+    }
+
+    /// Exact under either lock, and otherwise a hint.
+    fn len(&self) -> usize {
+        self.gauges.iter().map(Gauge::len).sum()
+    }
+
+    pub(crate) fn capacity(&self) -> usize {
+        self.capacity.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn is_closed(&self) -> bool {
+        // Acquire pairs with the Release in `Frozen::close`: whoever sees `true` sees every item put.
+        self.closed.load(Ordering::Acquire)
+    }
+
+    /// Makes every waiter look again, after a change to the capacity or a close.
+    pub(crate) fn wake_all(&self) {
+        let (mut back, mut front) = (self.back.lock(), self.front.lock());
+        let mut wakers = front.putters.pop_all();
+        wakers.extend(front.nappers.pop_all());
+        wakers.extend(std::iter::from_fn(|| back.pick_sleeper()));
+        drop((front, back));
+        wakers.into_iter().for_each(Waker::wake);
+    }
+}
+
+impl<T, const LANES: usize> Back<T, LANES> {
+    /// The sleeper to wake for an item, unless a searcher is going to find it anyway.
+    #[inline(always)]
+    fn sleeper_needed(&mut self) -> Option<Waker> {
+        if self.searchers > 0 || self.sleepers.is_empty() {
+            return None;
+        }
+        self.pick_sleeper()
+    }
+
+    #[cold]
+    fn pick_sleeper(&mut self) -> Option<Waker> {
+        let sleeper = match self.wake_order {
+            WakeOrder::Oldest => self.sleepers.pop_oldest(),
+            WakeOrder::Newest => self.sleepers.pop_newest(),
+        }?;
+        self.searchers += usize::from(sleeper.is_thread);
+        Some(sleeper.waker)
+    }
+}
+
+impl<T, const LANES: usize> Front<T, LANES> {
+    /// The first item of the most urgent lane, or of a lane that has been overtaken too often.
+    #[inline(always)]
+    fn pop(&mut self) -> Option<T> {
+        if LANES == 1 {
+            return self.lanes[0].pop();
+        }
+        let mut chosen = None;
+        for lane in 0..LANES {
+            if !self.lanes[lane].has_item() {
+                continue;
+            }
+            if chosen.is_none() || self.overtakes[lane] >= MOST_OVERTAKES {
+                chosen = Some(lane);
+            } else {
+                self.overtakes[lane] += 1;
+            }
+        }
+        let lane = chosen?;
+        self.overtakes[lane] = 0;
+        self.lanes[lane].pop()
+    }
+
+    /// The putter to wake for one freed slot.
+    #[inline(always)]
+    fn putter_needed(&mut self) -> Option<Waker> {
+        if !self.putters.is_empty() {
+            return self.putters.pop_oldest();
+        }
+        match self.pops_until_napper {
+            0 => None,
+            1 => {
+                self.pops_until_napper = 0;
+                self.nappers.pop_newest()
+            }
+            _ => {
+                self.pops_until_napper -= 1;
+                None
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn wake(waker: Option<Waker>) {
+    if let Some(waker) = waker {
+        waker.wake();
+    }
+}

@@ -1,0 +1,282 @@
+//! Taking, and waiting for an item.
+//!
+//! A waiting thread is a *searcher* or a *sleeper*. The invariant: **while there are items and
+//! sleepers, there is a searcher**, or a woken future. A put wakes a sleeper only if nobody is
+//! searching, and whoever stops searching wakes the next sleeper if items remain. A thread that is
+//! merely awake does not count, since the item that it has taken may keep it for ever.
+//!
+//! A searcher may take its time, and does when the other takers are so quick that one more would
+//! only fight them for the lock. Puts then wake nobody, which is what makes tiny items cheap.
+
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::time::{Duration, Instant};
+
+use super::{Channel, Front, Sleeper, TakeError, wake};
+
+use crate::ring::Gauge;
+use crate::wait::{self, Deadline, WaiterId};
+
+/// More spinning threads than this would only take cache lines from each other.
+const MOST_SEARCHERS_SPINNING: usize = 2;
+/// When items leave faster than one in this time, a further taker cannot help.
+const BRISK: Duration = Duration::from_nanos(100);
+/// How long a searcher leaves brisk takers alone. An item waits this long if they all get stuck.
+const STAND_BY: Duration = Duration::from_micros(200);
+
+/// A thread that takes.
+pub(crate) trait Taker {
+    /// Completes "waits for ..." in a deadlock report.
+    const AWAITED: &'static str;
+
+    /// Called under the front lock, as an item becomes this taker's.
+    fn claimed(&self) {}
+
+    /// Called before each sleep, once the taker is sure to be woken by [`Channel::wake_all`].
+    fn deadline(&self) -> Deadline;
+}
+
+impl Taker for Deadline {
+    const AWAITED: &'static str = "an item in a queue";
+
+    fn deadline(&self) -> Deadline {
+        *self
+    }
+}
+
+impl<T, const LANES: usize> Channel<T, LANES> {
+    /// Pops, and lets `then` see under the lock whether there was an item.
+    #[inline(always)]
+    fn pop(&self, then: impl FnOnce(&mut Front<T, LANES>, bool)) -> Option<T> {
+        let mut front = self.front.lock();
+        let item = front.pop();
+        then(&mut front, item.is_some());
+        let item = item?;
+        let putter = front.putter_needed();
+        drop(front);
+        wake(putter);
+        Some(item)
+    }
+
+    /// Why a pop found nothing, given whether the channel was closed before it.
+    fn no_item(closed_before: bool) -> TakeError {
+        if closed_before {
+            TakeError::Closed
+        } else {
+            TakeError::Empty
+        }
+    }
+
+    #[inline]
+    pub(crate) fn try_take(&self) -> Result<T, TakeError> {
+        let closed = self.is_closed();
+        self.pop(|_, _| ()).ok_or(Self::no_item(closed))
+    }
+
+    /// Moves up to `max` items from the first lane to `items`, and says how many.
+    pub(crate) fn pop_many(&self, items: &mut Vec<T>, max: usize) -> usize {
+        let mut front = self.front.lock();
+        let count = front.lanes[0].pop_many(items, max);
+        if front.putters.is_empty() && front.pops_until_napper == 0 {
+            return count;
+        }
+        let putters: Vec<_> = (0..count).filter_map(|_| front.putter_needed()).collect();
+        drop(front);
+        putters.into_iter().for_each(|putter| putter.wake());
+        count
+    }
+
+    #[inline(always)]
+    pub(crate) fn take(&self, taker: &impl Taker) -> Result<T, TakeError> {
+        let claim = |_: &mut _, got| {
+            if got {
+                taker.claimed();
+            }
+        };
+        match self.pop(claim) {
+            Some(item) => Ok(item),
+            None => self.wait_for_item(taker),
+        }
+    }
+
+    #[inline(never)]
+    fn wait_for_item<K: Taker>(&self, taker: &K) -> Result<T, TakeError> {
+        let mut wait = ItemWait::begin(self);
+        if wait.start_searching() <= MOST_SEARCHERS_SPINNING {
+            (self.item_spinner).spin(|| self.len() > 0 || self.is_closed());
+        }
+        let mut last_look = false;
+        loop {
+            match wait.look(last_look, || taker.claimed()) {
+                Err(TakeError::Empty) if !last_look => {}
+                outcome => return outcome,
+            }
+            if !wait.join_sleepers(wait::waker()) {
+                continue;
+            }
+            let mut pace = Pace::of(self);
+            let deadline = taker.deadline();
+            last_look = deadline.has_passed();
+            if !last_look {
+                wait::park(deadline, K::AWAITED);
+            }
+            wait.leave_sleepers();
+            while pace.is_brisk(self) && !deadline.has_passed() {
+                wait::nap(STAND_BY);
+            }
+        }
+    }
+
+    pub(crate) fn take_async(&self) -> TakeFuture<'_, T, LANES> {
+        TakeFuture {
+            channel: self,
+            wait: None,
+        }
+    }
+}
+
+/// One taker's wait. Dropping it hands the search on.
+struct ItemWait<'a, T, const LANES: usize> {
+    channel: &'a Channel<T, LANES>,
+    /// Whether it is among the front's `waiting_takers`.
+    counted: bool,
+    /// If so, it is among the back's `searchers` whenever it is not among the sleepers.
+    is_thread: bool,
+    asleep: Option<WaiterId>,
+}
+
+impl<'a, T, const LANES: usize> ItemWait<'a, T, LANES> {
+    fn begin(channel: &'a Channel<T, LANES>) -> Self {
+        let mut front = channel.front.lock();
+        front.waiting_takers += 1;
+        // At capacity 0, a waiting taker is the room that a putter waits for.
+        let putter = front.putters.pop_oldest();
+        drop(front);
+        let wait = Self {
+            channel,
+            counted: true,
+            is_thread: false,
+            asleep: None,
+        };
+        wake(putter);
+        wait
+    }
+
+    /// Says how many search now.
+    fn start_searching(&mut self) -> usize {
+        let mut back = self.channel.back.lock();
+        self.is_thread = true;
+        back.searchers += 1;
+        back.searchers
+    }
+
+    /// Pops. The taker stops counting as waiting in the same step, so that a hand-off is never
+    /// accepted for one who already has an item, or has given up.
+    fn look(&mut self, last: bool, claimed: impl FnOnce()) -> Result<T, TakeError> {
+        let closed = self.channel.is_closed();
+        let item = self.channel.pop(|front, got| {
+            if got {
+                claimed();
+            }
+            if got || last {
+                front.waiting_takers -= 1;
+                self.counted = false;
+            }
+        });
+        item.ok_or(Channel::<T, LANES>::no_item(closed))
+    }
+
+    /// Fails if there is a reason to look again.
+    fn join_sleepers(&mut self, waker: std::task::Waker) -> bool {
+        let (channel, is_thread) = (self.channel, self.is_thread);
+        // Nappers were counting on takers who have now run dry.
+        let napper = channel.front.lock().nappers.pop_newest();
+        let mut back = channel.back.lock();
+        if channel.len() == 0 && !channel.is_closed() {
+            back.searchers -= usize::from(is_thread);
+            self.asleep = Some(back.sleepers.push(Sleeper { waker, is_thread }));
+        }
+        drop(back);
+        wake(napper);
+        self.asleep.is_some()
+    }
+
+    fn leave_sleepers(&mut self) {
+        let Some(id) = self.asleep.take() else { return };
+        let mut back = self.channel.back.lock();
+        let unwoken = back.sleepers.remove(id);
+        back.searchers += usize::from(self.is_thread && unwoken.is_some());
+        drop(back);
+    }
+}
+
+impl<T, const LANES: usize> Drop for ItemWait<'_, T, LANES> {
+    fn drop(&mut self) {
+        self.leave_sleepers();
+        if self.counted {
+            self.channel.front.lock().waiting_takers -= 1;
+        }
+        let mut back = self.channel.back.lock();
+        back.searchers -= usize::from(self.is_thread);
+        if !back.sleepers.is_empty() && self.channel.len() > 0 {
+            let next = back.sleeper_needed();
+            drop(back);
+            wake(next);
+        }
+    }
+}
+
+/// Measures how fast the other takers take.
+struct Pace {
+    taken: usize,
+    at: Instant,
+}
+
+impl Pace {
+    fn of<T, const LANES: usize>(channel: &Channel<T, LANES>) -> Self {
+        let lanes = channel.gauges.iter().map(Gauge::read);
+        Self {
+            taken: lanes.fold(0, usize::wrapping_add),
+            at: wait::now(),
+        }
+    }
+
+    /// Judges the time since the last call.
+    fn is_brisk<T, const LANES: usize>(&mut self, channel: &Channel<T, LANES>) -> bool {
+        let before = std::mem::replace(self, Self::of(channel));
+        let taken = self.taken.wrapping_sub(before.taken) as u128;
+        taken * BRISK.as_nanos() > (self.at - before.at).as_nanos()
+    }
+}
+
+/// Takes an item only in the poll that returns it, so dropping it loses nothing.
+pub(crate) struct TakeFuture<'a, T, const LANES: usize> {
+    channel: &'a Channel<T, LANES>,
+    wait: Option<ItemWait<'a, T, LANES>>,
+}
+
+impl<T, const LANES: usize> Future for TakeFuture<'_, T, LANES> {
+    type Output = Result<T, TakeError>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let channel = self.channel;
+        let mut wait = match self.wait.take() {
+            Some(wait) => wait,
+            None => match channel.try_take() {
+                Err(TakeError::Empty) => ItemWait::begin(channel),
+                outcome => return Poll::Ready(outcome),
+            },
+        };
+        wait.leave_sleepers();
+        loop {
+            match wait.look(false, || ()) {
+                Err(TakeError::Empty) => {}
+                outcome => return Poll::Ready(outcome),
+            }
+            if wait.join_sleepers(cx.waker().clone()) {
+                self.wait = Some(wait);
+                return Poll::Pending;
+            }
+        }
+    }
+}

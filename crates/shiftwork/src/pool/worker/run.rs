@@ -1,0 +1,189 @@
+//! The pool's side of running one task: hooks, timing and counters.
+
+use std::cell::Cell;
+use std::sync::Arc;
+use std::time::Instant;
+
+use crate::pool::config::TaskInfo;
+use crate::pool::roster::{Activity, Worker};
+use crate::pool::sampling::Stamp;
+use crate::pool::shared::Shared;
+use crate::sync::atomic::Ordering;
+use crate::task::{self, Home, Host, Origin, Panic, Runnable, context};
+use crate::timer::Alarm;
+use crate::wait;
+
+/// A task that a worker has taken from the queue.
+pub(super) struct Run<'a> {
+    pool: &'a Shared,
+    worker: &'a Arc<Worker>,
+    stamp: Stamp,
+    /// Whether there is more to do than to count it, even if it has no name.
+    watched: bool,
+    panicked: Cell<bool>,
+    watch: Cell<Option<(Instant, Option<Alarm>)>>,
+}
+
+impl<'a> Run<'a> {
+    #[inline(always)]
+    pub(super) fn on(
+        pool: &'a Shared,
+        worker: &'a Arc<Worker>,
+        stamp: Stamp,
+        watched: bool,
+    ) -> Self {
+        Self {
+            pool,
+            worker,
+            stamp,
+            watched: watched || stamp != Stamp::UNSAMPLED,
+            panicked: Cell::new(false),
+            watch: Cell::new(None),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn panicked(&self) -> bool {
+        self.panicked.get()
+    }
+
+    #[cold]
+    fn begin_watched(&self, name: Option<&Arc<str>>) {
+        let began = wait::now();
+        let mut shown = self.worker.shown.lock();
+        (shown.task, shown.began) = (name.cloned(), Some((began, self.worker.completed())));
+        drop(shown);
+        self.watch.set(Some((began, self.set_stuck_alarm())));
+        before_task(self.pool, name);
+    }
+
+    fn set_stuck_alarm(&self) -> Option<Alarm> {
+        let (limit, callback) = self.pool.config.on_stuck.clone()?;
+        let (worker, completed) = (self.worker.clone(), self.worker.completed());
+        let report = move || {
+            let stats = worker.stats();
+            if stats.running_for.is_some() && worker.completed() == completed {
+                callback(&stats);
+            }
+        };
+        self.pool.stuck_timer.as_ref()?.after(limit, report).ok()
+    }
+
+    #[cold]
+    fn end_watched(&self, name: Option<&Arc<str>>, panic: Option<&Panic>) {
+        self.panicked.set(panic.is_some());
+        after_task(self.pool, name, panic);
+        let Some((began, alarm)) = self.watch.take() else {
+            return;
+        };
+        if let Some(alarm) = alarm {
+            alarm.cancel();
+        }
+        if name.is_some() {
+            self.worker.shown.lock().task = None;
+        }
+        if self.stamp != Stamp::UNSAMPLED {
+            let (ended, weight) = (wait::now(), self.stamp.weight());
+            let mut tally = self.pool.tally.lock();
+            tally
+                .wait
+                .record(self.stamp.age(self.pool.epoch, began), weight);
+            tally.run.record(ended - began, weight);
+        }
+    }
+}
+
+impl Host for Run<'_> {
+    #[inline(always)]
+    fn begin(&self, name: Option<&Arc<str>>) {
+        if self.watched || name.is_some() {
+            self.begin_watched(name);
+        }
+    }
+
+    #[inline(always)]
+    fn end(&self, name: Option<&Arc<str>>, panic: Option<&Panic>) {
+        if self.watched || name.is_some() || panic.is_some() {
+            self.end_watched(name, panic);
+        }
+        self.worker.complete_task();
+    }
+
+    fn expired(&self) {
+        self.pool.tally.lock().expired += 1;
+        self.worker.set(Activity::Free);
+    }
+
+    fn stale(&self, origin: Option<&Origin>) {
+        self.worker.set(Activity::Free);
+        if origin.is_some() {
+            self.pool.stale_ticket_left();
+        }
+    }
+}
+
+/// A queued task that a worker runs in the middle of another, because it has joined it.
+struct NestedRun<'a>(&'a Shared);
+
+impl Host for NestedRun<'_> {
+    fn begin(&self, name: Option<&Arc<str>>) {
+        self.0.ticket_went_stale();
+        before_task(self.0, name);
+    }
+
+    fn end(&self, name: Option<&Arc<str>>, panic: Option<&Panic>) {
+        after_task(self.0, name, panic);
+        self.0.tally.lock().completed += 1;
+    }
+
+    fn expired(&self) {
+        self.0.withdrawn(0, true);
+    }
+}
+
+impl Home for Shared {
+    fn withdrawn(&self, _token: u64, expired: bool) {
+        let mut tally = self.tally.lock();
+        *(if expired {
+            &mut tally.expired
+        } else {
+            &mut tally.cancelled
+        }) += 1;
+        drop(tally);
+        self.ticket_went_stale();
+    }
+
+    fn is_stopping(&self) -> bool {
+        // The worker's own lock orders this with the wake-up that follows the store.
+        self.stopping.load(Ordering::Relaxed)
+    }
+
+    fn help(&self, task: Arc<dyn Runnable>) {
+        if !self.config.joins_only_wait {
+            context::run(task, &NestedRun(self));
+        }
+    }
+}
+
+fn info(name: Option<&Arc<str>>) -> TaskInfo<'_> {
+    let name = name.map(|name| &**name);
+    TaskInfo { name }
+}
+
+fn before_task(pool: &Shared, name: Option<&Arc<str>>) {
+    if let Some(hook) = &pool.config.before_task {
+        task::contain(|| hook(info(name)));
+    }
+}
+
+fn after_task(pool: &Shared, name: Option<&Arc<str>>, panic: Option<&Panic>) {
+    if let Some(panic) = panic {
+        pool.tally.lock().panicked += 1;
+        if let Some(hook) = &pool.config.on_panic {
+            task::contain(|| hook(info(name), panic));
+        }
+    }
+    if let Some(hook) = &pool.config.after_task {
+        task::contain(|| hook(info(name)));
+    }
+}

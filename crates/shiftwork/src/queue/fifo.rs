@@ -1,0 +1,148 @@
+//! What a `Queue` adds to the channel: the rule for room, batches, and the count of its ends.
+
+use std::future::poll_fn;
+use std::task::Poll;
+
+use crate::channel::{Channel, Frozen, PutError, RoomWait, TakeError, WakeOrder};
+use crate::sync::atomic::AtomicUsize;
+use crate::wait::Deadline;
+
+pub(super) struct Fifo<T> {
+    pub(super) channel: Channel<T>,
+    pub(super) producers: AtomicUsize,
+    pub(super) consumers: AtomicUsize,
+}
+
+enum Attempt<'a, T> {
+    Over(Result<(), PutError<T>>),
+    Full(T, Frozen<'a, T, 1>),
+}
+
+impl<T> Fifo<T> {
+    pub(super) fn new(capacity: usize) -> Self {
+        Self {
+            channel: Channel::new(capacity, WakeOrder::Oldest),
+            producers: AtomicUsize::new(0),
+            consumers: AtomicUsize::new(0),
+        }
+    }
+
+    /// Room beyond the capacity: a hand-off queue holds an item for each taker that waits.
+    fn hand_offs(&self, frozen: &Frozen<'_, T, 1>) -> usize {
+        match self.channel.capacity() {
+            0 => frozen.waiting_takers(),
+            _ => 0,
+        }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        let frozen = self.channel.freeze();
+        frozen.len().saturating_sub(self.hand_offs(&frozen))
+    }
+
+    fn attempt(&self, item: T) -> Attempt<'_, T> {
+        let frozen = self.channel.freeze();
+        if self.channel.is_closed() {
+            Attempt::Over(Err(PutError::Closed(item)))
+        } else if frozen.len() < self.channel.capacity() + self.hand_offs(&frozen) {
+            frozen.push(0, item);
+            Attempt::Over(Ok(()))
+        } else {
+            Attempt::Full(item, frozen)
+        }
+    }
+
+    #[inline(always)]
+    fn offer(&self, item: T) -> Result<(), T> {
+        self.channel.offer(0, item, |item| item)
+    }
+
+    #[inline]
+    pub(super) fn try_put(&self, item: T) -> Result<(), PutError<T>> {
+        self.offer(item).or_else(|item| match self.attempt(item) {
+            Attempt::Over(outcome) => outcome,
+            Attempt::Full(item, _) => Err(PutError::Full(item)),
+        })
+    }
+
+    #[inline(always)]
+    pub(super) fn put(
+        &self,
+        item: T,
+        deadline: impl FnOnce() -> Deadline,
+    ) -> Result<(), PutError<T>> {
+        (self.offer(item)).or_else(|item| self.wait_to_put(item, deadline()))
+    }
+
+    #[inline(never)]
+    fn wait_to_put(&self, mut item: T, deadline: Deadline) -> Result<(), PutError<T>> {
+        if !deadline.has_passed() && self.channel.spin_for_room() {
+            match self.offer(item) {
+                Ok(()) => return Ok(()),
+                Err(refused) => item = refused,
+            }
+        }
+        let mut wait = RoomWait::new(&self.channel);
+        loop {
+            let full;
+            (item, full) = match self.attempt(item) {
+                Attempt::Over(outcome) => return outcome,
+                Attempt::Full(item, _) if deadline.has_passed() => {
+                    return Err(PutError::Full(item));
+                }
+                Attempt::Full(item, full) => (item, full),
+            };
+            wait.block(full, deadline, "room in a queue");
+        }
+    }
+
+    pub(super) async fn put_async(&self, item: T) -> Result<(), PutError<T>> {
+        let mut pending = match self.offer(item) {
+            Ok(()) => return Ok(()),
+            Err(item) => Some(item),
+        };
+        let mut wait = RoomWait::new(&self.channel);
+        poll_fn(|cx| {
+            wait.step_out();
+            let waker = cx.waker().clone();
+            match self.attempt(pending.take().expect("polled only until ready")) {
+                Attempt::Over(outcome) => Poll::Ready(outcome),
+                Attempt::Full(item, full) => {
+                    wait.join_line(full, waker);
+                    pending = Some(item);
+                    Poll::Pending
+                }
+            }
+        })
+        .await
+    }
+
+    /// The items are in a `Vec` because the caller's iterator must not run under the lock.
+    pub(super) fn put_batch(&self, items: Vec<T>) -> Result<(), PutError<Vec<T>>> {
+        let mut items = items.into_iter();
+        while items.len() > 0 {
+            self.channel.offer_many(&mut items);
+            if let Some(item) = items.next()
+                && let Err(error) = self.wait_to_put(item, Deadline::Never)
+            {
+                return Err(error.map(|item| std::iter::once(item).chain(items).collect()));
+            }
+        }
+        Ok(())
+    }
+
+    /// `first` gets one item, or the reason that there is none, when the queue is found empty.
+    pub(super) fn take_batch(
+        &self,
+        items: &mut Vec<T>,
+        max: usize,
+        first: impl FnOnce(&Channel<T>) -> Result<T, TakeError>,
+    ) -> Result<usize, TakeError> {
+        let count = self.channel.pop_many(items, max);
+        if count > 0 || max == 0 {
+            return Ok(count);
+        }
+        items.push(first(&self.channel)?);
+        Ok(1 + self.channel.pop_many(items, max - 1))
+    }
+}

@@ -1,0 +1,210 @@
+//! A first-in, first-out ring of blocks, with one writer and one reader.
+//!
+//! The writer fills a block and chains the next; the reader hands each block that it has emptied
+//! back for reuse. So the ring has no capacity of its own, allocates nothing at a steady depth,
+//! and gives memory back after a burst.
+//!
+//! The two ends share only their counts. Slots carry no flags, so the reader never writes to a
+//! cache line that the writer needs, and it looks at the writer's count once for a whole run of items.
+
+#![allow(unsafe_code)]
+
+use std::collections::VecDeque;
+use std::mem::{self, MaybeUninit};
+use std::sync::Arc;
+
+use crate::sync::atomic::{AtomicUsize, Ordering};
+use crate::sync::{Mutex, Padded, UnsafeCell};
+
+const FIRST_BLOCK_SLOTS: usize = if cfg!(loom) { 1 } else { 8 };
+const BLOCK_BYTES: usize = if cfg!(loom) { 0 } else { 8 * 1024 };
+const SPARE_BLOCKS: usize = 16;
+
+pub(crate) fn ring<T>() -> (Writer<T>, Reader<T>, Gauge<T>) {
+    let shared = Arc::new(Shared {
+        written: Padded(AtomicUsize::new(0)),
+        read: Padded(AtomicUsize::new(0)),
+        blocks: Mutex::new(Blocks {
+            unread: VecDeque::new(),
+            spare: Vec::new(),
+        }),
+    });
+    let cursor = || Cursor {
+        block: Arc::default(),
+        index: 0,
+        count: 0,
+        shared: shared.clone(),
+    };
+    let reader = Reader {
+        cursor: cursor(),
+        seen_written: 0,
+    };
+    (Writer(cursor()), reader, Gauge(shared))
+}
+
+struct Slot<T>(UnsafeCell<MaybeUninit<T>>);
+
+// SAFETY: `written` and the spare list pass each slot between the two ends, so one thread at a time
+// touches it, and only to move an item in or out.
+unsafe impl<T: Send> Sync for Slot<T> {}
+
+type Block<T> = Arc<[Slot<T>]>;
+
+struct Shared<T> {
+    /// Both counts wrap.
+    written: Padded<AtomicUsize>,
+    read: Padded<AtomicUsize>,
+    blocks: Mutex<Blocks<T>>,
+}
+
+struct Blocks<T> {
+    /// Those that the writer has begun and the reader has not, oldest first.
+    unread: VecDeque<Block<T>>,
+    spare: Vec<Block<T>>,
+}
+
+const fn full_block_slots<T>() -> usize {
+    match BLOCK_BYTES.checked_div(size_of::<T>()) {
+        Some(slots) if slots > FIRST_BLOCK_SLOTS => slots,
+        _ => FIRST_BLOCK_SLOTS,
+    }
+}
+
+/// Where one end stands.
+struct Cursor<T> {
+    block: Block<T>,
+    index: usize,
+    count: usize,
+    shared: Arc<Shared<T>>,
+}
+
+impl<T> Cursor<T> {
+    #[inline(always)]
+    fn advance(&mut self, next_block: impl FnOnce(&mut Self)) -> &Slot<T> {
+        if self.index >= self.block.len() {
+            next_block(self);
+            self.index = 0;
+        }
+        let index = self.index;
+        self.index += 1;
+        self.count = self.count.wrapping_add(1);
+        &self.block[index]
+    }
+
+    #[cold]
+    fn chain_block(&mut self) {
+        let mut blocks = self.shared.blocks.lock();
+        let slots = (self.block.len() * 2).clamp(FIRST_BLOCK_SLOTS, full_block_slots::<T>());
+        let empty = |_| Slot(UnsafeCell::new(MaybeUninit::uninit()));
+        self.block = (blocks.spare.pop()).unwrap_or_else(|| (0..slots).map(empty).collect());
+        blocks.unread.push_back(self.block.clone());
+    }
+
+    #[cold]
+    fn follow_chain(&mut self) {
+        let mut blocks = self.shared.blocks.lock();
+        let next = blocks.unread.pop_front();
+        let emptied = mem::replace(&mut self.block, next.expect("a counted item has a block"));
+        if emptied.len() == full_block_slots::<T>() && blocks.spare.len() < SPARE_BLOCKS {
+            blocks.spare.push(emptied);
+        }
+    }
+}
+
+pub(crate) struct Writer<T>(Cursor<T>);
+
+impl<T> Writer<T> {
+    #[inline(always)]
+    pub(crate) fn push(&mut self, item: T) {
+        self.write(item);
+        self.publish();
+    }
+
+    pub(crate) fn extend(&mut self, items: impl Iterator<Item = T>) {
+        items.for_each(|item| self.write(item));
+        self.publish();
+    }
+
+    #[inline(always)]
+    fn write(&mut self, item: T) {
+        let slot = self.0.advance(Cursor::chain_block);
+        // SAFETY: the block is new or the reader has given it up, and the reader stays away from
+        // this slot until `publish` counts it.
+        slot.0
+            .with_mut(|slot| unsafe { slot.cast::<T>().write(item) });
+    }
+
+    #[inline(always)]
+    fn publish(&self) {
+        // Release pairs with the Acquire in `Reader::has_item`: whoever sees the count sees the items.
+        self.0.shared.written.store(self.0.count, Ordering::Release);
+    }
+}
+
+pub(crate) struct Reader<T> {
+    cursor: Cursor<T>,
+    seen_written: usize,
+}
+
+impl<T> Reader<T> {
+    #[inline(always)]
+    pub(crate) fn has_item(&mut self) -> bool {
+        if self.seen_written == self.cursor.count {
+            self.seen_written = self.cursor.shared.written.load(Ordering::Acquire);
+        }
+        self.seen_written != self.cursor.count
+    }
+
+    #[inline(always)]
+    pub(crate) fn pop(&mut self) -> Option<T> {
+        let item = self.read()?;
+        self.publish();
+        Some(item)
+    }
+
+    /// Moves up to `max` items to the end of `items`, and says how many.
+    pub(crate) fn pop_many(&mut self, items: &mut Vec<T>, max: usize) -> usize {
+        let before = items.len();
+        items.extend(std::iter::from_fn(|| self.read()).take(max));
+        self.publish();
+        items.len() - before
+    }
+
+    #[inline(always)]
+    fn read(&mut self) -> Option<T> {
+        if !self.has_item() {
+            return None;
+        }
+        let slot = self.cursor.advance(Cursor::follow_chain);
+        // SAFETY: the writer has counted this slot, so it holds an item. The cursor has moved on,
+        // so it is read once.
+        Some(slot.0.with_mut(|slot| unsafe { slot.cast::<T>().read() }))
+    }
+
+    #[inline(always)]
+    fn publish(&self) {
+        // Release pairs with the Acquire in `Gauge::read`, so that a length is never negative.
+        let cursor = &self.cursor;
+        cursor.shared.read.store(cursor.count, Ordering::Release);
+    }
+}
+
+impl<T> Drop for Reader<T> {
+    fn drop(&mut self) {
+        while self.read().is_some() {}
+    }
+}
+
+/// Shows the counts to any thread. They are exact for a thread that keeps one end from moving.
+pub(crate) struct Gauge<T>(Arc<Shared<T>>);
+
+impl<T> Gauge<T> {
+    pub(crate) fn read(&self) -> usize {
+        self.0.read.load(Ordering::Acquire)
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        let read = self.read();
+        self.0.written.load(Ordering::Acquire).wrapping_sub(read)
+    }
+}

@@ -1,0 +1,92 @@
+//! What the current thread is running, and for whom.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::error::Cancelled;
+use super::roles::{Home, Host, Interrupt, Runnable};
+use crate::sync::per_thread;
+use crate::wait::{self, Deadline};
+
+per_thread! {
+    static CURRENT: RefCell<Option<Arc<dyn Interrupt>>> = RefCell::new(None);
+}
+per_thread! {
+    static EMPLOYER: RefCell<Option<Arc<dyn Home>>> = RefCell::new(None);
+}
+
+/// Whether the running task has been asked to stop: it was cancelled, its periodic series was, or
+/// its pool was stopped by `shutdown_now`. Outside a task it is `false`.
+pub fn is_cancelled() -> bool {
+    current().is_some_and(|task| task.is_cancelled())
+        || employer().is_some_and(|home| home.is_stopping())
+}
+
+/// Cancels the running task or periodic series, from inside it, and says whether this call did.
+/// A closure given to `execute` or `after` has nothing to cancel.
+pub fn cancel_current() -> bool {
+    current().is_some_and(|task| task.cancel())
+}
+
+/// Blocks for `duration`, or until [`is_cancelled`] holds.
+pub fn sleep(duration: Duration) -> Result<(), Cancelled> {
+    let deadline = Deadline::after(duration);
+    if let Some(task) = current() {
+        task.wake_on_cancel(wait::waker());
+    }
+    while !is_cancelled() {
+        if deadline.has_passed() {
+            return Ok(());
+        }
+        wait::park(deadline, "a sleep to end");
+    }
+    Err(Cancelled)
+}
+
+fn current() -> Option<Arc<dyn Interrupt>> {
+    CURRENT.try_with(|task| task.borrow().clone()).ok()?
+}
+
+fn employer() -> Option<Arc<dyn Home>> {
+    EMPLOYER.try_with(|home| home.borrow().clone()).ok()?
+}
+
+/// Runs `body` with `task` as the running task, or with none.
+pub(crate) fn within<R>(task: Option<Arc<dyn Interrupt>>, body: impl FnOnce() -> R) -> R {
+    struct Restore(Option<Arc<dyn Interrupt>>);
+
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            let _inner = CURRENT.try_with(|task| task.replace(self.0.take()));
+        }
+    }
+
+    let _outer = Restore(
+        CURRENT
+            .try_with(|current| current.replace(task))
+            .unwrap_or(None),
+    );
+    body()
+}
+
+/// Runs a task under its own cancel flag.
+pub(crate) fn run(task: Arc<dyn Runnable>, host: &dyn Host) {
+    within(Some(task.clone()), || task.run(host));
+}
+
+/// Marks this thread as one of `home`'s own, or as nobody's.
+pub(crate) fn set_employer(home: Option<Arc<dyn Home>>) {
+    let _former = EMPLOYER.with(|employer| employer.replace(home));
+}
+
+pub(crate) fn works_for(home: &dyn Home) -> bool {
+    employer().is_some_and(|employer| std::ptr::addr_eq(Arc::as_ptr(&employer), home))
+}
+
+/// This thread's employer, if `task` is waiting in its queue.
+pub(super) fn employer_holding(task: &dyn Runnable) -> Option<Arc<dyn Home>> {
+    let (employer, origin) = (employer()?, task.origin()?);
+    let same = std::ptr::addr_eq(Arc::as_ptr(&employer), origin.home.as_ptr());
+    (same && task.is_queued()).then_some(employer)
+}

@@ -1,0 +1,18 @@
+//! Results of work that runs elsewhere, and what a running task can ask about itself.
+
+mod cell;
+pub(crate) mod context;
+mod error;
+mod group;
+mod handle;
+mod roles;
+
+pub use context::{cancel_current, is_cancelled, sleep};
+pub use error::{Cancelled, NoSuccess, Panic, TaskError};
+pub use group::{Completions, first_success, first_success_timeout, join_all, join_all_timeout};
+pub use handle::{Canceller, Promise, Task, promise};
+
+pub(crate) use cell::{Draft, Ticket};
+pub(crate) use error::{catch, contain};
+pub(crate) use handle::wait_for;
+pub(crate) use roles::{Details, Home, Host, Interrupt, Origin, Outcome, Runnable, Unhosted};

@@ -1,0 +1,63 @@
+//! The one way to wait, to read the clock and to start a thread.
+//!
+//! A waiter is always a [`Waker`]: a future's own, or the one that [`waker`] gives a thread. To
+//! block, a thread registers its waker under the lock that guards what it waits for, calls
+//! [`park`], and looks again. A wake that comes before the park makes the park return at once.
+//!
+//! Virtual time, loom and the spinning policy plug in here and nowhere else.
+
+mod deadline;
+mod monitor;
+#[cfg_attr(loom, path = "os_model.rs")]
+mod os;
+mod spin;
+mod thread;
+mod waiters;
+#[cfg(feature = "sim")]
+pub(crate) mod world;
+
+use std::task::Waker;
+use std::time::Instant;
+
+pub(crate) use deadline::Deadline;
+pub(crate) use monitor::{Monitor, MonitorGuard};
+pub(crate) use os::sharpen_timeouts;
+pub(crate) use spin::{Backoff, Spinner, nap};
+pub(crate) use thread::{Thread, enrolled};
+pub(crate) use waiters::{WaiterId, Waiters};
+
+pub(crate) fn now() -> Instant {
+    #[cfg(feature = "sim")]
+    if let Some(member) = world::member() {
+        return member.now();
+    }
+    os::now()
+}
+
+/// What wakes this thread from [`park`].
+pub(crate) fn waker() -> Waker {
+    #[cfg(feature = "sim")]
+    if let Some(member) = world::member() {
+        return member.into();
+    }
+    os::waker()
+}
+
+/// Blocks until this thread is woken or the deadline passes. It may return for no reason.
+/// `_awaited` completes "waits for ..." in a deadlock report.
+pub(crate) fn park(deadline: Deadline, _awaited: &'static str) {
+    #[cfg(feature = "sim")]
+    if let Some(member) = world::member() {
+        return member.park(deadline.instant(), _awaited);
+    }
+    os::park(deadline.instant());
+}
+
+/// Tells virtual clocks apart. `None` is the real one.
+pub(crate) fn virtual_clock() -> Option<usize> {
+    #[cfg(feature = "sim")]
+    if let Some(member) = world::member() {
+        return Some(member.world_id());
+    }
+    None
+}
