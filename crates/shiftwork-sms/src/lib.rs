@@ -11,6 +11,8 @@ mod settings;
 mod time;
 
 // Storing and sending.
+mod message;
+mod routing;
 
 // Reading what is stored, and serving it.
 

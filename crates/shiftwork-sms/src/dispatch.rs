@@ -1,0 +1,232 @@
+//! Sends what is stored. Each gateway has a lane, a thread that takes messages straight from the
+//! table, so a gateway that is slow or down holds up no other. A supervisor starts the lanes when
+//! this process gains the right to dispatch, stops them when it must give that up, and does the
+//! chores in between.
+
+mod brake;
+mod chores;
+mod lane;
+mod rate;
+mod shares;
+mod status;
+mod survey;
+#[cfg(test)]
+mod tests;
+mod turn;
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use shiftwork::{Platform, PoolHandle, Queue, Task};
+use shiftwork_call::Connector;
+use shiftwork_outbox::seam::{Event, Node, NodeSettings, Taken};
+use shiftwork_store::{Error, Result, Store, Tx};
+
+use crate::ledger::{Books, Ledger, TOPIC, reports};
+use crate::message::MessageId;
+use chores::Chores;
+use lane::{Bell, Lane};
+
+pub(crate) use status::{Board, GatewayState, GatewayStatus};
+
+/// How often lanes look for what nobody told them of, such as another process's messages.
+const POLL: Duration = Duration::from_millis(200);
+
+/// Which messages a process dispatches.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Scope {
+    Everything,
+    /// Only these, and only while no process dispatches everything.
+    Campaign(String),
+    /// Likewise.
+    Message(MessageId),
+}
+
+/// Dispatches until it is stopped or dropped.
+pub(crate) struct Dispatcher {
+    stop: Queue<()>,
+    supervisor: Option<Task<()>>,
+    /// Ending a platform waits for its threads, so that must come after the stop.
+    _platform: Arc<Platform>,
+}
+
+impl Dispatcher {
+    pub(crate) fn start(
+        store: &Store,
+        books: &Arc<Books>,
+        board: &Arc<Board>,
+        platform: &Arc<Platform>,
+        scope: Scope,
+    ) -> Result<Self> {
+        let signals = Arc::new(Signals::default());
+        let settings = NodeSettings {
+            topic: TOPIC.into(),
+            lease: books.settings.retry.lease,
+            poll: POLL,
+            guest: scope != Scope::Everything,
+            lock: Some(TOPIC.into()),
+        };
+        let (for_recovery, for_events) = (books.clone(), signals.clone());
+        let node = Node::start(
+            store,
+            settings,
+            move |tx, taken| recover(tx, &for_recovery, taken),
+            move |event| for_events.pass_on(event),
+        )?;
+        let shared = Arc::new(Shared {
+            store: store.clone(),
+            books: books.clone(),
+            board: board.clone(),
+            connector: Connector::on(&platform.handle()).map_err(cannot_start)?,
+            node,
+            scope,
+        });
+
+        let threads = books.settings.gateways.len() + 1;
+        let pool = platform.pool("dispatch", |pool| pool.threads(threads..=threads));
+        let pool = pool.map_err(cannot_start)?;
+        let stop = Queue::bounded(1);
+        let supervisor = Supervisor {
+            shared,
+            signals,
+            pool: pool.clone(),
+            stop: stop.clone(),
+        };
+        Ok(Self {
+            stop,
+            supervisor: Some(pool.submit(|| supervisor.run()).map_err(cannot_start)?),
+            _platform: platform.clone(),
+        })
+    }
+
+    /// Starts nothing new, waits for the answers in flight, records them, and logs out.
+    pub(crate) fn stop(self) {}
+}
+
+impl Drop for Dispatcher {
+    fn drop(&mut self) {
+        self.stop.close();
+        if let Some(Err(error)) = self.supervisor.take().map(Task::join) {
+            tracing::error!("the dispatcher failed: {error}");
+        }
+    }
+}
+
+/// What the supervisor and the lanes share.
+struct Shared {
+    store: Store,
+    books: Arc<Books>,
+    board: Arc<Board>,
+    connector: Connector,
+    node: Node,
+    scope: Scope,
+}
+
+/// Carries the node's events to the lanes and the supervisor.
+#[derive(Default)]
+struct Signals {
+    bells: Mutex<Vec<Arc<Bell>>>,
+    must_yield: AtomicBool,
+}
+
+impl Signals {
+    fn pass_on(&self, event: Event) {
+        match event {
+            Event::Poll => self.bells().iter().for_each(|bell| bell.ring()),
+            Event::Yield => self.must_yield.store(true, Ordering::Relaxed),
+        }
+    }
+
+    fn bells(&self) -> std::sync::MutexGuard<'_, Vec<Arc<Bell>>> {
+        self.bells.lock().unwrap_or_else(|it| it.into_inner())
+    }
+}
+
+struct Supervisor {
+    shared: Arc<Shared>,
+    signals: Arc<Signals>,
+    pool: PoolHandle,
+    /// Closed when it is time to stop.
+    stop: Queue<()>,
+}
+
+impl Supervisor {
+    fn run(self) {
+        let mut wait = Duration::from_millis(2);
+        while self.goes_on_after(wait) {
+            if self.shared.node.holder().is_some() {
+                self.run_lanes();
+            }
+            if self.signals.must_yield.swap(false, Ordering::Relaxed) {
+                self.shared.node.step_down();
+            }
+            wait = POLL.min(wait * 2);
+        }
+    }
+
+    /// Returns when it is time to stop or to yield, with nothing in flight.
+    fn run_lanes(&self) {
+        let gateways = 0..self.shared.books.settings.gateways.len();
+        let lanes: Vec<_> = gateways.filter_map(|it| self.start_lane(it)).collect();
+        self.shared.board.set_dispatching(true);
+
+        let mut chores = Chores::new(&self.shared);
+        while self.shared.node.holder().is_some() && self.goes_on_after(chores.run_due().min(POLL))
+        {
+            if lanes.iter().any(Task::is_finished) {
+                // What it had in flight is recovered only once this process is gone.
+                tracing::error!("a gateway's lane has failed; stopping so that none is lost");
+                std::process::abort();
+            }
+        }
+
+        self.signals.bells().drain(..).for_each(|bell| bell.stop());
+        for lane in lanes {
+            if let Err(error) = lane.join() {
+                tracing::error!("a gateway's lane failed while stopping: {error}");
+            }
+        }
+        self.shared.board.set_dispatching(false);
+    }
+
+    fn start_lane(&self, gateway: usize) -> Option<Task<()>> {
+        let started = Lane::connect(self.shared.clone(), gateway).and_then(|lane| {
+            self.signals.bells().push(lane.bell());
+            self.pool.submit(|| lane.run()).map_err(cannot_start)
+        });
+        let name = &self.shared.books.settings.gateways[gateway].name;
+        started
+            .inspect_err(|error| tracing::error!(gateway = name, "{error}"))
+            .ok()
+    }
+
+    fn goes_on_after(&self, wait: Duration) -> bool {
+        let _ = self.stop.take_timeout(wait);
+        !self.stop.is_closed()
+    }
+}
+
+/// Marks as `unknown` what a dead process was sending, unless a report has already settled it.
+fn recover(tx: &mut Tx, books: &Books, taken: &[Taken]) -> Result<()> {
+    let ids: Vec<_> = taken.iter().map(|item| item.id).collect();
+    let mut ledger = Ledger::open(tx, books)?;
+    let mut by_gateway = BTreeMap::<_, Vec<_>>::new();
+    ledger.change(&ids, |entry, _| {
+        let gateway = entry.progress.gateway.clone().unwrap_or_default();
+        by_gateway.entry(gateway).or_default().push(entry.id);
+    })?;
+    for (gateway, ids) in by_gateway {
+        ledger.change(&ids, |entry, at| {
+            entry.misplaced = true;
+            entry.progress.recover(at);
+        })?;
+        reports::apply(&mut ledger, &gateway, &[])?;
+    }
+    Ok(())
+}
+
+fn cannot_start(error: impl std::fmt::Display) -> Error {
+    Error::bug(format!("cannot start dispatching: {error}"))
+}

@@ -1,0 +1,147 @@
+//! Checks, keys, limits and imports.
+
+use super::*;
+use crate::service::{Change, SubmitError};
+
+on_both_databases!(
+    a_draft_is_refused_with_its_field,
+    a_key_stores_one_message_for_each_owner,
+    a_batch_over_a_limit_stores_nothing,
+    a_bad_row_from_sql_enters_history_and_holds_up_nothing,
+    an_import_is_all_or_nothing,
+);
+
+const TWO_AN_HOUR: &str = "[[recipient_limit]]\nmax = 2\nper = \"1h\"\npriorities = [\"normal\"]";
+
+fn keyed(key: &str, owner: Option<&str>) -> Draft {
+    Draft {
+        key: Some(key.into()),
+        owner: owner.map(Into::into),
+        ..draft(TO, "once")
+    }
+}
+
+fn a_draft_is_refused_with_its_field(database: Scratch) {
+    let process = Process::open(&database, &gateway("main", &cmpp(), "prefixes = [\"13\"]"));
+    let (now, good) = (Timestamp::now(), || draft(TO, "hello"));
+    let later = Some(now + Duration::from_secs(60));
+    for (field, draft) in [
+        ("to", draft("not a number", "hello")),
+        ("to", draft("447700900123", "no route")),
+        ("text", draft(TO, " \n")),
+        ("text", draft(TO, "a\0b")),
+        ("text", draft(TO, &"长".repeat(20_000))),
+        (
+            "from",
+            Draft {
+                from: Some("1".repeat(40)),
+                ..good()
+            },
+        ),
+        (
+            "key",
+            Draft {
+                key: Some("k".repeat(201)),
+                ..good()
+            },
+        ),
+        (
+            "campaign",
+            Draft {
+                campaign: Some("a\tb".into()),
+                ..good()
+            },
+        ),
+        (
+            "expires_at",
+            Draft {
+                expires_at: Some(now),
+                ..good()
+            },
+        ),
+        (
+            "expires_at",
+            Draft {
+                send_at: later,
+                expires_at: later,
+                ..good()
+            },
+        ),
+        (
+            "send_at",
+            Draft {
+                send_at: Some(Timestamp::MAX),
+                ..good()
+            },
+        ),
+    ] {
+        let invalid = draft.check(process.service.settings(), now).err();
+        assert_eq!(invalid.map(|it| it.field), Some(field));
+    }
+}
+
+fn a_key_stores_one_message_for_each_owner(database: Scratch) {
+    let process = Process::open(&database, &gateway("main", &cmpp(), ""));
+    let submit = |_| {
+        process
+            .service
+            .submit(vec![process.check(keyed("a", None)); 2])
+    };
+    let tasks: Vec<_> = (0..50).map(submit).collect();
+    let stored: Vec<_> = tasks
+        .into_iter()
+        .flat_map(|it| it.join().unwrap().unwrap())
+        .collect();
+
+    assert!(stored.iter().all(|it| it.id == stored[0].id));
+    assert_eq!(stored.iter().filter(|it| !it.repeated).count(), 1);
+    assert_ne!(process.send(keyed("a", Some("shop"))), stored[0].id);
+    assert_eq!(process.count("sms_message"), 2);
+}
+
+fn a_batch_over_a_limit_stores_nothing(database: Scratch) {
+    let process = Process::open(&database, &gateway("main", &cmpp(), TWO_AN_HOUR));
+    let submit = |keys: &[&str]| {
+        let messages = keys.iter().map(|key| process.check(keyed(key, None)));
+        process.service.submit(messages.collect())
+    };
+    let [first, too_many, second, repeat] = [&["a"][..], &["b", "c"], &["b"], &["a"]].map(submit);
+
+    let error = too_many.join().unwrap().err();
+    assert!(matches!(
+        error,
+        Some(SubmitError::OverLimit { index: 1, .. })
+    ));
+    let repeated = [first, second, repeat].map(|it| it.join().unwrap().unwrap()[0].repeated);
+    assert_eq!(repeated, [false, false, true]);
+    let error = submit(&["d"]).join().unwrap().err().unwrap();
+    assert_eq!(
+        error.to_string(),
+        "13800138000 has reached its limit of 2 in 1h"
+    );
+    process.send(Draft {
+        priority: Priority::Urgent,
+        ..draft(TO, "no limit")
+    });
+    assert_eq!(process.count("sms_message"), 3);
+}
+
+fn a_bad_row_from_sql_enters_history_and_holds_up_nothing(database: Scratch) {
+    let main = cmpp();
+    let process = Process::serve(&database, &gateway("main", &main, TWO_AN_HOUR));
+    let junk = "\0x".repeat(50_000);
+    let bad = Draft {
+        campaign: Some(junk.clone()),
+        reference: Some(junk.clone()),
+        ..draft(&junk, &junk)
+    };
+    let rows = vec![
+        bad,
+        keyed("a", None),
+        keyed("a", None),
+        draft(TO, "two"),
+        draft(TO, "three"),
+    ];
+    let service = process.service.clone();
+    assert_eq!(stored()[0].text, "file 3");
+}

@@ -1,0 +1,299 @@
+//! A lane's one transaction: it records what the gateway has said since the last, and then records
+//! as `sending` the parts that are to be written next.
+//!
+//! Messages are taken from the table only when a slot is free for them. Pauses, cancels, expiry,
+//! opt-outs, sending hours and priorities therefore hold from the very next turn.
+
+use std::collections::{HashSet, VecDeque};
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use shiftwork_carrier::{Delivery, Inbound, Part};
+use shiftwork_outbox::seam::{self, Holder};
+use shiftwork_store::{Result, Tx, params};
+
+use super::Scope;
+use super::rate::Rate;
+use super::shares::Shares;
+use super::survey::{Source, Survey};
+use crate::ledger::pauses::{self, Target};
+use crate::ledger::{Books, Entry, Ledger, TOPIC, handset, inbound, rank, reports, spellings};
+use crate::progress::{Answer, Fault, Moment, Report, Verdict, millis};
+use crate::recipient::Recipient;
+use crate::routing::{self, Stage};
+use crate::settings::{Gateway, Priority};
+
+/// Names a write to its link, which hands the name back with the answer.
+#[derive(Clone, Copy)]
+pub(super) struct Tag(pub(super) u64);
+
+impl Tag {
+    const NUMBER_BITS: u32 = 20;
+
+    fn new(message: i64, number: u32) -> Self {
+        Self((message as u64) << Self::NUMBER_BITS | u64::from(number))
+    }
+
+    fn message(self) -> i64 {
+        (self.0 >> Self::NUMBER_BITS) as i64
+    }
+
+    fn number(self) -> u32 {
+        (self.0 % (1 << Self::NUMBER_BITS)) as u32
+    }
+}
+
+/// What there is to record.
+#[derive(Default)]
+pub(super) struct News {
+    pub(super) answers: Vec<(Tag, Answer)>,
+    pub(super) reports: Vec<shiftwork_carrier::Report>,
+    pub(super) inbound: Vec<Inbound>,
+    /// Why the gateway is to be paused.
+    pub(super) pause: Option<String>,
+    /// Time logged in, to count towards the wait of the gateway's `unknown` messages.
+    pub(super) logged_in: Option<Duration>,
+}
+
+impl News {
+    pub(super) fn is_empty(&self) -> bool {
+        (self.answers.is_empty() && self.reports.is_empty() && self.inbound.is_empty())
+            && (self.pause.is_none() && self.logged_in.is_none())
+    }
+}
+
+/// Room for more parts.
+pub(super) struct Room {
+    pub(super) slots: usize,
+    pub(super) holder: Holder,
+    pub(super) scope: Scope,
+    pub(super) shares: Shares,
+    /// The lane is stopping, and only completes long messages.
+    pub(super) is_closing: bool,
+}
+
+/// The parts to write, now that they are on record.
+pub(super) struct Work {
+    pub(super) parts: Vec<Outgoing>,
+    pub(super) shares: Shares,
+    /// When there will be more to take, unless something new arrives first.
+    pub(super) more_in: Option<Duration>,
+    /// How long the rate forbids taking any.
+    pub(super) rate_wait: Duration,
+    /// How long taking from the table took.
+    pub(super) took: Duration,
+}
+
+pub(super) struct Outgoing {
+    pub(super) tag: Tag,
+    pub(super) to: String,
+    pub(super) from: Option<String>,
+    pub(super) part: Part,
+    pub(super) expires_at: Option<Timestamp>,
+}
+
+pub(super) fn run(
+    tx: &mut Tx,
+    books: &Books,
+    gateway: &Gateway,
+    news: &News,
+    room: Option<&Room>,
+) -> Result<Option<Work>> {
+    let mut ledger = Ledger::open(tx, books)?;
+    record(&mut ledger, gateway, news)?;
+    room.map(|room| fill(&mut ledger, gateway, room))
+        .transpose()
+}
+
+/// The gateway's `unknown` messages that are still waiting for evidence.
+pub(super) fn awaiting_evidence(tx: &mut Tx, gateway: &Gateway) -> Result<Vec<i64>> {
+    let select = "SELECT id FROM sms_message WHERE gateway = $1 AND patience IS NOT NULL";
+    tx.query_map(select, params![&gateway.name], |row| row.get(0))
+}
+
+fn record(ledger: &mut Ledger, gateway: &Gateway, news: &News) -> Result<()> {
+    let at = ledger.at;
+    if !news.answers.is_empty() || !news.reports.is_empty() {
+        ledger.load(news.answers.iter().map(|(tag, _)| tag.message()))?;
+        for (tag, answer) in &news.answers {
+            if let Some(entry) = ledger.entry(tag.message()) {
+                entry.progress.answer(tag.number(), answer, at);
+            }
+        }
+        let reports: Vec<_> = news.reports.iter().map(|it| as_evidence(it, at)).collect();
+        reports::apply(ledger, &gateway.name, &reports)?;
+    }
+    for part in &news.inbound {
+        inbound::receive(ledger, &gateway.name, part)?;
+    }
+    if let Some(reason) = &news.pause {
+        pauses::set(ledger.tx, &Target::Gateway(gateway.name.clone()), reason)?;
+    }
+    if let Some(logged_in) = news.logged_in {
+        let (waiting, since) = (
+            awaiting_evidence(ledger.tx, gateway)?,
+            at.now - millis(logged_in),
+        );
+        ledger.change(&waiting, |entry, at| {
+            entry.progress.count_logged_in(since, at)
+        })?;
+        ledger.save()?;
+    }
+    Ok(())
+}
+
+fn as_evidence(report: &shiftwork_carrier::Report, at: Moment) -> Report {
+    let recipient = Recipient::from_gateway(&report.recipient, at.settings.region);
+    Report {
+        id: report.id.clone(),
+        handset: handset(&recipient).to_owned(),
+        verdict: match report.state {
+            Delivery::Delivered => Some(Verdict::Delivered),
+            Delivery::Undelivered => Some(Verdict::Undelivered),
+            Delivery::Pending => None,
+        },
+        status: report.status.clone(),
+        raw: report.raw.clone(),
+        received_at: at.now,
+    }
+}
+
+fn fill(ledger: &mut Ledger, gateway: &Gateway, room: &Room) -> Result<Work> {
+    let started = Instant::now();
+    let rate = gateway
+        .rate
+        .map(|it| Rate::load(ledger.tx, &gateway.name, it));
+    let mut rate = rate.transpose()?;
+    let slots = rate
+        .as_ref()
+        .map_or(room.slots, |it| it.available().min(room.slots));
+
+    let mut survey = Survey::default();
+    if slots > 0 {
+        survey = Survey::make(ledger.tx, ledger.at.settings, gateway, &room.scope)?;
+        (survey.sources).retain(|it| !room.is_closing || it.stage == Stage::Midway);
+        // So that no campaign is always the first, when there are fewer slots than campaigns.
+        fastrand::shuffle(&mut survey.sources);
+    }
+    let (mut shares, mut taken) = (room.shares, Vec::new());
+    shares.divide(slots, |priority, most| {
+        let ids = take(ledger.tx, room, &survey.sources, priority, most)?;
+        taken.extend(&ids);
+        Ok::<_, shiftwork_store::Error>(ids.len())
+    })?;
+    let took = started.elapsed();
+
+    let parts = begin_all(ledger, gateway, &taken)?;
+    if let Some(rate) = rate.as_mut().filter(|_| !parts.is_empty()) {
+        rate.spend(parts.len());
+        rate.save(ledger.tx, &gateway.name)?;
+    }
+    let may_have_more = taken.len() == slots;
+    Ok(Work {
+        parts,
+        shares,
+        more_in: may_have_more.then_some(Duration::ZERO).or(survey.next_due),
+        rate_wait: rate.map_or(Duration::ZERO, |rate| rate.wait()),
+        took,
+    })
+}
+
+/// Takes up to `most` messages of one priority: stage by stage, and evenly among a stage's queues.
+fn take(
+    tx: &mut Tx,
+    room: &Room,
+    sources: &[Source],
+    priority: Priority,
+    most: usize,
+) -> Result<Vec<i64>> {
+    let only = match room.scope {
+        Scope::Message(id) => Some(id.0..=id.0),
+        Scope::Campaign(_) | Scope::Everything => None,
+    };
+    let mut ids = Vec::new();
+    for stage in [Stage::Midway, Stage::Bound, Stage::Fresh] {
+        let is_wanted = |it: &&Source| it.priority == priority && it.stage == stage;
+        let mut queues: VecDeque<_> = sources.iter().filter(is_wanted).collect();
+        while ids.len() < most
+            && let Some(source) = queues.pop_front()
+        {
+            let share = (most - ids.len()).div_ceil(queues.len() + 1);
+            let (queue, rank) = (&source.queue, rank(priority));
+            let items = seam::take(tx, room.holder, TOPIC, queue, rank, share, only.clone())?;
+            if items.len() == share {
+                queues.push_back(source);
+            }
+            ids.extend(items.iter().map(|item| item.id));
+        }
+    }
+    Ok(ids)
+}
+
+fn begin_all(ledger: &mut Ledger, gateway: &Gateway, taken: &[i64]) -> Result<Vec<Outgoing>> {
+    let mut bulk = Vec::new();
+    ledger.change(taken, |entry, _| {
+        if entry.progress.priority == Priority::Bulk {
+            bulk.extend(spellings(&entry.recipient));
+        }
+    })?;
+    let opted_out = opted_out(ledger.tx, &bulk)?;
+
+    let mut parts = Vec::new();
+    ledger.change(taken, |entry, at| {
+        // If it is not begun, it must go back into a queue.
+        entry.misplaced = true;
+        if entry.progress.priority == Priority::Bulk
+            && opted_out.contains(handset(&entry.recipient))
+        {
+            let fault = Fault::new(Fault::OPTED_OUT, "the recipient has opted out");
+            entry.progress.fail(fault, at);
+        } else {
+            parts.extend(begin(entry, gateway, at));
+        }
+    })?;
+    ledger.save()?;
+    Ok(parts)
+}
+
+/// The handsets among `numbers` that have opted out.
+fn opted_out(tx: &mut Tx, numbers: &[String]) -> Result<HashSet<String>> {
+    if numbers.is_empty() {
+        return Ok(HashSet::new());
+    }
+    let select = "SELECT recipient FROM sms_opt_out WHERE recipient = ANY($1)";
+    let listed = tx.query_map(select, params![numbers], |row| row.get::<String>(0))?;
+    Ok(listed.iter().map(|it| handset(it).to_owned()).collect())
+}
+
+fn begin(entry: &mut Entry, gateway: &Gateway, at: Moment) -> Option<Outgoing> {
+    let progress = &mut entry.progress;
+    // A longer prefix may have been added to the settings since it was queued.
+    let mut routes = routing::gateways_for(at.settings, &entry.recipient, progress.priority);
+    if progress.gateway.is_none() && !routes.any(|it| it.name == gateway.name) {
+        return None;
+    }
+
+    let split = gateway.link.split(&entry.text).map_err(|it| it.to_string());
+    let split = split.and_then(|split| {
+        let is_cut_alike = u32::from(split.count()) == progress.parts;
+        match is_cut_alike || !progress.may_have_gone_out() {
+            true => Ok(split),
+            false => Err("the gateway's settings now cut the text differently".to_owned()),
+        }
+    });
+    let split = split
+        .map_err(|why| progress.fail(Fault::new(Fault::UNSENDABLE, why), at))
+        .ok()?;
+
+    progress.parts = split.count().into();
+    let expires_at = Timestamp::from_millisecond(progress.expires_at).ok();
+    let write = progress.begin(&gateway.name, at)?;
+    Some(Outgoing {
+        tag: Tag::new(entry.id, write.number),
+        to: entry.recipient.clone(),
+        from: entry.sender.clone(),
+        // The low byte of the id is the same for every copy of a part, and differs for neighbours.
+        part: split.part(write.part as u8, entry.id as u8),
+        expires_at,
+    })
+}

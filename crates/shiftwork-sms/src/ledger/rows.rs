@@ -1,0 +1,237 @@
+//! Turns rows of `sms_message` and `sms_write` into entries, and back.
+
+use std::collections::BTreeMap;
+
+use shiftwork_store::{Error, Param, Result, Row, Tx, params};
+
+use super::{Counts, handset};
+use crate::message::{MessageId, Status};
+use crate::progress::{Fault, GatewayId, Moment, Outcome, Patience, Progress, Verdict, Write};
+
+const LOAD_MESSAGES: &str = "
+SELECT id, recipient, sender, text, campaign, status, priority, parts, attempts, round_attempts,
+    revivals, possible_duplicate, paused, withdrawn, gateway, error_code, error, patience,
+    patience_at, due_at, expires_at, sent_at, finished_at
+FROM sms_message
+WHERE id = ANY($1)";
+
+const SAVE_MESSAGE: &str = "
+UPDATE sms_message SET status = $2, parts = $3, attempts = $4, round_attempts = $5, revivals = $6,
+    possible_duplicate = $7, paused = $8, withdrawn = $9, gateway = $10, error_code = $11,
+    error = $12, patience = $13, patience_at = $14, due_at = $15, expires_at = $16, sent_at = $17,
+    finished_at = $18, updated_at = $19
+WHERE id = $1";
+
+const LOAD_WRITES: &str = "
+SELECT message, number, part, attempt, gateway, outcome, gateway_id, id_key, pooled, error,
+    written_at, answered_at, report, report_status, raw_report, reported_at
+FROM sms_write
+WHERE message = ANY($1)";
+
+const SAVE_WRITE: &str = "
+INSERT INTO sms_write (message, number, part, attempt, gateway, outcome, gateway_id, id_key,
+    open_for, pooled, error, written_at, answered_at, report, report_status, raw_report, reported_at)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17)
+ON CONFLICT (message, number) DO UPDATE SET outcome = $6, gateway_id = $7, id_key = $8,
+    open_for = $9, pooled = $10, error = $11, answered_at = $13, report = $14, report_status = $15,
+    raw_report = $16, reported_at = $17";
+
+/// A stored message.
+pub(crate) struct Entry {
+    pub(crate) id: i64,
+    pub(crate) recipient: String,
+    pub(crate) sender: Option<String>,
+    /// Empty once it is erased.
+    pub(crate) text: String,
+    pub(crate) campaign: Option<String>,
+    pub(crate) progress: Progress,
+    /// Its item must be put in its place again, even if its progress is unchanged.
+    pub(crate) misplaced: bool,
+    pub(super) saved: Progress,
+}
+
+impl Entry {
+    pub(super) fn has_changed(&self) -> bool {
+        self.misplaced || self.progress != self.saved
+    }
+}
+
+pub(super) fn load(tx: &mut Tx, ids: &[i64]) -> Result<BTreeMap<i64, Entry>> {
+    let mut writes = BTreeMap::<i64, Vec<Write>>::new();
+    for mut row in tx.query(LOAD_WRITES, params![ids])? {
+        let of_message = writes.entry(row.get(0)?).or_default();
+        of_message.push(read_write(&mut row)?);
+    }
+    let mut entries = BTreeMap::new();
+    for mut row in tx.query(LOAD_MESSAGES, params![ids])? {
+        let id = row.get(0)?;
+        let progress = read_progress(&mut row, writes.remove(&id).unwrap_or_default())?;
+        let entry = Entry {
+            id,
+            recipient: row.take(1)?,
+            sender: row.take(2)?,
+            text: row.take(3)?,
+            campaign: row.take(4)?,
+            saved: progress.clone(),
+            progress,
+            misplaced: false,
+        };
+        entries.insert(id, entry);
+    }
+    Ok(entries)
+}
+
+pub(super) fn save(tx: &mut Tx, changed: &[&Entry], at: Moment) -> Result<()> {
+    let (mut written, mut dropped, mut erased) = (Vec::new(), Vec::new(), Vec::new());
+    for entry in changed {
+        let (before, now) = (&entry.saved.writes, &entry.progress.writes);
+        let new = now.iter().filter(|write| !before.contains(write));
+        written.extend(new.map(|write| write_params(entry, write)));
+        let is_gone = |old: &&Write| now.iter().all(|write| write.number != old.number);
+        let gone = before.iter().filter(is_gone);
+        dropped.extend(gone.map(|old| params![entry.id, old.number]));
+
+        let erases = at.settings.priority(entry.progress.priority).erase_text;
+        if erases && !entry.progress.is_live() && !entry.text.is_empty() {
+            erased.push(params![entry.id]);
+        }
+    }
+    let messages = changed.iter().map(|entry| message_params(entry, at.now));
+    tx.execute_many(SAVE_MESSAGE, messages)?;
+    tx.execute_many(SAVE_WRITE, written)?;
+    let drop_write = "DELETE FROM sms_write WHERE message = $1 AND number = $2";
+    tx.execute_many(drop_write, dropped)?;
+    tx.execute_many("UPDATE sms_message SET text = '' WHERE id = $1", erased)?;
+    Ok(())
+}
+
+/// Deletes those of the messages that have ended, with their writes. Returns how many.
+pub(crate) fn forget(tx: &mut Tx, ids: &[MessageId]) -> Result<u64> {
+    tx.lock(super::TOPIC)?;
+    let ids: Vec<_> = ids.iter().map(|id| id.0).collect();
+    let delete = "DELETE FROM sms_message WHERE id = ANY($1) AND finished_at IS NOT NULL
+                  RETURNING id, campaign, status";
+    let deleted = tx.query_map(delete, params![&ids], |row| {
+        let status = parse::<Status>(row.get(2)?)?;
+        Ok((row.get::<i64>(0)?, row.get::<Option<String>>(1)?, status))
+    })?;
+
+    let mut counts = Counts::default();
+    for (_, campaign, status) in &deleted {
+        counts.add(campaign.as_deref(), *status, -1);
+    }
+    counts.save(tx)?;
+    let ids: Vec<_> = deleted.iter().map(|(id, ..)| *id).collect();
+    tx.execute(
+        "DELETE FROM sms_write WHERE message = ANY($1)",
+        params![&ids],
+    )?;
+    Ok(ids.len() as u64)
+}
+
+fn read_progress(row: &mut Row, mut writes: Vec<Write>) -> Result<Progress> {
+    writes.sort_by_key(|write| write.number);
+    let fault = Option::zip(row.take(15)?, row.take(16)?);
+    let patience = Option::zip(row.get(17)?, row.get(18)?);
+    Ok(Progress {
+        status: parse(row.take(5)?)?,
+        priority: parse(row.take(6)?)?,
+        parts: row.get(7)?,
+        attempts: row.get(8)?,
+        round_attempts: row.get(9)?,
+        revivals: row.get(10)?,
+        possible_duplicate: row.get(11)?,
+        paused: row.get(12)?,
+        withdrawn: row.get(13)?,
+        gateway: row.take(14)?,
+        fault: fault.map(|(code, words)| Fault { code, words }),
+        patience: patience.map(|(left, at)| Patience { left, at }),
+        due_at: row.get(19)?,
+        expires_at: row.get(20)?,
+        sent_at: row.get(21)?,
+        finished_at: row.get(22)?,
+        writes,
+    })
+}
+
+fn message_params(entry: &Entry, now: i64) -> [Param<'_>; 19] {
+    let progress = &entry.progress;
+    let fault = progress.fault.as_ref();
+    params![
+        entry.id,
+        progress.status.as_str(),
+        progress.parts,
+        progress.attempts,
+        progress.round_attempts,
+        progress.revivals,
+        progress.possible_duplicate,
+        progress.paused,
+        progress.withdrawn,
+        progress.gateway.as_ref(),
+        fault.map(|fault| &fault.code),
+        fault.map(|fault| &fault.words),
+        progress.patience.map(|patience| patience.left),
+        progress.patience.map(|patience| patience.at),
+        progress.due_at,
+        progress.expires_at,
+        progress.sent_at,
+        progress.finished_at,
+        now,
+    ]
+}
+
+fn read_write(row: &mut Row) -> Result<Write> {
+    let outcome: String = row.take(5)?;
+    let outcome = Outcome::ALL.into_iter().find(|it| it.as_str() == outcome);
+    let (id, key): (Option<String>, Option<String>) = (row.take(6)?, row.take(7)?);
+    let key = key.unwrap_or_default();
+    Ok(Write {
+        number: row.get(1)?,
+        part: row.get(2)?,
+        attempt: row.get(3)?,
+        gateway: row.take(4)?,
+        outcome: outcome.ok_or_else(|| Error::bug("a write has no known outcome"))?,
+        id: id.map(|text| GatewayId { text, key }),
+        pooled: row.get(8)?,
+        error: row.take(9)?,
+        written_at: row.get(10)?,
+        answered_at: row.get(11)?,
+        verdict: read_verdict(row, 12)?,
+        report_status: row.take(13)?,
+        raw_report: row.take(14)?,
+        reported_at: row.get(15)?,
+    })
+}
+
+fn write_params<'a>(entry: &'a Entry, write: &'a Write) -> [Param<'a>; 17] {
+    let id = write.id.as_ref();
+    params![
+        entry.id,
+        write.number,
+        write.part,
+        write.attempt,
+        &write.gateway,
+        write.outcome.as_str(),
+        id.map(|id| &id.text),
+        id.map(|id| &id.key).filter(|key| !key.is_empty()),
+        (write.outcome == Outcome::Unknown).then(|| handset(&entry.recipient)),
+        write.pooled,
+        write.error.as_ref(),
+        write.written_at,
+        write.answered_at,
+        write.verdict.map(Verdict::as_str),
+        write.report_status.as_ref(),
+        write.raw_report.as_ref(),
+        write.reported_at,
+    ]
+}
+
+pub(super) fn read_verdict(row: &Row, column: usize) -> Result<Option<Verdict>> {
+    let stored: Option<String> = row.get(column)?;
+    Ok(stored.and_then(|text| Verdict::parse(&text)))
+}
+
+pub(super) fn parse<T: std::str::FromStr<Err: ToString>>(stored: String) -> Result<T> {
+    let parsed = stored.parse::<T>();
+    parsed.map_err(|error| Error::bug(error.to_string()))
+}

@@ -1,0 +1,151 @@
+//! A message as it is asked for, and the checks that every way in shares.
+
+use jiff::Timestamp;
+
+use crate::recipient::Recipient;
+use crate::routing;
+use crate::settings::{Priority, Settings};
+
+/// The most characters in a key, a reference or a campaign's name.
+const MAX_LABEL: usize = 200;
+
+/// A message as its sender gave it.
+#[derive(Clone, Default)]
+pub(crate) struct Draft {
+    pub(crate) to: String,
+    pub(crate) text: String,
+    pub(crate) from: Option<String>,
+    pub(crate) priority: Priority,
+    pub(crate) send_at: Option<Timestamp>,
+    pub(crate) expires_at: Option<Timestamp>,
+    pub(crate) campaign: Option<String>,
+    pub(crate) reference: Option<String>,
+    pub(crate) key: Option<String>,
+    /// The name of the API key that sent it.
+    pub(crate) owner: Option<String>,
+}
+
+/// A message that some gateway can send.
+#[derive(Clone)]
+pub(crate) struct Checked {
+    pub(crate) to: Recipient,
+    /// As it goes out, signature and footer included.
+    pub(crate) text: String,
+    /// On the first of the gateways that may send it.
+    pub(crate) parts: u32,
+    pub(crate) from: Option<String>,
+    pub(crate) priority: Priority,
+    pub(crate) send_at: Option<Timestamp>,
+    pub(crate) expires_at: Timestamp,
+    pub(crate) campaign: Option<String>,
+    pub(crate) reference: Option<String>,
+    pub(crate) key: Option<String>,
+    pub(crate) owner: Option<String>,
+}
+
+/// Why a draft cannot be sent.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{field}: {cause}")]
+pub(crate) struct Invalid {
+    /// The field at fault, by its name in the HTTP API.
+    pub(crate) field: &'static str,
+    pub(crate) cause: String,
+}
+
+impl Invalid {
+    pub(crate) fn new(field: &'static str, cause: impl ToString) -> Self {
+        let cause = cause.to_string();
+        Self { field, cause }
+    }
+}
+
+impl Draft {
+    /// Checks every field, and adds the signature, the footer and the default expiry.
+    pub(crate) fn check(self, settings: &Settings, now: Timestamp) -> Result<Checked, Invalid> {
+        let to = Recipient::parse(&self.to, settings.region)
+            .map_err(|error| Invalid::new("to", error))?;
+        check_text(&self.text)?;
+        check_label("campaign", self.campaign.as_deref())?;
+        check_label("reference", self.reference.as_deref())?;
+        check_label("key", self.key.as_deref())?;
+        let expires_at = self.expiry(settings, now)?;
+
+        let text = settings.compose(&self.text, self.priority);
+        let mut parts = None;
+        // Any of them may come to send it, so it must suit them all.
+        for gateway in routing::gateways_for(settings, to.as_str(), self.priority) {
+            if let Some(from) = &self.from {
+                let suits = gateway.link.check_sender(from);
+                suits.map_err(|cause| Invalid::new("from", cause))?;
+            }
+            let split = gateway.link.split(&text);
+            let split = split.map_err(|error| Invalid::new("text", error))?;
+            parts.get_or_insert(u32::from(split.count()));
+        }
+        let parts = parts.ok_or_else(|| no_route(settings, &to, self.priority))?;
+
+        Ok(Checked {
+            to,
+            text,
+            parts,
+            from: self.from,
+            priority: self.priority,
+            send_at: self.send_at,
+            expires_at,
+            campaign: self.campaign,
+            reference: self.reference,
+            key: self.key,
+            owner: self.owner,
+        })
+    }
+
+    fn expiry(&self, settings: &Settings, now: Timestamp) -> Result<Timestamp, Invalid> {
+        let start = self.send_at.map_or(now, |send_at| send_at.max(now));
+        match self.expires_at {
+            Some(at) if at <= now => Err(Invalid::new("expires_at", format!("{at} has passed"))),
+            Some(at) if at <= start => Err(Invalid::new(
+                "expires_at",
+                format!("{at} is not after the time to send, {start}"),
+            )),
+            Some(at) => Ok(at),
+            None => start
+                .checked_add(settings.priority(self.priority).expiry)
+                .map_err(|_| Invalid::new("send_at", "it is too far in the future")),
+        }
+    }
+}
+
+fn check_text(text: &str) -> Result<(), Invalid> {
+    if text.trim().is_empty() {
+        return Err(Invalid::new("text", "the text is empty"));
+    }
+    if text.contains('\0') {
+        return Err(Invalid::new("text", "the text holds a NUL character"));
+    }
+    Ok(())
+}
+
+fn check_label(field: &'static str, label: Option<&str>) -> Result<(), Invalid> {
+    let cause = match label {
+        Some(label) if label.trim().is_empty() => "it is empty; leave it out instead".into(),
+        Some(label) if label.chars().count() > MAX_LABEL => {
+            format!("it is longer than {MAX_LABEL} characters")
+        }
+        Some(label) if label.contains(char::is_control) => {
+            "it holds a line break or another control character".into()
+        }
+        _ => return Ok(()),
+    };
+    Err(Invalid { field, cause })
+}
+
+fn no_route(settings: &Settings, to: &Recipient, priority: Priority) -> Invalid {
+    if let Err(no_gateway) = settings.require_gateway() {
+        return Invalid::new("to", no_gateway);
+    }
+    let hint = "see `prefixes` and `priorities` in the settings";
+    Invalid::new(
+        "to",
+        format!("no gateway takes {priority} messages for {to}; {hint}"),
+    )
+}

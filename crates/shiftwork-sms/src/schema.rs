@@ -1,0 +1,17 @@
+//! The service's tables and views.
+//!
+//! A released step is never edited: a change to the schema is a new file at the end of the list.
+
+use shiftwork_outbox::seam;
+use shiftwork_store::{Result, Store};
+
+/// A condition on `sms_message` that leaves out the rows of imports that are still open.
+pub(crate) const COMMITTED: &str = "(import IS NULL OR import NOT IN (SELECT id FROM sms_import))";
+
+const STEPS: &[&str] = &[include_str!("schema/001_messages.sql")];
+
+/// Creates the schema, or brings it up to date.
+pub(crate) fn migrate(store: &Store) -> Result<()> {
+    seam::migrate(store)?;
+    store.migrate("sms", STEPS)
+}

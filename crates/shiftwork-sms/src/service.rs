@@ -1,0 +1,105 @@
+//! The service as commands, HTTP handlers and pages see it. Calls block unless they return a task.
+
+mod control;
+mod import;
+mod submit;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use shiftwork::Platform;
+use shiftwork_store::{Result, Store, Tx};
+
+use crate::dispatch::Board;
+use crate::ledger::{self, Books};
+use crate::message::MessageId;
+use crate::schema;
+use crate::settings::{Database, Settings};
+use crate::webhook::Webhooks;
+
+pub(crate) use crate::dispatch::{Dispatcher, GatewayState, GatewayStatus, Scope};
+pub(crate) use crate::ledger::pauses::{Pause, Target};
+pub(crate) use crate::ledger::walk::{Selection, Tally};
+pub(crate) use control::{Change, Remaining};
+pub(crate) use import::{Import, StoredRow};
+pub(crate) use submit::{Stored, SubmitError};
+
+/// A database of messages and the settings to send them by. Clones share it.
+#[derive(Clone)]
+pub(crate) struct Service {
+    books: Arc<Books>,
+    board: Arc<Board>,
+    gathering: Arc<submit::Gathering>,
+    platform: Arc<Platform>,
+    store: Store,
+}
+
+impl Service {
+    /// Opens the database and brings its schema up to date. No gateway is contacted.
+    pub(crate) fn open(settings: Settings) -> Result<Self> {
+        let store = match &settings.database {
+            Database::Sqlite(path) => Store::open(&path.to_string_lossy())?,
+            Database::Postgres(url) => Store::open(url.expose())?,
+        };
+        schema::migrate(&store)?;
+        let webhooks = Webhooks::new(&settings);
+        Ok(Self {
+            board: Arc::new(Board::new(&settings)),
+            books: Arc::new(Books { settings, webhooks }),
+            gathering: Arc::default(),
+            platform: Arc::new(Platform::new()),
+            store,
+        })
+    }
+
+    pub(crate) fn settings(&self) -> &Settings {
+        &self.books.settings
+    }
+
+    pub(crate) fn store(&self) -> &Store {
+        &self.store
+    }
+
+    #[cfg(test)]
+    pub(crate) fn books(&self) -> &Arc<Books> {
+        &self.books
+    }
+
+    /// The process's threads.
+    pub(crate) fn platform(&self) -> &Platform {
+        &self.platform
+    }
+
+    /// Starts sending the messages in `scope`, as soon as this process has the right to.
+    pub(crate) fn dispatch(&self, scope: Scope) -> Result<Dispatcher> {
+        Dispatcher::start(&self.store, &self.books, &self.board, &self.platform, scope)
+    }
+
+    /// False while another process does it instead.
+    pub(crate) fn is_dispatching(&self) -> bool {
+        self.board.is_dispatching()
+    }
+
+    /// The gateways as this process sees them, in the order of the settings.
+    pub(crate) fn gateways(&self) -> Result<Vec<GatewayStatus>> {
+        let mut gateways = self.board.gateways();
+        for pause in self.pauses()? {
+            let is_meant =
+                |it: &&mut GatewayStatus| pause.target == Target::Gateway(it.name.clone());
+            if let Some(gateway) = gateways.iter_mut().find(is_meant) {
+                (gateway.paused, gateway.pause_reason) = (true, Some(pause.reason));
+            }
+        }
+        Ok(gateways)
+    }
+
+    /// How often this process has taken messages from the table, and how long that took in all.
+    pub(crate) fn take_latency(&self) -> (u64, Duration) {
+        self.board.take_latency()
+    }
+
+    /// Deletes those of the messages that have ended, with their writes. Returns how many.
+    pub(crate) fn forget(&self, tx: &mut Tx, ids: &[MessageId]) -> Result<u64> {
+        ledger::forget(tx, ids)
+    }
+}

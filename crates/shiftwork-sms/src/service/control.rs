@@ -1,0 +1,178 @@
+//! Pause, resume, cancel and retry, and how much is left to send.
+
+use shiftwork_store::{Result, Tx, params};
+
+use super::{Pause, Scope, Selection, Service, Tally, Target};
+use crate::ledger::walk::{Action, Walk};
+use crate::ledger::{Entry, Ledger, pauses};
+use crate::message::{MessageId, Status};
+use crate::progress::Moment;
+
+/// What came of asking to change one message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Change {
+    Done,
+    /// The message, which has this status, is past that.
+    TooLate(Status),
+    NotFound,
+}
+
+/// Messages that have not ended.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Remaining {
+    /// Scheduled, queued, being sent, or `unknown` and waiting for evidence.
+    pub(crate) active: u64,
+    /// Exhausted, or `unknown` and held for an operator.
+    pub(crate) stalled: u64,
+}
+
+impl Service {
+    pub(crate) fn cancel(&self, id: MessageId) -> Result<Change> {
+        self.change(id, |entry, at| {
+            entry.progress.status == Status::Canceled || entry.progress.cancel(at)
+        })
+    }
+
+    pub(crate) fn retry(&self, id: MessageId) -> Result<Change> {
+        self.change(id, retry)
+    }
+
+    pub(crate) fn pause_message(&self, id: MessageId) -> Result<Change> {
+        self.change(id, |entry, _| set_paused(entry, true))
+    }
+
+    pub(crate) fn resume_message(&self, id: MessageId) -> Result<Change> {
+        self.change(id, |entry, _| set_paused(entry, false))
+    }
+
+    /// Cancels the selected messages. Those for which it is too late are not repeated. A whole
+    /// campaign stops at once, and stays stopped even if this process does not live to finish.
+    pub(crate) fn cancel_all(&self, selection: &Selection) -> Result<Tally> {
+        let walk = match selection {
+            Selection {
+                campaign: Some(campaign),
+                gateway: None,
+                error_code: None,
+                statuses,
+            } if statuses.is_empty() => Walk::cancel_campaign(&self.store, campaign)?,
+            _ => {
+                let withdraw: Action = |entry, at| entry.progress.withdraw(at);
+                Walk::new(&self.store, selection.clone(), withdraw)?
+            }
+        };
+        walk.finish(&self.store, &self.books)
+    }
+
+    /// Retries the selected messages. Unless statuses are given, it leaves out those that were
+    /// canceled on purpose and those that may have gone out.
+    pub(crate) fn retry_all(&self, selection: &Selection) -> Result<Tally> {
+        let mut selection = selection.clone();
+        if selection.statuses.is_empty() {
+            selection.statuses = vec![Status::Failed, Status::Expired, Status::Exhausted];
+        }
+        Walk::new(&self.store, selection, retry)?.finish(&self.store, &self.books)
+    }
+
+    /// Returns false if there is no such gateway or campaign.
+    pub(crate) fn pause(&self, target: &Target) -> Result<bool> {
+        self.on_target(target, |tx, target| {
+            pauses::set(tx, target, "paused by an operator")
+        })
+    }
+
+    /// Returns false if there is no such gateway or campaign.
+    pub(crate) fn resume(&self, target: &Target) -> Result<bool> {
+        self.on_target(target, pauses::lift)
+    }
+
+    pub(crate) fn pauses(&self) -> Result<Vec<Pause>> {
+        self.store.read(pauses::all)
+    }
+
+    /// Cheap enough to ask several times a second, however many messages there are.
+    pub(crate) fn remaining(&self, scope: &Scope) -> Result<Remaining> {
+        self.store.read(|tx| match scope {
+            Scope::Everything => remaining_of_many(tx, None),
+            Scope::Campaign(name) => remaining_of_many(tx, Some(name)),
+            Scope::Message(id) => remaining_of_one(tx, *id),
+        })
+    }
+
+    fn change(&self, id: MessageId, action: Action) -> Result<Change> {
+        let books = self.books.clone();
+        let changed = self.store.write(move |tx| {
+            let mut change = Change::NotFound;
+            let mut ledger = Ledger::open(tx, &books)?;
+            if ledger.is_committed(id.0)? {
+                ledger.change(&[id.0], |entry, at| {
+                    change = match action(entry, at) {
+                        true => Change::Done,
+                        false => Change::TooLate(entry.progress.status),
+                    }
+                })?;
+            }
+            ledger.save().map(|()| change)
+        });
+        changed.wait()
+    }
+
+    fn on_target(&self, target: &Target, act: fn(&mut Tx, &Target) -> Result<()>) -> Result<bool> {
+        let exists = match target {
+            Target::Service => true,
+            Target::Gateway(name) => self.settings().gateways.iter().any(|it| it.name == *name),
+            Target::Campaign(name) => {
+                let select = "SELECT 1 FROM sms_campaign WHERE name = $1";
+                (self.store).read(|tx| Ok(tx.query_opt(select, params![name])?.is_some()))?
+            }
+        };
+        if exists {
+            let target = target.clone();
+            self.store.write(move |tx| act(tx, &target)).wait()?;
+        }
+        Ok(exists)
+    }
+}
+
+/// One that never passed its checks, or whose text is erased, has nothing to send.
+fn retry(entry: &mut Entry, at: Moment) -> bool {
+    entry.progress.parts > 0 && !entry.text.is_empty() && entry.progress.retry(at)
+}
+
+fn set_paused(entry: &mut Entry, paused: bool) -> bool {
+    if entry.progress.is_live() {
+        entry.progress.paused = paused;
+    }
+    entry.progress.is_live()
+}
+
+fn remaining_of_one(tx: &mut Tx, id: MessageId) -> Result<Remaining> {
+    let select = "SELECT status IN ('queued', 'sending') OR patience IS NOT NULL FROM sms_message
+                  WHERE id = $1 AND finished_at IS NULL";
+    let is_active = tx.query_opt(select, params![id.0])?.map(|row| row.get(0));
+    let is_active = is_active.transpose()?;
+    Ok(Remaining {
+        active: (is_active == Some(true)).into(),
+        stalled: (is_active == Some(false)).into(),
+    })
+}
+
+fn remaining_of_many(tx: &mut Tx, campaign: Option<&str>) -> Result<Remaining> {
+    let counted = tx.query_one(
+        "SELECT CAST(coalesce(sum(n) FILTER (WHERE status IN ('queued', 'sending')), 0) AS BIGINT),
+             CAST(coalesce(sum(n) FILTER (WHERE status = 'exhausted'), 0) AS BIGINT)
+         FROM sms_count WHERE $1 OR campaign = $2",
+        params![campaign.is_none(), campaign],
+    )?;
+    // The condition on `status` that looks needless is that of the index.
+    let unknown = tx.query_one(
+        "SELECT count(patience), count(*) - count(patience) FROM sms_message
+         --sqlite INDEXED BY sms_message_trouble
+         WHERE status = 'unknown' AND status NOT IN ('queued', 'sending', 'sent', 'delivered')
+             AND finished_at IS NULL AND ($1 OR campaign = $2)",
+        params![campaign.is_none(), campaign],
+    )?;
+    Ok(Remaining {
+        active: counted.get::<u64>(0)? + unknown.get::<u64>(0)?,
+        stalled: counted.get::<u64>(1)? + unknown.get::<u64>(1)?,
+    })
+}

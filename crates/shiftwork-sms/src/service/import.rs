@@ -1,0 +1,109 @@
+//! Stores a campaign's file in small transactions, so that it neither hogs the writer nor half
+//! happens.
+
+use shiftwork_store::{Result, params};
+
+use super::Service;
+use crate::ledger::imports;
+use crate::ledger::intake::{self, Admission, Origin, Rejected};
+use crate::message::{Checked, Status};
+use crate::schema::COMMITTED;
+
+/// An import that is open. Its messages are neither sent nor shown until it is committed, and
+/// dropping it removes them.
+pub(crate) struct Import {
+    service: Service,
+    id: i64,
+    campaign: String,
+    queued: i64,
+    failed: i64,
+}
+
+/// A row of a campaign that an earlier import stored.
+pub(crate) struct StoredRow {
+    pub(crate) recipient: String,
+    pub(crate) place: u32,
+    /// Empty once it is erased.
+    pub(crate) text: String,
+}
+
+impl Service {
+    /// Opens an import. Any other of the campaign that is still open is removed, and fails.
+    pub(crate) fn begin_import(&self, campaign: &str) -> Result<Import> {
+        Ok(Import {
+            id: imports::open(&self.store, campaign)?,
+            service: self.clone(),
+            campaign: campaign.to_owned(),
+            queued: 0,
+            failed: 0,
+        })
+    }
+
+    /// The campaign's committed rows for these recipients.
+    pub(crate) fn campaign_rows(
+        &self,
+        campaign: &str,
+        recipients: &[&str],
+    ) -> Result<Vec<StoredRow>> {
+        let select = format!(
+            "SELECT recipient, place, text FROM sms_message
+             --sqlite INDEXED BY sms_message_recipient
+             WHERE recipient = ANY($2) AND campaign = $1 AND place IS NOT NULL AND {COMMITTED}"
+        );
+        self.store.read(|tx| {
+            tx.query_map(&select, params![campaign, recipients], |row| {
+                Ok(StoredRow {
+                    recipient: row.get(0)?,
+                    place: row.get(1)?,
+                    text: row.get(2)?,
+                })
+            })
+        })
+    }
+}
+
+impl Import {
+    /// Stores some messages of the campaign in one transaction, each with its place among the
+    /// rows for its recipient. One that is over a limit on its recipient is stored as `failed`.
+    pub(crate) fn add(&mut self, rows: Vec<(Checked, u32)>) -> Result<()> {
+        let (books, import, count) = (self.service.books.clone(), self.id, rows.len() as i64);
+        let stored = self.service.store.write(move |tx| {
+            imports::touch(tx, import)?;
+            let messages = rows.iter().map(|(message, _)| message);
+            let mut admission = Admission::open(tx, &books.settings, messages)?;
+            for &(ref message, place) in &rows {
+                let origin = Some(Origin { import, place });
+                if let Err(cause) = admission.admit(message, origin) {
+                    Rejected::over_limit(message, cause, origin).store(tx, &books)?;
+                }
+            }
+            Ok(admission.store(tx)?.len() as i64)
+        });
+        let queued = stored.wait()?;
+        self.queued += queued;
+        self.failed += count - queued;
+        Ok(())
+    }
+
+    /// Releases every row at once.
+    pub(crate) fn commit(self) -> Result<()> {
+        let (import, campaign) = (self.id, self.campaign.clone());
+        let added = [(Status::Queued, self.queued), (Status::Failed, self.failed)];
+        let committed = self.service.store.write(move |tx| {
+            imports::touch(tx, import)?;
+            for (status, count) in added.into_iter().filter(|&(_, count)| count > 0) {
+                intake::count(tx, status, [(Some(campaign.as_str()), count)])?;
+            }
+            imports::close(tx, import)
+        });
+        committed.wait()
+    }
+}
+
+impl Drop for Import {
+    fn drop(&mut self) {
+        if let Err(error) = imports::discard(&self.service.store, self.id, &self.campaign) {
+            tracing::warn!("an unfinished import stays in the database for now, unsent: {error}");
+        }
+    }
+}
