@@ -1,3 +1,69 @@
-//! Transactions with group commit on SQLite and PostgreSQL; internal to shiftwork-outbox and shiftwork-sms.
+//! Transactions with group commit, on SQLite and PostgreSQL.
+//!
+//! This crate is internal to `shiftwork-outbox` and `shiftwork-sms`, and its API may change in any
+//! release. It knows two databases, transactions and migrations, but not what the rows mean.
+//!
+//! ```
+//! use shiftwork_store::{Store, params};
+//!
+//! # let scratch = shiftwork_store::testing::Scratch::sqlite();
+//! # let location = scratch.location();
+//! let store = Store::open(location)?;
+//! store.migrate("notes", &["CREATE TABLE notes (id BIGSERIAL PRIMARY KEY, text TEXT)"])?;
+//! store.write(|tx| tx.execute("INSERT INTO notes (text) VALUES ($1)", params!["hi"])).wait()?;
+//! let text: String = store.read(|tx| tx.query_one("SELECT text FROM notes", params![])?.get(0))?;
+//! assert_eq!(text, "hi");
+//! # Ok::<(), shiftwork_store::Error>(())
+//! ```
+//!
+//! # One SQL text
+//!
+//! Statements are written for PostgreSQL. For SQLite these exact spellings are rewritten:
+//!
+//! | Spelling | On SQLite |
+//! |---|---|
+//! | `$1` | the same parameter |
+//! | `= ANY($1)`, `<> ALL($1)` | in, or not in, a list parameter |
+//! | `FOR UPDATE`, `FOR UPDATE SKIP LOCKED` | dropped: there is one writer |
+//! | `GREATEST(`, `LEAST(` | `max(`, `min(`, which differ if given NULL |
+//! | `BIGSERIAL PRIMARY KEY` | a row id that is never reused |
+//! | `BIGINT PRIMARY KEY` | the row id |
+//! | `BYTEA` | `BLOB` |
+//!
+//! A line that starts with `--sqlite ` or `--postgres ` is code for that database alone.
 
 #![forbid(unsafe_code)]
+
+mod connection;
+mod dialect;
+mod error;
+mod hints;
+mod migrate;
+mod pending;
+mod postgres;
+mod readers;
+mod sqlite;
+mod store;
+#[cfg(feature = "testing")]
+pub mod testing;
+mod tx;
+mod value;
+mod writer;
+
+pub use dialect::Dialect;
+pub use error::{Error, ErrorKind, Result};
+pub use hints::Subscription;
+pub use pending::Pending;
+pub use postgres::is_postgres_url;
+pub use sqlite::DispatchLock;
+pub use store::Store;
+pub use tx::Tx;
+pub use value::{Column, Param, Row};
+pub use writer::Stats;
+
+/// Locks a mutex whose data no panic can leave half changed.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex
+        .lock()
+        .unwrap_or_else(std::sync::PoisonError::into_inner)
+}

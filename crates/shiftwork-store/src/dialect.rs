@@ -1,0 +1,48 @@
+//! Turns the one SQL text into each database's own. The crate's docs list the rules.
+
+/// Which database a store is on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Dialect {
+    /// A file on this machine.
+    Sqlite,
+    /// A server that many machines may share.
+    Postgres,
+}
+
+/// A spelling comes before any shorter one that it contains.
+const FOR_SQLITE: [(&str, &str); 10] = [
+    ("--sqlite ", ""),
+    ("= ANY($", "IN rarray($"),
+    ("<> ALL($", "NOT IN rarray($"),
+    ("FOR UPDATE SKIP LOCKED", ""),
+    ("FOR UPDATE", ""),
+    ("GREATEST(", "max("),
+    ("LEAST(", "min("),
+    ("BIGSERIAL PRIMARY KEY", "INTEGER PRIMARY KEY AUTOINCREMENT"),
+    ("BIGINT PRIMARY KEY", "INTEGER PRIMARY KEY"),
+    ("BYTEA", "BLOB"),
+];
+
+impl Dialect {
+    pub(crate) fn translate(self, sql: &str) -> String {
+        match self {
+            Self::Postgres => sql.replace("--postgres ", ""),
+            Self::Sqlite => {
+                let respell = |sql: String, (from, to): &(&str, &str)| sql.replace(from, to);
+                number_parameters(&FOR_SQLITE.iter().fold(sql.to_owned(), respell))
+            }
+        }
+    }
+}
+
+/// SQLite takes `$2` for a name, and numbers names by first use. `?2` is what is meant.
+fn number_parameters(sql: &str) -> String {
+    let mut pieces = sql.split('$');
+    let mut numbered = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let is_parameter = piece.starts_with(|c: char| c.is_ascii_digit());
+        numbered.push(if is_parameter { '?' } else { '$' });
+        numbered.push_str(piece);
+    }
+    numbered
+}
