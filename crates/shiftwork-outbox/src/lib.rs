@@ -1,3 +1,68 @@
-//! A durable outbox on SQLite or PostgreSQL: nothing acknowledged is lost, and no repeat goes unmarked.
+//! A durable outbox on SQLite or PostgreSQL: nothing acknowledged is lost, and no repeat goes
+//! unmarked.
+//!
+//! Put items in an [`Outbox`], and a [`Dispatcher`] gives each to your handler, through retries,
+//! crashes and database outages. It suits e-mail, webhooks and anything else that must go out.
+//!
+//! ```
+//! use shiftwork_outbox::{Item, Outbox, Outcome};
+//!
+//! # let scratch = shiftwork_store::testing::Scratch::sqlite();
+//! # let path = scratch.location();
+//! # let (sent, was_sent) = std::sync::mpsc::channel();
+//! # let send = move |text: &[u8]| sent.send(text.to_vec());
+//! let outbox = Outbox::open(path)?; // or "postgres://..."
+//! outbox.enqueue(Item::new("email", "Welcome, Ada").key("welcome-17"))?; // now it is on disk
+//!
+//! let dispatcher = outbox.dispatcher("email").threads(4).start(move |delivery| {
+//!     match send(delivery.payload()) {
+//!         Ok(()) => Outcome::Done,
+//!         Err(error) => Outcome::Retry(error.to_string()),
+//!     }
+//! })?;
+//! # assert_eq!(was_sent.recv().unwrap(), b"Welcome, Ada");
+//! dispatcher.stop(); // waits for the handlers that are running, and records their outcomes
+//! # Ok::<(), shiftwork_outbox::Error>(())
+//! ```
+//!
+//! # What is promised
+//!
+//! - An item whose `enqueue` has returned is on disk, and ends in exactly one final [`State`].
+//! - That an attempt has begun is on disk before the handler runs. If no outcome follows, as after
+//!   a crash, the item becomes [`State::Unknown`] and [`WhenUnknown`] decides what happens.
+//! - Whenever an earlier attempt may have got through, [`Delivery::possible_duplicate`] says so.
+//! - If an outcome cannot be recorded, the write is tried again, and never the handler.
 
 #![forbid(unsafe_code)]
+
+mod control;
+mod dispatch;
+mod enqueue;
+mod error;
+mod history;
+mod item;
+mod outbox;
+mod priority;
+mod record;
+mod send_table;
+mod state;
+
+pub use dispatch::{Delivery, Dispatcher, DispatcherBuilder, Outcome, WhenUnknown};
+pub use error::{Error, ErrorKind};
+pub use item::{Id, Item};
+pub use outbox::Outbox;
+pub use priority::Priority;
+pub use record::{Counts, Record};
+pub use state::State;
+
+/// What the handler API is built on, for programs of this project that dispatch in their own way.
+/// It is not part of the public API, and may change in any release.
+#[doc(hidden)]
+pub mod seam {
+    pub use crate::enqueue::enqueue_items;
+    pub use crate::priority::Priority;
+    pub use crate::send_table::{
+        Event, Holder, Lane, NEVER, NewItem, Node, NodeSettings, Taken, enqueue, lanes, migrate,
+        remove, reschedule, restore, take, waiting,
+    };
+}

@@ -1,0 +1,78 @@
+//! What an operator can do to a topic or an item. Each tells whether it changed anything.
+
+use shiftwork_store::{Result, Tx, params};
+
+use crate::history;
+use crate::state::State;
+
+pub(crate) fn set_paused(tx: &mut Tx<'_>, topic: &str, paused: bool) -> Result<()> {
+    let sql = if paused {
+        "INSERT INTO outbox_pauses (topic) VALUES ($1) ON CONFLICT DO NOTHING"
+    } else {
+        "DELETE FROM outbox_pauses WHERE topic = $1"
+    };
+    tx.notify(topic);
+    tx.execute(sql, params![topic]).map(drop)
+}
+
+pub(crate) fn is_paused(tx: &mut Tx<'_>, topic: &str) -> Result<bool> {
+    Ok(tx
+        .query_opt(
+            "SELECT 1 FROM outbox_pauses WHERE topic = $1",
+            params![topic],
+        )?
+        .is_some())
+}
+
+pub(crate) fn cancel(tx: &mut Tx<'_>, id: i64) -> Result<bool> {
+    let can = lock_waiting(tx, id)?.is_some_and(|item| !item.unanswered);
+    if can {
+        history::give_up(tx, &[id], State::Canceled)?;
+    }
+    Ok(can)
+}
+
+pub(crate) fn settle(tx: &mut Tx<'_>, id: i64) -> Result<bool> {
+    if lock_waiting(tx, id)?.is_some_and(|item| item.unanswered) {
+        history::mark_done(tx, &[id], 0, true)?;
+        return Ok(true);
+    }
+    let sql = "UPDATE outbox_history SET state = 'done', error = NULL
+               WHERE id = $1 AND state = 'unknown'";
+    Ok(tx.execute(sql, params![id])? > 0)
+}
+
+pub(crate) fn retry(tx: &mut Tx<'_>, id: i64) -> Result<bool> {
+    let topic = match lock_waiting(tx, id)? {
+        None => history::revive(tx, id)?,
+        Some(item) if item.is_parked => {
+            let sql = "UPDATE outbox_items SET lane = '', due = $2, attempts = 0, expires_at = NULL
+                       WHERE id = $1";
+            tx.execute(sql, params![id, tx.now()])?;
+            Some(item.topic)
+        }
+        Some(_) => None,
+    };
+    Ok(topic.inspect(|topic| tx.notify(topic)).is_some())
+}
+
+struct Waiting {
+    topic: String,
+    unanswered: bool,
+    /// It is exhausted or unknown.
+    is_parked: bool,
+}
+
+/// Items of the seam have no payload, and are not the operator's to touch from here.
+fn lock_waiting(tx: &mut Tx<'_>, id: i64) -> Result<Option<Waiting>> {
+    let sql = "SELECT topic, unanswered, lane <> '', holder IS NULL AND payload IS NOT NULL
+               FROM outbox_items WHERE id = $1 FOR UPDATE";
+    match tx.query_opt(sql, params![id])? {
+        Some(row) if row.get(3)? => Ok(Some(Waiting {
+            topic: row.get(0)?,
+            unanswered: row.get(1)?,
+            is_parked: row.get(2)?,
+        })),
+        _ => Ok(None),
+    }
+}

@@ -1,0 +1,231 @@
+//! A dispatcher's settings.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use shiftwork_store::Store;
+
+use super::coordinator::Coordinator;
+use super::dispatcher::Dispatcher;
+use super::handler::{Delivery, Outcome};
+use super::policy::{Ending, Policy, WhenUnknown};
+use super::turn;
+use super::workers::{Shared, Workers};
+use crate::error::{Error, Result};
+use crate::item::check_topic;
+use crate::send_table::{Node, NodeSettings};
+
+const MAX_THREADS: usize = 10_000;
+const MAX_QUEUE_CAPACITY: usize = 100_000;
+const REPEAT_SAFE_QUEUE_CAPACITY: usize = 1000;
+
+/// Sets up a [`Dispatcher`]. [`Outbox::dispatcher`](crate::Outbox::dispatcher) makes one.
+///
+/// ```
+/// use shiftwork_outbox::{Outbox, Outcome, WhenUnknown};
+/// use std::time::Duration;
+///
+/// # let scratch = shiftwork_store::testing::Scratch::sqlite();
+/// # let outbox = Outbox::open(scratch.location())?;
+/// let dispatcher = outbox
+///     .dispatcher("invoices")
+///     .threads(8)
+///     .max_attempts(10)
+///     .backoff(Duration::from_secs(5))
+///     .when_unknown(WhenUnknown::Hold)
+///     .start(|delivery| {
+///         println!("sending invoice {}", delivery.id());
+///         Outcome::Done
+///     })?;
+/// dispatcher.stop();
+/// # Ok::<(), shiftwork_outbox::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct DispatcherBuilder {
+    store: Store,
+    node: NodeSettings,
+    policy: Policy,
+    threads: usize,
+    queue_capacity: Option<usize>,
+}
+
+impl DispatcherBuilder {
+    pub(crate) fn new(store: Store, topic: String) -> Self {
+        let (lease, poll) = (Duration::from_secs(30), Duration::from_millis(250));
+        let node = NodeSettings {
+            topic,
+            lease,
+            poll,
+            guest: false,
+            lock: None,
+        };
+        Self {
+            store,
+            node,
+            policy: Policy::default(),
+            threads: 4,
+            queue_capacity: None,
+        }
+    }
+
+    /// How many handlers may run at once. The default is 4.
+    pub fn threads(mut self, threads: usize) -> Self {
+        self.threads = threads;
+        self
+    }
+
+    /// How many items may wait in memory for a thread. It never holds more than about two seconds
+    /// of work, and the rest stay in the table.
+    ///
+    /// A queue makes for fewer commits. But its items count as [sending](crate::State::Sending):
+    /// they cannot be canceled, and a crash leaves them all unknown. The default is therefore 0,
+    /// or 1,000 if [`repeat_safe`](Self::repeat_safe).
+    pub fn queue_capacity(mut self, capacity: usize) -> Self {
+        self.queue_capacity = Some(capacity);
+        self
+    }
+
+    /// How many attempts an item has before it is exhausted. The default is 5.
+    pub fn max_attempts(mut self, attempts: u32) -> Self {
+        self.policy.max_attempts = attempts;
+        self
+    }
+
+    /// The wait after a first failed attempt. It doubles with each further one, and up to a
+    /// quarter is added at random. The default is 2 seconds.
+    pub fn backoff(mut self, first: Duration) -> Self {
+        self.policy.backoff = first;
+        self
+    }
+
+    /// Where the doubling stops. The default is an hour.
+    pub fn max_backoff(mut self, longest: Duration) -> Self {
+        self.policy.max_backoff = longest;
+        self
+    }
+
+    /// How long an exhausted item waits for a new round of attempts. The default is an hour.
+    pub fn revive_every(mut self, wait: Duration) -> Self {
+        self.policy.revive_every = wait;
+        self
+    }
+
+    /// How many new rounds an item gets before it fails for good. The default is 3.
+    pub fn max_revivals(mut self, revivals: u32) -> Self {
+        self.policy.max_revivals = revivals;
+        self
+    }
+
+    /// What follows an attempt of unknown outcome. The default is to resend.
+    pub fn when_unknown(mut self, policy: WhenUnknown) -> Self {
+        self.policy.when_unknown = policy;
+        self
+    }
+
+    /// How long such an item waits to be [settled](crate::Outbox::settle) before it is resent. The
+    /// default is 10 seconds.
+    pub fn unknown_after(mut self, wait: Duration) -> Self {
+        self.policy.unknown_after = wait;
+        self
+    }
+
+    /// Says that handling an item twice does no harm. Items are then taken well ahead, so that no
+    /// attempt waits for a commit of its own. An unknown outcome is an ordinary retry, and what a
+    /// crash interrupts is resent at once. Repeats are still marked.
+    pub fn repeat_safe(mut self, is_safe: bool) -> Self {
+        self.policy.repeat_safe = is_safe;
+        self
+    }
+
+    /// Whether items that are done are kept in history, as they are by default. Items that end in
+    /// any other way always are.
+    pub fn history(mut self, keeps: bool) -> Self {
+        self.policy.history = keeps;
+        self
+    }
+
+    /// On PostgreSQL, how long this process may be silent before others recover its items. The
+    /// lease is renewed while handlers run, however long they take. The default is 30 seconds.
+    pub fn lease(mut self, lease: Duration) -> Self {
+        self.node.lease = lease;
+        self
+    }
+
+    /// How often to look for items that were not announced: rows of the intake table, and those
+    /// from another process on SQLite or behind a pooler. The default is 250 ms.
+    pub fn poll_every(mut self, period: Duration) -> Self {
+        self.node.poll = period;
+        self
+    }
+
+    /// Starts the dispatcher. It calls `handler` on its own threads.
+    pub fn start(
+        self,
+        handler: impl Fn(&Delivery) -> Outcome + Send + Sync + 'static,
+    ) -> Result<Dispatcher> {
+        self.check()?;
+        let Self {
+            store,
+            node,
+            policy,
+            threads,
+            queue_capacity,
+        } = self;
+        let default_capacity = if policy.repeat_safe {
+            REPEAT_SAFE_QUEUE_CAPACITY
+        } else {
+            0
+        };
+        let capacity = queue_capacity.unwrap_or(default_capacity);
+        let (topic, policy, shared) = (
+            node.topic.clone(),
+            Arc::new(policy),
+            Arc::new(Shared::new()),
+        );
+        let workers = Workers::new(&topic, threads, capacity, Arc::new(handler), shared.clone())?;
+
+        let (rules, woken) = (policy.clone(), shared.clone());
+        let node = Node::start(
+            &store,
+            node,
+            move |tx, orphans| {
+                turn::record(
+                    tx,
+                    &rules,
+                    orphans.iter().map(|item| (item, &Ending::Orphaned)),
+                )
+                .map(drop)
+            },
+            move |_| woken.raise(&woken.should_look),
+        )?;
+        let coordinator = Coordinator::new(store, &topic, policy, shared.clone(), workers, node);
+        Dispatcher::spawn(coordinator, shared)
+    }
+
+    fn check(&self) -> Result<()> {
+        check_topic(&self.node.topic)?;
+        let Policy {
+            max_attempts,
+            repeat_safe,
+            when_unknown,
+            ..
+        } = self.policy;
+        let fault = if !(1..=MAX_THREADS).contains(&self.threads) {
+            "threads must be from 1 to 10,000"
+        } else if self.queue_capacity > Some(MAX_QUEUE_CAPACITY) {
+            "queue_capacity must be at most 100,000"
+        } else if max_attempts == 0 {
+            "max_attempts must be at least 1"
+        } else if self.node.lease < Duration::from_millis(100) {
+            "lease must be at least 100 ms"
+        } else if self.node.poll < Duration::from_millis(1) {
+            "poll_every must be at least 1 ms"
+        } else if repeat_safe && when_unknown == WhenUnknown::Hold {
+            "a topic that is repeat_safe has nothing to hold: drop one of the two settings"
+        } else {
+            return Ok(());
+        };
+        Err(Error::invalid(fault))
+    }
+}

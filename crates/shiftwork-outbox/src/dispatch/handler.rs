@@ -1,0 +1,90 @@
+//! What a handler is given, and what it answers.
+
+use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Duration;
+
+use crate::item::Id;
+use crate::priority::Priority;
+
+pub(super) type Handler = dyn Fn(&Delivery) -> Outcome + Send + Sync;
+
+/// One attempt at one item.
+pub struct Delivery {
+    pub(super) id: Id,
+    pub(super) key: Option<String>,
+    pub(super) priority: Priority,
+    pub(super) attempt: u32,
+    pub(super) possible_duplicate: bool,
+    pub(super) payload: Vec<u8>,
+}
+
+impl Delivery {
+    /// The item's id. It is the same at every attempt, so a receiver can drop repeats by it.
+    pub fn id(&self) -> Id {
+        self.id
+    }
+
+    /// The item's key.
+    pub fn key(&self) -> Option<&str> {
+        self.key.as_deref()
+    }
+
+    /// The item's priority.
+    pub fn priority(&self) -> Priority {
+        self.priority
+    }
+
+    /// What is to be sent.
+    pub fn payload(&self) -> &[u8] {
+        &self.payload
+    }
+
+    /// Which attempt this is, counted from 1 and across revivals.
+    pub fn attempt(&self) -> u32 {
+        self.attempt
+    }
+
+    /// Whether an earlier attempt may have got through. If this is false, none has.
+    pub fn possible_duplicate(&self) -> bool {
+        self.possible_duplicate
+    }
+}
+
+/// The payload stays out, for it may be private.
+impl fmt::Debug for Delivery {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Delivery")
+            .field("id", &self.id)
+            .field("attempt", &self.attempt)
+            .field("possible_duplicate", &self.possible_duplicate)
+            .finish_non_exhaustive()
+    }
+}
+
+/// How an attempt ended. A text says why, and its first 1,000 characters are stored.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Outcome {
+    /// It got through.
+    Done,
+    /// It did not get through, but might later. This costs an attempt.
+    Retry(String),
+    /// The receiver is throttling or down: try again after this long. This costs no attempt.
+    NotNow(Duration),
+    /// It did not get through, and never will.
+    Failed(String),
+    /// It may or may not have got through, as after a timeout. This costs an attempt, and so does
+    /// a handler's panic, which means the same.
+    Unknown(String),
+}
+
+pub(super) fn run(handler: &Handler, delivery: &Delivery) -> Outcome {
+    catch_unwind(AssertUnwindSafe(|| handler(delivery))).unwrap_or_else(|panic| {
+        let text = panic.downcast_ref::<String>().map(String::as_str);
+        let text = text
+            .or(panic.downcast_ref::<&str>().copied())
+            .unwrap_or("no message");
+        Outcome::Unknown(format!("the handler panicked: {text}"))
+    })
+}

@@ -1,0 +1,15 @@
+//! Gives a topic's items to a handler.
+
+mod builder;
+mod coordinator;
+mod dispatcher;
+mod handler;
+mod policy;
+mod shares;
+mod turn;
+mod workers;
+
+pub use self::builder::DispatcherBuilder;
+pub use self::dispatcher::Dispatcher;
+pub use self::handler::{Delivery, Outcome};
+pub use self::policy::WhenUnknown;

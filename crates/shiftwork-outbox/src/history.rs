@@ -1,0 +1,105 @@
+//! The way from the send table into history, and out of it.
+
+use shiftwork_store::{Result, Tx, params};
+
+use crate::send_table;
+use crate::state::State;
+
+const PURGE_BATCH: u64 = 1000;
+
+/// Ends items that did not get through. One that may have ends as unknown instead.
+pub(crate) fn give_up(tx: &mut Tx<'_>, ids: &[i64], state: State) -> Result<()> {
+    copy(tx, ids, state, 0)?;
+    send_table::remove(tx, ids).map(drop)
+}
+
+/// Ends items that got through, counting so many more `attempts`.
+///
+/// This needs no claim, for it is true whoever holds the item now, and even if it has since ended.
+pub(crate) fn mark_done(tx: &mut Tx<'_>, ids: &[i64], attempts: u32, keep: bool) -> Result<()> {
+    if keep {
+        copy(tx, ids, State::Done, attempts)?;
+    }
+    if send_table::remove(tx, ids)? < ids.len() as u64 {
+        let sql = "UPDATE outbox_history SET state = 'done', error = NULL WHERE id = ANY($1)";
+        tx.execute(sql, params![ids])?;
+    }
+    Ok(())
+}
+
+fn copy(tx: &mut Tx<'_>, ids: &[i64], state: State, attempts: u32) -> Result<u64> {
+    if ids.is_empty() {
+        return Ok(0);
+    }
+    tx.execute(
+        "INSERT INTO outbox_history (id, topic, state, priority, created_at, finished_at, attempts,
+             possible_duplicate, key, error, payload)
+         SELECT id, topic, CASE WHEN unanswered AND $2 <> 'done' THEN 'unknown' ELSE $2 END,
+             priority, created_at, $3, attempts + $4, possible_duplicate, key,
+             CASE WHEN $2 <> 'done' THEN error END, payload
+         FROM outbox_items WHERE id = ANY($1) FOR UPDATE",
+        params![ids, state.as_str(), tx.now(), attempts],
+    )
+}
+
+/// Moves an item that is not done back to the send table. Returns its topic, if there was one.
+pub(crate) fn revive(tx: &mut Tx<'_>, id: i64) -> Result<Option<String>> {
+    // The time serves as a turn that is later than any which the item has had.
+    let revived = tx.query_opt(
+        "INSERT INTO outbox_items (id, topic, lane, priority, due, turn, created_at, unanswered,
+             possible_duplicate, key, payload)
+         SELECT id, topic, '', priority, $2, $2, created_at, state = 'unknown',
+             possible_duplicate, key, payload
+         FROM outbox_history WHERE id = $1 AND state <> 'done' FOR UPDATE
+         RETURNING topic",
+        params![id, tx.now()],
+    )?;
+    let Some(revived) = revived else {
+        return Ok(None);
+    };
+    tx.execute("DELETE FROM outbox_history WHERE id = $1", params![id])?;
+    revived.get(0).map(Some)
+}
+
+/// What one small transaction of a purge did.
+pub(crate) struct Purged {
+    pub(crate) items: u64,
+    pub(crate) has_more: bool,
+}
+
+/// Deletes a batch of what ended before `cutoff`, and then of the keys that have no item any more.
+pub(crate) fn purge_batch(tx: &mut Tx<'_>, topic: &str, cutoff: i64) -> Result<Purged> {
+    if !tx.try_lock(&format!("outbox purge {topic}"))? {
+        return Ok(Purged {
+            items: 0,
+            has_more: false,
+        });
+    }
+    let params = params![topic, cutoff, PURGE_BATCH];
+    let sql = "SELECT id FROM outbox_history WHERE topic = $1 AND finished_at <= $2
+               ORDER BY finished_at LIMIT $3";
+    let ids: Vec<i64> = tx.query_map(sql, params, |row| row.get(0))?;
+    let items = tx.execute(
+        "DELETE FROM outbox_history WHERE id = ANY($1)",
+        params![&ids],
+    )?;
+    if ids.len() as u64 == PURGE_BATCH {
+        return Ok(Purged {
+            items,
+            has_more: true,
+        });
+    }
+    let sql = "SELECT key FROM outbox_keys WHERE topic = $1 AND created_at <= $2
+                   AND NOT EXISTS (SELECT 1 FROM outbox_items WHERE id = item)
+                   AND NOT EXISTS (SELECT 1 FROM outbox_history WHERE id = item)
+               ORDER BY created_at LIMIT $3";
+    let keys: Vec<String> = tx.query_map(sql, params, |row| row.get(0))?;
+    tx.execute(
+        "DELETE FROM outbox_keys WHERE topic = $1 AND key = ANY($2)",
+        params![topic, &keys],
+    )?;
+    Ok(Purged {
+        items,
+        has_more: keys.len() as u64 == PURGE_BATCH,
+    })
+}

@@ -1,0 +1,190 @@
+//! The handle that applications hold.
+
+use std::ffi::OsStr;
+use std::time::Duration;
+
+use shiftwork_store::{Pending, Store, Tx};
+
+use crate::dispatch::DispatcherBuilder;
+use crate::error::{Error, Result};
+use crate::item::{Id, Item, check_topic};
+use crate::record::{self, Counts, Record};
+use crate::send_table::{self, milliseconds};
+use crate::state::State;
+use crate::{control, enqueue, history};
+
+/// An outbox in one database. Clones share its connections.
+///
+/// Its methods block, except for [`enqueue_async`](Self::enqueue_async). Those that change
+/// something return once the change is on disk, and calls from many threads share one commit.
+///
+/// ```
+/// use shiftwork_outbox::{Item, Outbox, State};
+///
+/// # let scratch = shiftwork_store::testing::Scratch::sqlite();
+/// # let path = scratch.location();
+/// let outbox = Outbox::open(path)?;
+/// let id = outbox.enqueue(Item::new("email", "Your order has shipped"))?;
+/// assert_eq!(outbox.counts("email")?.queued, 1);
+///
+/// assert!(outbox.cancel(id)?);
+/// assert_eq!(outbox.get(id)?.unwrap().state, State::Canceled);
+/// # Ok::<(), shiftwork_outbox::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Outbox {
+    store: Store,
+}
+
+impl Outbox {
+    /// Opens a SQLite file, which is created if need be, or connects to a `postgres://` URL.
+    ///
+    /// It makes its tables or brings them up to date, and leaves all other tables alone.
+    pub fn open(location: impl AsRef<OsStr>) -> Result<Self> {
+        let location = location.as_ref().to_str();
+        Self::on(Store::open(
+            location.ok_or_else(|| Error::invalid("the path is not UTF-8"))?,
+        )?)
+    }
+
+    /// An outbox in a store that is open already.
+    #[doc(hidden)]
+    pub fn on(store: Store) -> Result<Self> {
+        send_table::migrate(&store)?;
+        Ok(Self { store })
+    }
+
+    /// Stores an item.
+    pub fn enqueue(&self, item: Item) -> Result<Id> {
+        Ok(self.enqueue_all([item])?[0])
+    }
+
+    /// Stores all of the items or none, and returns their ids in order.
+    pub fn enqueue_all(&self, items: impl IntoIterator<Item = Item>) -> Result<Vec<Id>> {
+        Ok(self.begin_enqueue(items.into_iter().collect())?.wait()?)
+    }
+
+    /// Like [`enqueue`](Self::enqueue), on any async runtime. Once the future has been polled, the
+    /// item is stored even if the future is dropped.
+    pub async fn enqueue_async(&self, item: Item) -> Result<Id> {
+        Ok(self.begin_enqueue(vec![item])?.await?[0])
+    }
+
+    /// Prepares a dispatcher for one topic.
+    pub fn dispatcher(&self, topic: impl Into<String>) -> DispatcherBuilder {
+        DispatcherBuilder::new(self.store.clone(), topic.into())
+    }
+
+    /// Reads an item, unless it was purged, or is done and its topic keeps no history.
+    pub fn get(&self, id: Id) -> Result<Option<Record>> {
+        Ok(self.store.read(|tx| record::get(tx, id))?)
+    }
+
+    /// Reads up to `limit` of a topic's items in one state, by id. For the next page, give the
+    /// last id as `after`.
+    pub fn list(
+        &self,
+        topic: &str,
+        state: State,
+        after: Option<Id>,
+        limit: usize,
+    ) -> Result<Vec<Record>> {
+        self.read_topic(topic, |tx| record::list(tx, topic, state, after, limit))
+    }
+
+    /// Counts a topic's items. That takes time in proportion to their number.
+    pub fn counts(&self, topic: &str) -> Result<Counts> {
+        self.read_topic(topic, |tx| record::counts(tx, topic))
+    }
+
+    /// Has every dispatcher stop taking a topic's items, until [`resume`](Self::resume). The pause
+    /// survives a restart. Attempts that have begun run to their end.
+    pub fn pause(&self, topic: &str) -> Result<()> {
+        self.write_topic(topic, |tx, topic| control::set_paused(tx, topic, true))
+    }
+
+    /// Ends a pause.
+    pub fn resume(&self, topic: &str) -> Result<()> {
+        self.write_topic(topic, |tx, topic| control::set_paused(tx, topic, false))
+    }
+
+    /// Whether a topic is paused.
+    pub fn is_paused(&self, topic: &str) -> Result<bool> {
+        self.read_topic(topic, |tx| control::is_paused(tx, topic))
+    }
+
+    /// Withdraws an item. Returns false if it is too late: the item has ended, is with a
+    /// dispatcher, or may have got through.
+    pub fn cancel(&self, id: Id) -> Result<bool> {
+        Ok(self
+            .store
+            .write(move |tx| control::cancel(tx, id.0))
+            .wait()?)
+    }
+
+    /// Queues an item anew, with all its attempts and no expiry. Returns false unless it was
+    /// exhausted, unknown, failed, expired or canceled.
+    pub fn retry(&self, id: Id) -> Result<bool> {
+        Ok(self
+            .store
+            .write(move |tx| control::retry(tx, id.0))
+            .wait()?)
+    }
+
+    /// Records that an attempt of unknown outcome did get through, which makes its item done.
+    /// Returns false if there was no such attempt, or the item is with a dispatcher.
+    pub fn settle(&self, id: Id) -> Result<bool> {
+        Ok(self
+            .store
+            .write(move |tx| control::settle(tx, id.0))
+            .wait()?)
+    }
+
+    /// Deletes a topic's items that ended at least `age` ago, and keys that old whose items are
+    /// gone. Returns how many items it deleted.
+    ///
+    /// It works in small transactions, so sending goes on. If it finds another process purging the
+    /// topic, it leaves the rest to that one.
+    pub fn purge(&self, topic: &str, age: Duration) -> Result<u64> {
+        let cutoff = self.read_topic(topic, |tx| Ok(tx.now() - milliseconds(age)))?;
+        let mut total = 0;
+        loop {
+            let purged = self.write_topic(topic, move |tx, topic| {
+                history::purge_batch(tx, topic, cutoff)
+            })?;
+            total += purged.items;
+            if !purged.has_more {
+                return Ok(total);
+            }
+        }
+    }
+
+    /// Whether the database takes writes now, for a readiness probe. Blocks for 3 seconds at most.
+    pub fn check(&self) -> Result<()> {
+        Ok(self.store.check()?)
+    }
+
+    fn begin_enqueue(&self, items: Vec<Item>) -> Result<Pending<Vec<Id>>> {
+        items.iter().try_for_each(Item::check)?;
+        Ok(self.store.write(move |tx| enqueue::store(tx, &items)))
+    }
+
+    fn read_topic<T>(
+        &self,
+        topic: &str,
+        read: impl FnOnce(&mut Tx<'_>) -> shiftwork_store::Result<T>,
+    ) -> Result<T> {
+        check_topic(topic)?;
+        Ok(self.store.read(read)?)
+    }
+
+    fn write_topic<T: Send + 'static>(
+        &self,
+        topic: &str,
+        write: impl Fn(&mut Tx<'_>, &str) -> shiftwork_store::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        check_topic(topic)?;
+        let topic = topic.to_owned();
+        Ok(self.store.write(move |tx| write(tx, &topic)).wait()?)
+    }
+}

@@ -1,0 +1,58 @@
+//! Who is alive, on PostgreSQL: each node renews one row, which covers all that it holds.
+
+use std::time::Duration;
+
+use shiftwork_store::{Result, Tx, params};
+
+use super::items::Holder;
+
+/// What a node learns by renewing its lease.
+pub(super) struct Roll {
+    /// The topic's live nodes, this one included.
+    pub(super) alive: Vec<i64>,
+    /// Whether one of them is not a guest.
+    pub(super) has_resident: bool,
+}
+
+/// Renews a node's lease, or makes it anew. What others have recovered meanwhile stays theirs.
+pub(super) fn renew(
+    tx: &mut Tx<'_>,
+    holder: Holder,
+    topic: &str,
+    guest: bool,
+    lease: Duration,
+) -> Result<Roll> {
+    let now = tx.now();
+    tx.execute(
+        "INSERT INTO outbox_nodes (holder, topic, guest, renewed_at, lease)
+         VALUES ($1, $2, $3, $4, $5) ON CONFLICT (holder) DO UPDATE SET renewed_at = $4",
+        params![holder.0, topic, guest, now, milliseconds(lease)],
+    )?;
+    // `abs` keeps a clock that was set back from stretching the lease of a dead node.
+    tx.execute(
+        "DELETE FROM outbox_nodes WHERE holder IN (
+             SELECT holder FROM outbox_nodes WHERE topic = $1 AND abs($2 - renewed_at) > lease
+             FOR UPDATE SKIP LOCKED
+         )",
+        params![topic, now],
+    )?;
+    let sql = "SELECT holder, guest FROM outbox_nodes WHERE topic = $1";
+    let nodes: Vec<(i64, bool)> =
+        tx.query_map(sql, params![topic], |row| Ok((row.get(0)?, row.get(1)?)))?;
+    Ok(Roll {
+        has_resident: nodes.iter().any(|&(_, guest)| !guest),
+        alive: nodes.into_iter().map(|(holder, _)| holder).collect(),
+    })
+}
+
+pub(super) fn give_up(tx: &mut Tx<'_>, holder: Holder) -> Result<u64> {
+    tx.execute(
+        "DELETE FROM outbox_nodes WHERE holder = $1",
+        params![holder.0],
+    )
+}
+
+/// A span in the database's unit. It is capped so that adding it to a time cannot overflow.
+pub(crate) fn milliseconds(span: Duration) -> i64 {
+    span.as_nanos().div_ceil(1_000_000).min(1 << 60) as i64
+}

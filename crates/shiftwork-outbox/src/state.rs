@@ -1,0 +1,91 @@
+//! The states of an item, and how they are stored.
+//!
+//! History stores a state's name. In the send table it follows from the holder, lane and time.
+
+use std::fmt;
+
+use shiftwork_store::{Error, Result, Row};
+
+/// The lane of items that wait for their first or next attempt.
+pub(crate) const READY: &str = "";
+
+/// The state of a row of the send table, in SQL. The time is the first parameter.
+pub(crate) const LIVE_STATE: &str = "
+    CASE WHEN holder IS NOT NULL THEN 'sending'
+         WHEN lane <> '' THEN lane
+         WHEN due > $1 AND error IS NULL THEN 'scheduled'
+         ELSE 'queued' END";
+
+/// Where an item is on its way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum State {
+    /// Waiting for its time.
+    Scheduled,
+    /// Waiting for a thread, or for its next attempt.
+    Queued,
+    /// With a dispatcher.
+    Sending,
+    /// Out of attempts, and waiting to be revived.
+    Exhausted,
+    /// An attempt may or may not have got through. The item waits to be sent again, is held for
+    /// someone to decide, or has ended with the question open.
+    Unknown,
+    /// Final: the handler said it was done.
+    Done,
+    /// Final: refused for good, or out of revivals. It did not get through.
+    Failed,
+    /// Final: too late. It did not get through.
+    Expired,
+    /// Final: withdrawn. It did not get through.
+    Canceled,
+}
+
+impl State {
+    const ALL: [Self; 9] = [
+        Self::Scheduled,
+        Self::Queued,
+        Self::Sending,
+        Self::Exhausted,
+        Self::Unknown,
+        Self::Done,
+        Self::Failed,
+        Self::Expired,
+        Self::Canceled,
+    ];
+
+    /// The state's name, in lower case.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Scheduled => "scheduled",
+            Self::Queued => "queued",
+            Self::Sending => "sending",
+            Self::Exhausted => "exhausted",
+            Self::Unknown => "unknown",
+            Self::Done => "done",
+            Self::Failed => "failed",
+            Self::Expired => "expired",
+            Self::Canceled => "canceled",
+        }
+    }
+
+    /// The lane in which an item waits in this state.
+    pub(crate) fn lane(self) -> &'static str {
+        match self {
+            Self::Exhausted | Self::Unknown => self.as_str(),
+            _ => READY,
+        }
+    }
+
+    pub(crate) fn from_column(row: &Row, at: usize) -> Result<Self> {
+        let name: String = row.get(at)?;
+        let state = Self::ALL.into_iter().find(|state| state.as_str() == name);
+        state.ok_or_else(|| Error::bug(format!("{name:?} is not a state")))
+    }
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
