@@ -1,3 +1,24 @@
-//! A live web console and Prometheus metrics for Shiftwork's pools, queues and timers.
-
+#![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
+
+mod access;
+mod assets;
+mod console;
+mod history;
+mod metrics;
+mod problem;
+mod routes;
+#[doc(hidden)]
+pub mod seam;
+mod server;
+mod snapshot;
+mod trends;
+mod tuning;
+mod watched;
+
+pub use console::{Console, ConsoleBuilder, StartError};
+pub use watched::AnyQueue;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/console.md")]
+struct Manual;

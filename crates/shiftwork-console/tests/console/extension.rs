@@ -1,0 +1,75 @@
+use axum::Router;
+use axum::routing::get as route;
+use shiftwork_console::Console;
+use shiftwork_console::seam::{Extension, Keys, Pages};
+
+use crate::support::{ANY_PORT, get, request};
+
+fn extended(keys: Option<Keys>) -> Console {
+    let extension = Extension {
+        routes: Router::new().route("/open", route(async || "open")),
+        keys,
+        collector: None,
+        pages: Pages {
+            assets: &[("more.js", "export const pages = [];")],
+            routes: Router::new().route("/console/more", route(async || "more")),
+        },
+    };
+    Console::builder()
+        .extend(extension)
+        .start(ANY_PORT)
+        .unwrap()
+}
+
+fn keys(console: &[&str]) -> Option<Keys> {
+    let console = console.iter().map(|&key| key.to_owned()).collect();
+    Some(Keys {
+        console,
+        metrics: vec!["scraper".to_owned()],
+    })
+}
+
+#[test]
+fn added_routes_and_pages_are_served_to_this_machine_only() {
+    let console = extended(None);
+    assert_eq!(
+        get(&console, "/console/about").json()["added_pages"],
+        "more.js"
+    );
+    for path in ["/open", "/console/more", "/console/more.js"] {
+        assert_eq!(get(&console, path).status, 200);
+        assert_eq!(
+            request(&console, "GET", path, &[("Host", "shop.example")], "").status,
+            403
+        );
+    }
+}
+
+#[test]
+fn a_metrics_key_opens_only_the_metrics() {
+    let console = extended(keys(&["admin"]));
+    let statuses = |key| {
+        ["/open", "/metrics", "/console/more"]
+            .map(|path| request(&console, "GET", path, &[("Authorization", key)], "").status)
+    };
+    assert_eq!(statuses("Bearer other"), [200, 401, 401]);
+    assert_eq!(statuses("Bearer scraper"), [200, 200, 401]);
+    assert_eq!(statuses("Bearer admin"), [200, 200, 200]);
+}
+
+#[test]
+fn with_no_console_key_the_pages_stay_shut() {
+    let answer = get(&extended(keys(&[])), "/console/about");
+    assert_eq!(answer.status, 403);
+    assert!(answer.text.contains("admin"));
+}
+
+#[test]
+fn a_wrong_route_or_method_is_a_problem() {
+    let console = extended(None);
+    for (method, path, status) in [("GET", "/nowhere", 404), ("POST", "/open", 405)] {
+        let answer = request(&console, method, path, &[], "");
+        assert_eq!(answer.headers["content-type"], "application/problem+json");
+        assert_eq!(answer.json()["status"], status);
+    }
+}

@@ -1,0 +1,55 @@
+// Figures as people read them. A missing one is a dash.
+
+/** @typedef {number | null | undefined} Figure */
+
+export const NONE = "–";
+
+const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
+const brief = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
+const calendar = new Intl.DateTimeFormat("sv", { dateStyle: "short", timeStyle: "medium" });
+
+/** @type {[string, number][]} */
+const UNITS = [["d", 86400], ["h", 3600], ["min", 60], ["s", 1], ["ms", 1e-3], ["µs", 1e-6], ["ns", 1e-9]];
+
+/** @param {Figure} value */
+export function count(value) {
+  return value == null ? NONE : whole.format(value);
+}
+
+/** @param {Figure} value */
+export function compact(value) {
+  return value == null ? NONE : brief.format(value);
+}
+
+/** @param {Figure} perSecond */
+export function rate(perSecond) {
+  return perSecond == null ? NONE : `${brief.format(Math.round(perSecond * 10) / 10)}/s`;
+}
+
+/** @param {Figure} seconds */
+export function duration(seconds) {
+  if (seconds == null) return NONE;
+  const unit = UNITS.find(([, size]) => seconds >= size * 0.9995);
+  return unit ? `${brief.format(seconds / unit[1])} ${unit[0]}` : "0 s";
+}
+
+/**
+ * @param {number} value
+ * @param {string} noun
+ */
+export function plural(value, noun) {
+  return `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
+}
+
+/**
+ * The date and time in the browser's zone, as `2026-03-01 14:05:09`.
+ * @param {string | number | null} time
+ */
+export function moment(time) {
+  return time == null ? NONE : calendar.format(new Date(time));
+}
+
+/** @param {string | number} time */
+export function clock(time) {
+  return moment(time).slice(-8);
+}

@@ -1,0 +1,88 @@
+// Requests to the program. Paths are relative, so the console also works under a proxy's prefix.
+
+const PATIENCE_MS = 10_000;
+const KEY = "shiftwork-key";
+const HISTORY_MS = 300_000;
+
+/** A request that failed, with the cause in words. `status` is 0 when no answer came. */
+export class Failure extends Error {
+  /**
+   * @param {number} status
+   * @param {string} detail
+   */
+  constructor(status, detail) {
+    super(detail);
+    this.status = status;
+  }
+}
+
+/** The key stays in this tab. Unlike a cookie, it is never sent on another site's behalf. */
+export const key = {
+  get: () => sessionStorage.getItem(KEY),
+  set: (/** @type {string} */ value) => sessionStorage.setItem(KEY, value),
+  forget: () => sessionStorage.removeItem(KEY),
+};
+
+/**
+ * @param {string} path
+ * @param {Record<string, string | number | null>} query Empty values are left out.
+ */
+export function get(path, query = {}) {
+  return request(withQuery(path, query), { signal: AbortSignal.timeout(PATIENCE_MS) });
+}
+
+/**
+ * Waits for as long as it takes: giving up would not undo the change.
+ * @param {string} path
+ * @param {object} [body]
+ */
+export function post(path, body) {
+  return request(path, { method: "POST", body: body && JSON.stringify(body) });
+}
+
+/**
+ * @param {string} path
+ * @param {Record<string, string | number | null>} query Empty values are left out.
+ */
+export function withQuery(path, query) {
+  const given = Object.entries(query).flatMap(([name, value]) => (value ? [[name, String(value)]] : []));
+  return given.length > 0 ? `${path}?${new URLSearchParams(given)}` : path;
+}
+
+/**
+ * Follows a route whose answer has a `history`, asking only for the points that are new.
+ * @param {string} path
+ * @returns {() => Promise<any>}
+ */
+export function follow(path) {
+  /** @type {{time: number}[]} */
+  let points = [];
+  let started = 0;
+  return async () => {
+    const answer = await get(path, { after: points.at(-1)?.time ?? 0 });
+    // After a restart, the old points may describe other pools.
+    if (answer.history.started !== started) points = [];
+    started = answer.history.started;
+    const known = points.at(-1)?.time ?? 0;
+    points.push(...answer.history.points.filter((/** @type {{time: number}} */ point) => point.time > known));
+    const newest = points.at(-1)?.time ?? 0;
+    points = points.filter((point) => point.time >= newest - HISTORY_MS);
+    return { ...answer, history: points };
+  };
+}
+
+/**
+ * @param {string} path
+ * @param {RequestInit} options
+ * @returns {Promise<any>}
+ */
+async function request(path, options) {
+  const headers = new Headers(options.body ? { "Content-Type": "application/json" } : {});
+  if (key.get()) headers.set("Authorization", `Bearer ${key.get()}`);
+  const silent = () => Promise.reject(new Failure(0, "The program does not answer."));
+  const response = await fetch(path, { ...options, headers, cache: "no-store" }).catch(silent);
+  const isJson = response.headers.get("Content-Type")?.includes("json");
+  const body = isJson ? await response.json().catch(silent) : null;
+  if (!response.ok) throw new Failure(response.status, body?.detail ?? `The answer was HTTP ${response.status}.`);
+  return body;
+}
