@@ -1,0 +1,162 @@
+//! The callers' handle on one peer.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use crate::call::Call;
+use crate::error::CallError;
+use crate::link::Link;
+use crate::protocol::Protocol;
+use crate::settings::after;
+use crate::state::{State, Stats};
+
+/// How long past its deadline `close` waits for the I/O thread to confirm the end.
+const CLOSE_CONFIRMATION: Duration = Duration::from_secs(1);
+
+/// One connection to one peer, kept up for as long as the client lives and shared by its clones.
+///
+/// Dropping the last clone closes it gracefully in the background, after the calls under way.
+///
+/// ```no_run
+/// # use std::time::Duration;
+/// # use shiftwork_call::{BoxError, Client, Protocol};
+/// # async fn run(client: Client<impl Protocol<Outgoing = str, Incoming = String>>) -> Result<(), BoxError> {
+/// let reply = client.call("blocking")?;
+/// let reply = client.prepare("quick")?.timeout(Duration::from_millis(50)).wait()?;
+/// let reply = client.prepare("awaited")?.start().await?;
+/// client.prepare("called back")?.then(|reply| println!("{reply:?}"))?;
+/// client.close(Duration::from_secs(5));
+/// # Ok(()) }
+/// ```
+pub struct Client<P: Protocol> {
+    owner: Arc<Owner<P>>,
+}
+
+/// Closes the link when the last clone of a client goes.
+struct Owner<P: Protocol>(Arc<Link<P>>);
+
+impl<P: Protocol> Client<P> {
+    pub(crate) fn new(link: Arc<Link<P>>) -> Self {
+        Self {
+            owner: Arc::new(Owner(link)),
+        }
+    }
+
+    /// Sends a request and blocks until its reply, for at most the client's timeout.
+    pub fn call(&self, request: &P::Outgoing) -> Result<P::Incoming, CallError> {
+        self.prepare(request)?.wait()
+    }
+
+    /// Gives a request its id and encodes it. Nothing is sent until the [`Call`] is told how.
+    pub fn prepare(&self, request: &P::Outgoing) -> Result<Call<P>, CallError> {
+        let link = self.link();
+        let id = link.next_id();
+        let frame = link.encode(link.ids.of(id), request)?;
+        Ok(Call::new(link.clone(), id, frame))
+    }
+
+    /// Where the connection stands.
+    pub fn state(&self) -> State {
+        self.link().lock().state.clone()
+    }
+
+    /// Waits to be connected, through failed attempts. The error is the state after `wait`, or at
+    /// once if the client is closed.
+    pub fn wait_connected(&self, wait: Duration) -> Result<(), State> {
+        match self.wait_state(wait, |state| {
+            state.is_connected() || state.is_closing_or_closed()
+        }) {
+            State::Connected => Ok(()),
+            state => Err(state),
+        }
+    }
+
+    /// Waits for a state that is `wanted` and returns it, or else the state after `wait`.
+    ///
+    /// A state that lasts only a moment may be missed.
+    pub fn wait_state(&self, wait: Duration, mut wanted: impl FnMut(&State) -> bool) -> State {
+        let deadline = after(Instant::now(), wait);
+        loop {
+            let shared = self.link().lock();
+            let (state, seen) = (shared.state.clone(), shared.changes);
+            drop(shared);
+            let left = deadline.saturating_duration_since(Instant::now());
+            if wanted(&state) || left.is_zero() {
+                return state;
+            }
+            self.link().wait_for_change(seen, left);
+        }
+    }
+
+    /// Drops the present connection, if there is one, and makes another. Its calls end as
+    /// disconnected. Returns at once.
+    pub fn reconnect(&self) {
+        self.link().lock().reconnect = true;
+        self.link().bell.ring();
+    }
+
+    /// Closes for good, for every clone, and says whether that went gracefully.
+    ///
+    /// New calls are refused. Calls and [`Responder`](crate::Responder)s under way may finish, and
+    /// then the protocol's goodbye is exchanged. Whatever is left after `wait` is cut off.
+    pub fn close(&self, wait: Duration) -> bool {
+        self.link().begin_close(after(Instant::now(), wait));
+        self.wait_state(wait.saturating_add(CLOSE_CONFIRMATION), |state| {
+            matches!(state, State::Closed)
+        });
+        self.link().lock().closed_gracefully
+    }
+
+    /// The gauges and counters, all at one moment.
+    pub fn stats(&self) -> Stats {
+        let shared = self.link().lock();
+        let waiting = shared.table.waiting();
+        Stats {
+            in_flight: shared.table.len() - waiting,
+            waiting,
+            ..shared.stats
+        }
+    }
+
+    /// The timeout of calls that set none of their own.
+    pub fn timeout(&self) -> Duration {
+        self.link().settings.timeout
+    }
+
+    /// The protocol that the client was built with.
+    pub fn protocol(&self) -> &P {
+        &self.link().protocol
+    }
+
+    fn link(&self) -> &Arc<Link<P>> {
+        &self.owner.0
+    }
+}
+
+impl<P: Protocol> Drop for Owner<P> {
+    fn drop(&mut self) {
+        let last_deadline = self.0.lock().table.last_deadline();
+        let calls_over = last_deadline.unwrap_or_else(Instant::now);
+        self.0
+            .begin_close(after(calls_over, self.0.settings.timeout));
+    }
+}
+
+impl<P: Protocol> Clone for Client<P> {
+    fn clone(&self) -> Self {
+        Self {
+            owner: self.owner.clone(),
+        }
+    }
+}
+
+impl<P: Protocol> fmt::Debug for Client<P> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let address = &self.link().settings.address;
+        f.debug_struct("Client")
+            .field("address", address)
+            .field("state", &self.state())
+            .finish()
+    }
+}

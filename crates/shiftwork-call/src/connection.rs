@@ -1,0 +1,352 @@
+//! One connection on the I/O thread, from dialling to goodbye.
+
+use std::io::ErrorKind;
+use std::mem;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use mio::event::Event;
+
+use crate::delivery::{Delivery, Saturated};
+use crate::error::{CallError, Cause};
+use crate::link::Link;
+use crate::outlet::Outlet;
+use crate::protocol::{Frame, Protocol};
+use crate::reactor::Context;
+use crate::settings::after;
+use crate::state::State;
+use crate::transport::Transport;
+
+/// More room than this, left by a large frame, is given back.
+const KEPT_BUFFER_BYTES: usize = 128 << 10;
+
+pub(crate) struct Connection<P: Protocol> {
+    link: Arc<Link<P>>,
+    number: u64,
+    transport: Arc<Transport>,
+    stage: Stage,
+    dialled: Instant,
+    /// Bytes that were read and not yet handed on.
+    buffer: Vec<u8>,
+    readable: bool,
+    hung_up: bool,
+    stall: Option<Stall>,
+    heard: Instant,
+    /// When the protocol was last asked for a heartbeat.
+    probed: Instant,
+    heartbeat_unanswered: bool,
+    carried_a_reply: bool,
+}
+
+/// Stages only move down this list.
+enum Stage {
+    Dialling,
+    Greeting {
+        wire_id: u64,
+        greeting: Vec<u8>,
+    },
+    Open,
+    /// Our goodbye is queued, and `awaited` is its id until the peer replies.
+    Leaving {
+        awaited: Option<u64>,
+    },
+}
+
+/// Why the frame at the head of the buffer cannot be handed on yet.
+#[derive(PartialEq, Eq)]
+enum Stall {
+    /// Our handlers are behind. The peer is not to blame for the silence.
+    Handlers,
+    /// The peer is not reading our answers.
+    Peer,
+}
+
+impl<P: Protocol> Connection<P> {
+    pub(crate) fn new(link: Arc<Link<P>>, number: u64, transport: Transport, now: Instant) -> Self {
+        Self {
+            link,
+            number,
+            transport: Arc::new(transport),
+            stage: Stage::Dialling,
+            dialled: now,
+            buffer: Vec::new(),
+            readable: true,
+            hung_up: false,
+            stall: None,
+            heard: now,
+            probed: now,
+            heartbeat_unanswered: false,
+            carried_a_reply: false,
+        }
+    }
+
+    pub(crate) fn note(&mut self, event: &Event) {
+        self.hung_up |= event.is_read_closed() || event.is_error();
+        self.readable |= event.is_readable() || self.hung_up;
+    }
+
+    pub(crate) fn is_dialling(&self) -> bool {
+        matches!(self.stage, Stage::Dialling)
+    }
+
+    pub(crate) fn was_opened(&self) -> bool {
+        matches!(self.stage, Stage::Open | Stage::Leaving { .. })
+    }
+
+    pub(crate) fn is_leaving(&self) -> bool {
+        matches!(self.stage, Stage::Leaving { .. })
+    }
+
+    /// Whether it was opened, and then was of use or lasted this long.
+    pub(crate) fn was_sound(&self, lasted: Duration, now: Instant) -> bool {
+        self.was_opened() && (self.carried_a_reply || now >= after(self.dialled, lasted))
+    }
+
+    /// Reads once and writes once. Returns when it next needs a turn, or why it has ended.
+    pub(crate) fn turn(
+        &mut self,
+        context: &mut Context<'_>,
+        delivery: &mut Delivery<P>,
+    ) -> Result<Instant, Cause> {
+        if self.is_dialling() {
+            self.establish()?;
+        }
+        if !self.is_dialling() {
+            self.receive(context, delivery)?;
+        }
+        let next = self.keep_time(context.now)?;
+        self.send()?;
+        Ok(next)
+    }
+
+    fn establish(&mut self) -> Result<(), Cause> {
+        match self.transport.establish() {
+            Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(()),
+            result => result.map_err(Cause::io)?,
+        }
+        self.link.lock().outlet = Some(Outlet::new(self.number, self.transport.clone()));
+        match self.queue(P::greeting) {
+            Some((wire_id, greeting)) => self.stage = Stage::Greeting { wire_id, greeting },
+            None => self.open(),
+        }
+        Ok(())
+    }
+
+    fn open(&mut self) {
+        tracing::debug!(peer = self.link.settings.address, "connected");
+        self.stage = Stage::Open;
+        let mut shared = self.link.lock();
+        shared.stats.connects += 1;
+        shared
+            .outlet
+            .iter_mut()
+            .for_each(|outlet| outlet.takes_calls = true);
+        self.link.set_state(&mut shared, State::Connected);
+    }
+
+    /// Queues the greeting, heartbeat or goodbye, if the protocol has one.
+    fn queue(&self, make: fn(&P, u64) -> Option<Vec<u8>>) -> Option<(u64, Vec<u8>)> {
+        let wire_id = self.link.ids.of(self.link.next_id());
+        let frame = make(&self.link.protocol, wire_id)?;
+        self.link.lock().push_urgent(&frame);
+        Some((wire_id, frame))
+    }
+
+    fn receive(
+        &mut self,
+        context: &mut Context<'_>,
+        delivery: &mut Delivery<P>,
+    ) -> Result<(), Cause> {
+        if let Some(stall) = self.stall.take() {
+            if stall == Stall::Handlers {
+                self.hear(context.now);
+            }
+            self.hand_on(delivery)?;
+        }
+        if !self.readable || self.stall.is_some() {
+            return Ok(());
+        }
+        match self.transport.read(context.scratch) {
+            Ok(0) => return Err(Cause::PeerClosed),
+            Ok(len) => {
+                let drained = len < context.scratch.len() && self.transport.short_read_drains();
+                self.readable = self.hung_up || !drained;
+                self.hear(context.now);
+                self.buffer.extend_from_slice(&context.scratch[..len]);
+                self.hand_on(delivery)?;
+            }
+            Err(error) if error.kind() == ErrorKind::WouldBlock => self.readable = false,
+            Err(error) => return Err(Cause::io(error)),
+        }
+        // The other connections get their turns before this one reads more.
+        if self.readable {
+            self.link.bell.ring();
+        }
+        Ok(())
+    }
+
+    fn hear(&mut self, now: Instant) {
+        self.heard = now;
+        self.heartbeat_unanswered = false;
+    }
+
+    /// Hands on the whole frames in the buffer.
+    fn hand_on(&mut self, delivery: &mut Delivery<P>) -> Result<(), Cause> {
+        let mut buffer = mem::take(&mut self.buffer);
+        let mut rest = &buffer[..];
+        while let Some(len) = self.whole_frame_len(rest)? {
+            self.stall = self.accept(&rest[..len], delivery)?;
+            if self.stall.is_some() {
+                break;
+            }
+            rest = &rest[len..];
+        }
+        buffer.drain(..buffer.len() - rest.len());
+        if buffer.len() < KEPT_BUFFER_BYTES / 2 {
+            buffer.shrink_to(KEPT_BUFFER_BYTES);
+        }
+        self.buffer = buffer;
+        Ok(())
+    }
+
+    fn whole_frame_len(&self, buffered: &[u8]) -> Result<Option<usize>, Cause> {
+        if buffered.is_empty() {
+            return Ok(None);
+        }
+        let len = self
+            .link
+            .protocol
+            .frame_len(buffered)
+            .map_err(Cause::protocol)?;
+        if len == Some(0) {
+            return Err(Cause::protocol("a frame claims a length of zero"));
+        }
+        self.link.check_len(len.unwrap_or(buffered.len()))?;
+        Ok(len.filter(|&len| len <= buffered.len()))
+    }
+
+    fn accept(&mut self, frame: &[u8], delivery: &mut Delivery<P>) -> Result<Option<Stall>, Cause> {
+        let saturated = |result: Result<(), Saturated>| result.err().map(|_| Stall::Handlers);
+        let link = &self.link;
+        match (link.protocol.classify(frame), &mut self.stage) {
+            (Frame::Reply(id), Stage::Greeting { wire_id, greeting }) if id == *wire_id => {
+                let verdict = link.protocol.check_greeting(greeting, frame);
+                verdict.map_err(|error| Cause::Refused(error.into()))?;
+                self.open();
+            }
+            (Frame::Reply(id), Stage::Leaving { awaited }) if Some(id) == *awaited => {
+                *awaited = None
+            }
+            (Frame::Reply(id), _) => {
+                self.carried_a_reply = true;
+                return Ok(saturated(delivery.reply(id, frame)));
+            }
+            (Frame::Request(_) | Frame::Answer(_), _) if link.lock().is_clogged() => {
+                return Ok(Some(Stall::Peer));
+            }
+            (Frame::Request(id), _) => {
+                return Ok(saturated(delivery.request(self.number, id, frame)));
+            }
+            (Frame::Answer(answer), _) => link.lock().push_urgent(&answer),
+            (Frame::Goodbye(answer), _) => {
+                let mut shared = link.lock();
+                shared
+                    .outlet
+                    .iter_mut()
+                    .for_each(|outlet| outlet.takes_calls = false);
+                shared.push_urgent(&answer);
+                link.flush(shared);
+                return Err(Cause::PeerClosed);
+            }
+            (Frame::Drain, Stage::Open) => {
+                let mut shared = link.lock();
+                link.set_state(&mut shared, State::Draining);
+                let unsent = shared.table.remove_waiting();
+                shared.fail(unsent, |written| {
+                    CallError::disconnected(Cause::Draining, written)
+                });
+            }
+            (Frame::Resume, Stage::Open) => link.set_state(&mut link.lock(), State::Connected),
+            (Frame::Drain | Frame::Resume | Frame::Ignore, _) => {}
+        }
+        Ok(None)
+    }
+
+    /// Acts on the connect timeout and the heartbeat, and says when they next matter.
+    fn keep_time(&mut self, now: Instant) -> Result<Instant, Cause> {
+        let settings = &self.link.settings;
+        if !self.was_opened() {
+            let deadline = after(self.dialled, settings.connect_timeout);
+            return if now < deadline {
+                Ok(deadline)
+            } else {
+                Err(Cause::ConnectTimeout)
+            };
+        }
+        let dead = after(self.heard, settings.silence);
+        if self.heartbeat_unanswered && now >= dead {
+            return Err(Cause::Silent);
+        }
+        // A stall of our own passes for hearing from the peer, which must still hear from us.
+        let quiet_since = if self.stall.is_some() {
+            self.probed
+        } else {
+            self.heard.max(self.probed)
+        };
+        let mut next = after(quiet_since, settings.heartbeat);
+        if now >= next {
+            self.probed = now;
+            next = after(now, settings.heartbeat);
+            let clogged = self.link.lock().is_clogged();
+            if !self.heartbeat_unanswered {
+                // The peer's time to answer counts from the asking, even if this thread ran late.
+                self.heard = self
+                    .heard
+                    .max(now.checked_sub(settings.heartbeat).unwrap_or(now));
+            }
+            self.heartbeat_unanswered |=
+                clogged || self.is_leaving() || self.queue(P::heartbeat).is_some();
+        }
+        Ok(if self.heartbeat_unanswered {
+            next.min(after(self.heard, settings.silence))
+        } else {
+            next
+        })
+    }
+
+    /// Writes what is due, which once a graceful close has nothing to wait for is the goodbye.
+    fn send(&mut self) -> Result<(), Cause> {
+        let mut shared = self.link.lock();
+        let Some(outlet) = &mut shared.outlet else {
+            return Ok(());
+        };
+        // What the peer wrote before it left may be the replies that callers wait for.
+        if (!self.readable || self.stall == Some(Stall::Peer))
+            && let Some(error) = outlet.failure.take()
+        {
+            return Err(Cause::io(error));
+        }
+        if matches!(self.stage, Stage::Leaving { awaited: None }) && outlet.is_flushed() {
+            return Err(Cause::Closed);
+        }
+        let idle = shared.table.unanswered() == 0 && shared.stats.unhandled == 0;
+        if idle && shared.close_by.is_some() && matches!(self.stage, Stage::Open) {
+            drop(shared);
+            self.stage = Stage::Leaving {
+                awaited: self.queue(P::goodbye).map(|(id, _)| id),
+            };
+            return self.send();
+        }
+        self.link.flush(shared);
+        if self.stall == Some(Stall::Peer) && !self.link.lock().is_clogged() {
+            self.link.bell.ring();
+        }
+        Ok(())
+    }
+}
+
+impl<P: Protocol> Drop for Connection<P> {
+    fn drop(&mut self) {
+        self.transport.shut_down();
+    }
+}
