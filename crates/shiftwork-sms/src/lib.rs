@@ -11,10 +11,15 @@ mod settings;
 mod time;
 
 // Storing and sending.
+mod ledger;
 mod message;
+mod progress;
 mod routing;
+mod schema;
 
 // Reading what is stored, and serving it.
+mod records;
+mod webhook;
 
 // The command line.
 mod commands;

@@ -8,7 +8,10 @@ use shiftwork_store::{Result, Store};
 /// A condition on `sms_message` that leaves out the rows of imports that are still open.
 pub(crate) const COMMITTED: &str = "(import IS NULL OR import NOT IN (SELECT id FROM sms_import))";
 
-const STEPS: &[&str] = &[include_str!("schema/001_messages.sql")];
+const STEPS: &[&str] = &[
+    include_str!("schema/001_messages.sql"),
+    include_str!("schema/002_intake.sql"),
+];
 
 /// Creates the schema, or brings it up to date.
 pub(crate) fn migrate(store: &Store) -> Result<()> {

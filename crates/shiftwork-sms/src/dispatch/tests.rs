@@ -1,25 +1,5 @@
 //! The whole engine against the simulator, over real sockets, on both databases.
 
-/// Makes two tests of each function that takes a scratch database.
-macro_rules! on_both_databases {
-    ($($test:ident),+ $(,)?) => {
-        mod sqlite {$(
-            #[test]
-            fn $test() {
-                super::$test(super::Scratch::sqlite());
-            }
-        )+}
-
-        mod postgres {$(
-            #[test]
-            #[ignore = "needs PostgreSQL: run scripts/interop postgres"]
-            fn $test() {
-                super::$test(super::Scratch::postgres());
-            }
-        )+}
-    };
-}
-
 mod controls;
 mod evidence;
 mod intake;
@@ -31,8 +11,8 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use shiftwork_carrier::simulator::{Accepted, Family, Faults, Options, Reaction, Simulator};
-use shiftwork_store::testing::Scratch;
-use shiftwork_store::{Column, params};
+use shiftwork_store::testing::eventually;
+use shiftwork_store::{Column, on_both_stores, params};
 
 use crate::message::{Checked, Draft, MessageId, Status};
 use crate::service::{Dispatcher, Scope, Service};
@@ -42,18 +22,6 @@ const TO: &str = "13800138000";
 
 /// Long enough for a few polls. Only for showing that something does not happen.
 const A_WHILE: Duration = Duration::from_millis(500);
-
-#[track_caller]
-fn eventually(what: &str, mut is_so: impl FnMut() -> bool) {
-    let start = Instant::now();
-    while !is_so() {
-        assert!(
-            start.elapsed() < Duration::from_secs(90),
-            "gave up waiting for {what}"
-        );
-        std::thread::sleep(Duration::from_millis(10));
-    }
-}
 
 fn simulator(family: Family, faults: Faults) -> Simulator {
     let options = Options {
@@ -122,8 +90,8 @@ struct Process {
 }
 
 impl Process {
-    fn open(database: &Scratch, settings: &str) -> Self {
-        let text = format!("database = {:?}\n{settings}", database.location());
+    fn open(database: &str, settings: &str) -> Self {
+        let text = format!("database = {database:?}\n{settings}");
         let settings = Settings::parse(&text, Path::new("shiftwork.toml")).unwrap();
         Self {
             dispatcher: None,
@@ -131,7 +99,7 @@ impl Process {
         }
     }
 
-    fn serve(database: &Scratch, settings: &str) -> Self {
+    fn serve(database: &str, settings: &str) -> Self {
         let mut process = Self::open(database, settings);
         process.dispatch(Scope::Everything);
         process

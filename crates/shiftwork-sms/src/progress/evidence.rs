@@ -42,8 +42,8 @@ impl Progress {
         if parts.all(|part| verdict(part) == Some(Verdict::Delivered)) {
             (self.status, self.fault) = (Status::Delivered, None);
         } else if let Some(part) = lost {
-            let mut reported = self.copies(part).filter(|write| write.verdict.is_some());
-            let status = reported.find_map(|write| write.report_status.as_deref());
+            let reported = self.copies(part).find(|write| write.verdict.is_some());
+            let status = reported.and_then(|write| write.report_status.as_deref());
             let fault = status.map(|status| {
                 let words = format!("the carrier could not deliver it, and reported {status}");
                 Fault::new(status, words)

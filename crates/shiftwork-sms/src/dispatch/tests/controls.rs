@@ -4,7 +4,7 @@ use super::*;
 use crate::ledger::walk::Walk;
 use crate::service::{Change, Selection, Tally, Target};
 
-on_both_databases!(
+on_both_stores!(
     a_cancel_takes_hold_within_a_window_while_urgent_messages_go_on,
     a_cancel_that_lost_its_process_is_finished,
     a_pause_survives_a_restart,
@@ -21,7 +21,7 @@ fn campaign(name: &str) -> Selection {
     }
 }
 
-fn a_cancel_takes_hold_within_a_window_while_urgent_messages_go_on(database: Scratch) {
+fn a_cancel_takes_hold_within_a_window_while_urgent_messages_go_on(database: &str) {
     let delay = Duration::from_millis(100);
     let main = simulator(
         Family::Cmpp,
@@ -30,7 +30,7 @@ fn a_cancel_takes_hold_within_a_window_while_urgent_messages_go_on(database: Scr
             ..Faults::default()
         },
     );
-    let process = Process::serve(&database, &gateway("main", &main, "window = 8"));
+    let process = Process::serve(database, &gateway("main", &main, "window = 8"));
     process.send_all(drafts(1200, Priority::Bulk, Some("mistake")));
     eventually("sending to start", || main.accepted().len() > 8);
 
@@ -50,9 +50,9 @@ fn a_cancel_takes_hold_within_a_window_while_urgent_messages_go_on(database: Scr
     process.wait_for_count(1200 - went_out, Status::Canceled);
 }
 
-fn a_cancel_that_lost_its_process_is_finished(database: Scratch) {
+fn a_cancel_that_lost_its_process_is_finished(database: &str) {
     let main = cmpp();
-    let mut process = Process::open(&database, &gateway("main", &main, ""));
+    let mut process = Process::open(database, &gateway("main", &main, ""));
     process.send_all(drafts(600, Priority::Bulk, Some("mistake")));
     let store = process.service.store();
     drop(Walk::cancel_campaign(store, "mistake").unwrap());
@@ -72,16 +72,16 @@ fn a_cancel_that_lost_its_process_is_finished(database: Scratch) {
     assert_eq!(texts(&main.accepted()), ["added later"]);
 }
 
-fn a_pause_survives_a_restart(database: Scratch) {
+fn a_pause_survives_a_restart(database: &str) {
     let main = cmpp();
     let (settings, sale) = (gateway("main", &main, ""), Target::Campaign("sale".into()));
-    let process = Process::open(&database, &settings);
+    let process = Process::open(database, &settings);
     assert!(!process.service.pause(&sale).unwrap());
     process.send_all(drafts(20, Priority::Urgent, Some("sale")));
     assert!(process.service.pause(&sale).unwrap());
     drop(process);
 
-    let process = Process::serve(&database, &settings);
+    let process = Process::serve(database, &settings);
     process.wait_for(process.send(draft(TO, "another")), Status::Delivered);
     assert_eq!(texts(&main.accepted()), ["another"]);
     process.service.resume(&sale).unwrap();
@@ -92,9 +92,9 @@ fn a_pause_survives_a_restart(database: Scratch) {
     );
 }
 
-fn one_message_can_be_paused_canceled_and_retried(database: Scratch) {
+fn one_message_can_be_paused_canceled_and_retried(database: &str) {
     let main = cmpp();
-    let mut process = Process::open(&database, &gateway("main", &main, ""));
+    let mut process = Process::open(database, &gateway("main", &main, ""));
     let service = process.service.clone();
     let ids = process.send_all(drafts(3, Priority::Normal, Some("three")));
     assert_eq!(service.pause_message(ids[0]).unwrap(), Change::Done);
@@ -121,7 +121,7 @@ fn one_message_can_be_paused_canceled_and_retried(database: Scratch) {
     process.wait_for_count(3, Status::Delivered);
 }
 
-fn nothing_leaves_outside_its_hours(database: Scratch) {
+fn nothing_leaves_outside_its_hours(database: &str) {
     let main = simulator(
         Family::Smpp,
         Faults {
@@ -140,7 +140,7 @@ fn nothing_leaves_outside_its_hours(database: Scratch) {
             gateway("main", &main, &rules)
         )
     };
-    let process = Process::serve(&database, &open_from(-1));
+    let process = Process::serve(database, &open_from(-1));
     process.send(Draft {
         priority: Priority::Bulk,
         ..draft(TO, "to be retried")
@@ -149,7 +149,7 @@ fn nothing_leaves_outside_its_hours(database: Scratch) {
     drop(process);
 
     main.set_faults(Faults::default());
-    let process = Process::serve(&database, &open_from(3));
+    let process = Process::serve(database, &open_from(3));
     process.send(Draft {
         priority: Priority::Bulk,
         ..draft(TO, "new")
@@ -158,14 +158,14 @@ fn nothing_leaves_outside_its_hours(database: Scratch) {
     std::thread::sleep(A_WHILE);
     assert_eq!(texts(&main.accepted()), ["any time"]);
     drop(process);
-    Process::serve(&database, &open_from(-1)).wait_for_count(3, Status::Delivered);
+    Process::serve(database, &open_from(-1)).wait_for_count(3, Status::Delivered);
 }
 
-fn an_urgent_text_is_erased_once_it_is_final(database: Scratch) {
+fn an_urgent_text_is_erased_once_it_is_final(database: &str) {
     let main = cmpp();
     main.script([Reaction::Refuse]);
     let process = Process::serve(
-        &database,
+        database,
         &gateway("main", &main, "[priority.urgent]\nerase_text = true"),
     );
     let refused = process.send_all(drafts(2, Priority::Urgent, None))[0];
@@ -183,9 +183,9 @@ fn an_urgent_text_is_erased_once_it_is_final(database: Scratch) {
     );
 }
 
-fn retention_forgets_only_what_has_ended(database: Scratch) {
+fn retention_forgets_only_what_has_ended(database: &str) {
     let main = cmpp();
-    let process = Process::serve(&database, &gateway("main", &main, ""));
+    let process = Process::serve(database, &gateway("main", &main, ""));
     let send_at = Some(Timestamp::now() + Duration::from_secs(3600));
     let ids = process.send_all(vec![
         draft(TO, "now"),

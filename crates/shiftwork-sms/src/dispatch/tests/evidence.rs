@@ -3,7 +3,7 @@
 use super::*;
 use crate::service::Change;
 
-on_both_databases!(
+on_both_stores!(
     a_late_answer_makes_an_unknown_message_sent,
     a_report_settles_a_write_that_a_cut_left_open,
     a_shared_account_settles_nothing_by_recipient,
@@ -27,11 +27,11 @@ fn without_reports() -> Faults {
     }
 }
 
-fn a_late_answer_makes_an_unknown_message_sent(database: Scratch) {
+fn a_late_answer_makes_an_unknown_message_sent(database: &str) {
     let main = simulator(Family::Smpp, without_reports());
     main.script([Reaction::Late(Duration::from_millis(1500))]);
     let process = Process::serve(
-        &database,
+        database,
         &gateway("main", &main, "response_timeout = \"500ms\""),
     );
     let id = process.send(draft(TO, "slow"));
@@ -45,11 +45,11 @@ fn a_late_answer_makes_an_unknown_message_sent(database: Scratch) {
     assert!(!process.field::<bool>(id, "possible_duplicate"));
 }
 
-fn a_report_settles_a_write_that_a_cut_left_open(database: Scratch) {
+fn a_report_settles_a_write_that_a_cut_left_open(database: &str) {
     let main = cmpp();
     main.script([Reaction::CutAfter, Reaction::Accept, Reaction::CutAfter]);
     let process = Process::serve(
-        &database,
+        database,
         &format!("region = \"CN\"\n{}", gateway("main", &main, "")),
     );
     let id = process.send(draft(TO, &three_parts()));
@@ -60,11 +60,11 @@ fn a_report_settles_a_write_that_a_cut_left_open(database: Scratch) {
     assert_eq!(process.count("sms_stray_report"), 0);
 }
 
-fn a_shared_account_settles_nothing_by_recipient(database: Scratch) {
+fn a_shared_account_settles_nothing_by_recipient(database: &str) {
     let main = cmpp();
     main.script([Reaction::CutAfter]);
     let process = Process::serve(
-        &database,
+        database,
         &gateway("main", &main, "settle_by_recipient = false"),
     );
     let id = process.send(draft(TO, "whose report is it?"));
@@ -73,10 +73,10 @@ fn a_shared_account_settles_nothing_by_recipient(database: Scratch) {
     assert_eq!(process.status(id), Status::Unknown);
 }
 
-fn a_write_with_no_evidence_is_repeated_and_marked(database: Scratch) {
+fn a_write_with_no_evidence_is_repeated_and_marked(database: &str) {
     let main = smpp();
     main.script([Reaction::CutBefore]);
-    let process = Process::serve(&database, &gateway("main", &main, SOON));
+    let process = Process::serve(database, &gateway("main", &main, SOON));
     let id = process.send(draft(TO, "lost"));
 
     process.wait_for(id, Status::Delivered);
@@ -85,11 +85,11 @@ fn a_write_with_no_evidence_is_repeated_and_marked(database: Scratch) {
     assert_eq!(outcomes, ["accepted", "unknown"]);
 }
 
-fn a_held_message_is_repeated_only_on_request(database: Scratch) {
+fn a_held_message_is_repeated_only_on_request(database: &str) {
     let main = smpp();
     main.script([Reaction::CutBefore]);
     let process = Process::serve(
-        &database,
+        database,
         &gateway("main", &main, &format!("{SOON}unknown = \"hold\"")),
     );
     let id = process.send(draft(TO, "held"));
@@ -109,9 +109,9 @@ fn a_held_message_is_repeated_only_on_request(database: Scratch) {
     assert!(process.field::<bool>(id, "possible_duplicate"));
 }
 
-fn time_logged_out_does_not_count(database: Scratch) {
+fn time_logged_out_does_not_count(database: &str) {
     let main = cmpp();
-    let process = Process::serve(&database, &gateway("main", &main, SOON));
+    let process = Process::serve(database, &gateway("main", &main, SOON));
     eventually("the login", || main.stats().connections == 1);
     main.set_faults(Faults {
         refuse_logins: true,
@@ -125,7 +125,7 @@ fn time_logged_out_does_not_count(database: Scratch) {
     assert_eq!(process.field::<Option<i64>>(id, "patience"), Some(100));
 }
 
-fn early_and_repeated_reports_on_other_connections_all_match(database: Scratch) {
+fn early_and_repeated_reports_on_other_connections_all_match(database: &str) {
     let faults = Faults {
         delay: Duration::from_millis(10),
         early_reports: 0.5,
@@ -135,7 +135,7 @@ fn early_and_repeated_reports_on_other_connections_all_match(database: Scratch) 
         ..Faults::default()
     };
     let main = simulator(Family::Smpp, faults);
-    let process = Process::serve(&database, &gateway("main", &main, "connections = 3"));
+    let process = Process::serve(database, &gateway("main", &main, "connections = 3"));
     process.send_all((0..100).map(|_| draft(TO, &three_parts())).collect());
 
     eventually("every report", || {
@@ -150,7 +150,7 @@ fn early_and_repeated_reports_on_other_connections_all_match(database: Scratch) 
     assert_eq!(process.count("sms_stray_report"), 0);
 }
 
-fn ids_match_in_another_base_and_when_reused(database: Scratch) {
+fn ids_match_in_another_base_and_when_reused(database: &str) {
     let faults = Faults {
         early_reports: 1.0,
         delay: Duration::from_millis(50),
@@ -163,12 +163,12 @@ fn ids_match_in_another_base_and_when_reused(database: Scratch) {
     };
     main.script((0..3).map(same_id));
     let more = "window = 1\nsmpp.receipt_ids = \"hex-decimal\"";
-    let process = Process::serve(&database, &gateway("main", &main, more));
+    let process = Process::serve(database, &gateway("main", &main, more));
     process.send_all(drafts(3, Priority::Normal, None));
     process.wait_for_count(3, Status::Delivered);
 }
 
-fn a_report_after_a_restart_finds_its_part(database: Scratch) {
+fn a_report_after_a_restart_finds_its_part(database: &str) {
     let main = simulator(
         Family::Cmpp,
         Faults {
@@ -177,16 +177,16 @@ fn a_report_after_a_restart_finds_its_part(database: Scratch) {
         },
     );
     let settings = gateway("main", &main, "");
-    let process = Process::serve(&database, &settings);
+    let process = Process::serve(database, &settings);
     let id = process.send(draft(TO, "hello"));
     eventually("the part", || !main.accepted().is_empty());
     drop(process);
 
-    Process::serve(&database, &settings).wait_for(id, Status::Delivered);
+    Process::serve(database, &settings).wait_for(id, Status::Delivered);
     eventually("the acknowledgement", || main.stats().unacknowledged == 0);
 }
 
-fn the_bill_agrees_with_the_gateway_after_faults(database: Scratch) {
+fn the_bill_agrees_with_the_gateway_after_faults(database: &str) {
     let faults = Faults {
         throttle: 0.05,
         error: 0.05,
@@ -196,7 +196,7 @@ fn the_bill_agrees_with_the_gateway_after_faults(database: Scratch) {
     };
     let main = simulator(Family::Smpp, faults);
     let retry = "[retry]\nunknown_after = \"100ms\"\nbackoff = \"5ms\"\nmax_attempts = 50";
-    let process = Process::serve(&database, &gateway("main", &main, retry));
+    let process = Process::serve(database, &gateway("main", &main, retry));
     let mut messages = drafts(150, Priority::Normal, None);
     for message in messages.iter_mut().step_by(2) {
         message.text = three_parts();
@@ -218,10 +218,10 @@ fn the_bill_agrees_with_the_gateway_after_faults(database: Scratch) {
     }
 }
 
-fn inbound_parts_are_joined_once(database: Scratch) {
+fn inbound_parts_are_joined_once(database: &str) {
     for main in [cmpp(), smpp()] {
         let name = main.settings().protocol.to_string();
-        let process = Process::serve(&database, &gateway(&name, &main, "connections = 2"));
+        let process = Process::serve(database, &gateway(&name, &main, "connections = 2"));
         let long = format!("{}{}{}", "一".repeat(67), "二".repeat(67), "三😀");
         main.send_inbound_parts(TO, "10690001", &long, &[3, 1, 1, 2, 3]);
         main.send_inbound(TO, "10690001", "yes");
@@ -234,13 +234,13 @@ fn inbound_parts_are_joined_once(database: Scratch) {
     }
 }
 
-fn a_keyword_stops_bulk_messages_that_already_wait(database: Scratch) {
+fn a_keyword_stops_bulk_messages_that_already_wait(database: &str) {
     let main = cmpp();
     let settings = format!(
         "opt_out_keywords = [\"STOP\", \"TD\"]\n{}",
         gateway("main", &main, "")
     );
-    let process = Process::serve(&database, &settings);
+    let process = Process::serve(database, &settings);
     let bulk = |to| Draft {
         priority: Priority::Bulk,
         ..draft(to, "sale")

@@ -3,7 +3,7 @@
 use super::*;
 use crate::service::{Change, SubmitError};
 
-on_both_databases!(
+on_both_stores!(
     a_draft_is_refused_with_its_field,
     a_key_stores_one_message_for_each_owner,
     a_batch_over_a_limit_stores_nothing,
@@ -21,8 +21,8 @@ fn keyed(key: &str, owner: Option<&str>) -> Draft {
     }
 }
 
-fn a_draft_is_refused_with_its_field(database: Scratch) {
-    let process = Process::open(&database, &gateway("main", &cmpp(), "prefixes = [\"13\"]"));
+fn a_draft_is_refused_with_its_field(database: &str) {
+    let process = Process::open(database, &gateway("main", &cmpp(), "prefixes = [\"13\"]"));
     let (now, good) = (Timestamp::now(), || draft(TO, "hello"));
     let later = Some(now + Duration::from_secs(60));
     for (field, draft) in [
@@ -80,8 +80,8 @@ fn a_draft_is_refused_with_its_field(database: Scratch) {
     }
 }
 
-fn a_key_stores_one_message_for_each_owner(database: Scratch) {
-    let process = Process::open(&database, &gateway("main", &cmpp(), ""));
+fn a_key_stores_one_message_for_each_owner(database: &str) {
+    let process = Process::open(database, &gateway("main", &cmpp(), ""));
     let submit = |_| {
         process
             .service
@@ -99,8 +99,8 @@ fn a_key_stores_one_message_for_each_owner(database: Scratch) {
     assert_eq!(process.count("sms_message"), 2);
 }
 
-fn a_batch_over_a_limit_stores_nothing(database: Scratch) {
-    let process = Process::open(&database, &gateway("main", &cmpp(), TWO_AN_HOUR));
+fn a_batch_over_a_limit_stores_nothing(database: &str) {
+    let process = Process::open(database, &gateway("main", &cmpp(), TWO_AN_HOUR));
     let submit = |keys: &[&str]| {
         let messages = keys.iter().map(|key| process.check(keyed(key, None)));
         process.service.submit(messages.collect())
@@ -126,9 +126,9 @@ fn a_batch_over_a_limit_stores_nothing(database: Scratch) {
     assert_eq!(process.count("sms_message"), 3);
 }
 
-fn a_bad_row_from_sql_enters_history_and_holds_up_nothing(database: Scratch) {
+fn a_bad_row_from_sql_enters_history_and_holds_up_nothing(database: &str) {
     let main = cmpp();
-    let process = Process::serve(&database, &gateway("main", &main, TWO_AN_HOUR));
+    let process = Process::serve(database, &gateway("main", &main, TWO_AN_HOUR));
     let junk = "\0x".repeat(50_000);
     let bad = Draft {
         campaign: Some(junk.clone()),

@@ -2,16 +2,16 @@
 
 use super::*;
 
-on_both_databases!(
+on_both_stores!(
     a_lone_send_dispatches_only_its_own_messages,
     a_lone_send_gives_way_to_a_serve,
     processes_share_the_rate_and_repeat_nothing,
     a_send_that_outlasts_the_lease_is_not_taken_over,
 );
 
-fn a_lone_send_dispatches_only_its_own_messages(database: Scratch) {
+fn a_lone_send_dispatches_only_its_own_messages(database: &str) {
     let main = cmpp();
-    let mut process = Process::open(&database, &gateway("main", &main, ""));
+    let mut process = Process::open(database, &gateway("main", &main, ""));
     process.send_all(drafts(3, Priority::Urgent, Some("other")));
     process.send_all(drafts(1, Priority::Normal, Some("mine")));
     let mine = process.send_all(drafts(3, Priority::Normal, None))[1];
@@ -34,15 +34,15 @@ fn a_lone_send_dispatches_only_its_own_messages(database: Scratch) {
     );
 }
 
-fn a_lone_send_gives_way_to_a_serve(database: Scratch) {
+fn a_lone_send_gives_way_to_a_serve(database: &str) {
     let main = cmpp();
     let settings = gateway("main", &main, "rate = 100");
-    let mut send = Process::open(&database, &settings);
+    let mut send = Process::open(database, &settings);
     send.send_all(drafts(100, Priority::Bulk, Some("mine")));
     send.dispatch(Scope::Campaign("mine".into()));
     eventually("sending to start", || !main.accepted().is_empty());
 
-    let serve = Process::serve(&database, &settings);
+    let serve = Process::serve(database, &settings);
     eventually("the handover", || {
         serve.service.is_dispatching() && !send.service.is_dispatching()
     });
@@ -53,7 +53,7 @@ fn a_lone_send_gives_way_to_a_serve(database: Scratch) {
 }
 
 /// On SQLite one of them dispatches. On PostgreSQL all do, and reports reach any of them.
-fn processes_share_the_rate_and_repeat_nothing(database: Scratch) {
+fn processes_share_the_rate_and_repeat_nothing(database: &str) {
     let faults = Faults {
         cross_reports: true,
         early_reports: 0.5,
@@ -61,7 +61,7 @@ fn processes_share_the_rate_and_repeat_nothing(database: Scratch) {
     };
     let main = simulator(Family::Smpp, faults);
     let settings = gateway("main", &main, "rate = 200\nwindow = 2");
-    let processes = [(); 3].map(|()| Process::serve(&database, &settings));
+    let processes = [(); 3].map(|()| Process::serve(database, &settings));
     let start = Instant::now();
     for (process, name) in processes.iter().zip(["a", "b", "c"]) {
         process.send_all(drafts(100, Priority::Normal, Some(name)));
@@ -72,7 +72,7 @@ fn processes_share_the_rate_and_repeat_nothing(database: Scratch) {
     assert_each_once(&main.accepted(), 300);
 }
 
-fn a_send_that_outlasts_the_lease_is_not_taken_over(database: Scratch) {
+fn a_send_that_outlasts_the_lease_is_not_taken_over(database: &str) {
     let main = cmpp();
     main.script([Reaction::Late(Duration::from_secs(3))]);
     let settings = gateway(
@@ -80,10 +80,10 @@ fn a_send_that_outlasts_the_lease_is_not_taken_over(database: Scratch) {
         &main,
         "window = 1\n[retry]\nlease = \"2s\"\nunknown_after = \"10ms\"",
     );
-    let stopping = Process::serve(&database, &settings);
+    let stopping = Process::serve(database, &settings);
     stopping.send_all(drafts(10, Priority::Normal, None));
     eventually("the slow send", || main.stats().submitted > 0);
-    let other = Process::serve(&database, &settings);
+    let other = Process::serve(database, &settings);
     drop(stopping);
 
     other.wait_for_count(10, Status::Delivered);

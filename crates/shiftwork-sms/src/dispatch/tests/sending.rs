@@ -3,7 +3,7 @@
 use super::*;
 use crate::service::{GatewayState, Selection, Target};
 
-on_both_databases!(
+on_both_stores!(
     every_part_goes_out_once_and_is_reported,
     the_window_is_never_passed,
     the_rate_counts_parts_and_throttling_costs_nothing,
@@ -20,10 +20,10 @@ on_both_databases!(
     a_stop_finishes_what_is_in_flight,
 );
 
-fn every_part_goes_out_once_and_is_reported(database: Scratch) {
+fn every_part_goes_out_once_and_is_reported(database: &str) {
     let gateways = [cmpp(), smpp()];
     let settings = gateway("a", &gateways[0], "connections = 2") + &gateway("b", &gateways[1], "");
-    let process = Process::serve(&database, &settings);
+    let process = Process::serve(database, &settings);
     let mut messages = drafts(300, Priority::Normal, None);
     for message in messages.iter_mut().step_by(3) {
         message.text = three_parts();
@@ -39,7 +39,7 @@ fn every_part_goes_out_once_and_is_reported(database: Scratch) {
     );
 }
 
-fn the_window_is_never_passed(database: Scratch) {
+fn the_window_is_never_passed(database: &str) {
     let pace = Duration::from_millis(5);
     let slow = simulator(
         Family::Smpp,
@@ -48,7 +48,7 @@ fn the_window_is_never_passed(database: Scratch) {
             ..Faults::default()
         },
     );
-    let process = Process::serve(&database, &gateway("main", &slow, "window = 4"));
+    let process = Process::serve(database, &gateway("main", &slow, "window = 4"));
     process.send_all(drafts(100, Priority::Normal, None));
 
     process.wait_for_count(100, Status::Delivered);
@@ -56,10 +56,10 @@ fn the_window_is_never_passed(database: Scratch) {
     assert_eq!(slow.stats().most_unanswered, 4);
 }
 
-fn the_rate_counts_parts_and_throttling_costs_nothing(database: Scratch) {
+fn the_rate_counts_parts_and_throttling_costs_nothing(database: &str) {
     let main = smpp();
     main.script([Reaction::Accept, Reaction::Throttle, Reaction::Throttle]);
-    let process = Process::serve(&database, &gateway("main", &main, "rate = 40"));
+    let process = Process::serve(database, &gateway("main", &main, "rate = 40"));
     let start = Instant::now();
     process.send_all(
         (0..20)
@@ -73,7 +73,7 @@ fn the_rate_counts_parts_and_throttling_costs_nothing(database: Scratch) {
     assert_eq!(process.count("sms_history WHERE attempts = 1"), 20);
 }
 
-fn only_the_missing_part_is_sent_after_a_restart(database: Scratch) {
+fn only_the_missing_part_is_sent_after_a_restart(database: &str) {
     let first = simulator(
         Family::Cmpp,
         Faults {
@@ -82,14 +82,14 @@ fn only_the_missing_part_is_sent_after_a_restart(database: Scratch) {
         },
     );
     first.script([Reaction::Accept, Reaction::Accept]);
-    let process = Process::serve(&database, &gateway("first", &first, ""));
+    let process = Process::serve(database, &gateway("first", &first, ""));
     let id = process.send(draft(TO, &three_parts()));
     eventually("part 3 to be throttled", || first.stats().submitted > 2);
     drop(process);
 
     let other = cmpp();
     let process = Process::serve(
-        &database,
+        database,
         &(gateway("other", &other, "") + &gateway("first", &first, "")),
     );
     eventually("the other gateway", || other.stats().connections == 1);
@@ -104,9 +104,9 @@ fn only_the_missing_part_is_sent_after_a_restart(database: Scratch) {
     assert_eq!(other.stats().submitted, 0);
 }
 
-fn an_urgent_message_overtakes_a_backlog(database: Scratch) {
+fn an_urgent_message_overtakes_a_backlog(database: &str) {
     let main = cmpp();
-    let process = Process::serve(&database, &gateway("main", &main, "rate = 20\nwindow = 4"));
+    let process = Process::serve(database, &gateway("main", &main, "rate = 20\nwindow = 4"));
     process.send_all(drafts(1000, Priority::Bulk, Some("sale")));
     eventually("the backlog to start", || !main.accepted().is_empty());
 
@@ -120,9 +120,9 @@ fn an_urgent_message_overtakes_a_backlog(database: Scratch) {
     assert!(place.unwrap() <= begun);
 }
 
-fn campaigns_share_a_gateway(database: Scratch) {
+fn campaigns_share_a_gateway(database: &str) {
     let main = cmpp();
-    let mut process = Process::open(&database, &gateway("main", &main, ""));
+    let mut process = Process::open(database, &gateway("main", &main, ""));
     process.send_all(drafts(500, Priority::Bulk, Some("large")));
     process.send_all(drafts(10, Priority::Bulk, Some("small")));
     process.dispatch(Scope::Everything);
@@ -131,7 +131,7 @@ fn campaigns_share_a_gateway(database: Scratch) {
     assert!(texts(&main.accepted())[..100].contains(&"small 9"));
 }
 
-fn the_longest_prefix_wins_and_equals_share(database: Scratch) {
+fn the_longest_prefix_wins_and_equals_share(database: &str) {
     let [rest, codes, left, right] = [(); 4].map(|()| smpp());
     let settings = [
         gateway("rest", &rest, ""),
@@ -143,7 +143,7 @@ fn the_longest_prefix_wins_and_equals_share(database: Scratch) {
         gateway("left", &left, "prefixes = [\"139\"]\nrate = 50"),
         gateway("right", &right, "prefixes = [\"44\", \"139\"]\nrate = 50"),
     ];
-    let process = Process::serve(&database, &settings.concat());
+    let process = Process::serve(database, &settings.concat());
     let is_up = |it: &crate::service::GatewayStatus| it.state == GatewayState::Up;
     eventually("logins", || {
         process.service.gateways().unwrap().iter().all(is_up)
@@ -158,7 +158,7 @@ fn the_longest_prefix_wins_and_equals_share(database: Scratch) {
     assert!(!left.accepted().is_empty() && !right.accepted().is_empty());
 }
 
-fn a_healthy_gateway_covers_for_its_equals(database: Scratch) {
+fn a_healthy_gateway_covers_for_its_equals(database: &str) {
     let refusing = simulator(
         Family::Cmpp,
         Faults {
@@ -179,7 +179,7 @@ fn a_healthy_gateway_covers_for_its_equals(database: Scratch) {
         gateway("throttling", &throttling, ""),
         gateway("healthy", &healthy, ""),
     ];
-    let process = Process::serve(&database, &settings.concat());
+    let process = Process::serve(database, &settings.concat());
     let healthy_one = Target::Gateway("healthy".into());
     assert!(process.service.pause(&healthy_one).unwrap());
     process.send_all(drafts(100, Priority::Normal, None));
@@ -195,10 +195,10 @@ fn a_healthy_gateway_covers_for_its_equals(database: Scratch) {
     assert_eq!(process.count("sms_history WHERE attempts = 1"), 100);
 }
 
-fn waiting_messages_follow_a_change_of_routes(database: Scratch) {
+fn waiting_messages_follow_a_change_of_routes(database: &str) {
     let [old, wide, narrow] = [(); 3].map(|()| smpp());
     let before = Process::open(
-        &database,
+        database,
         &gateway("old", &old, "prefixes = [\"13\", \"44\"]"),
     );
     for to in ["13800138000", "13900139000", "447700900123"] {
@@ -206,13 +206,13 @@ fn waiting_messages_follow_a_change_of_routes(database: Scratch) {
     }
     let settings = gateway("wide", &wide, "prefixes = [\"13\"]")
         + &gateway("narrow", &narrow, "prefixes = [\"139\", \"4\"]");
-    let process = Process::serve(&database, &settings);
+    let process = Process::serve(database, &settings);
 
     process.wait_for_count(3, Status::Delivered);
     assert_eq!(texts(&wide.accepted()), ["13800138000"]);
 }
 
-fn attempts_run_out_and_are_revived(database: Scratch) {
+fn attempts_run_out_and_are_revived(database: &str) {
     let main = simulator(
         Family::Smpp,
         Faults {
@@ -222,7 +222,7 @@ fn attempts_run_out_and_are_revived(database: Scratch) {
     );
     let retry =
         "[retry]\nmax_attempts = 2\nbackoff = \"10ms\"\nrevive_every = \"50ms\"\nmax_revivals = 2";
-    let process = Process::serve(&database, &gateway("main", &main, retry));
+    let process = Process::serve(database, &gateway("main", &main, retry));
     let normal = process.send(draft(TO, "revived twice"));
     let urgent = process.send(Draft {
         priority: Priority::Urgent,
@@ -238,11 +238,11 @@ fn attempts_run_out_and_are_revived(database: Scratch) {
     assert_eq!(process.count("sms_parts"), 0);
 }
 
-fn a_run_of_refusals_pauses_the_gateway(database: Scratch) {
+fn a_run_of_refusals_pauses_the_gateway(database: &str) {
     let main = cmpp();
     main.script((0..5).map(|_| Reaction::Status(150)));
     let settings = gateway("main", &main, "pause_after_refusals = 5\nwindow = 1");
-    let process = Process::serve(&database, &settings);
+    let process = Process::serve(database, &settings);
     process.send_all(drafts(50, Priority::Normal, None));
 
     let reason = || process.service.gateways().unwrap().remove(0).pause_reason;
@@ -267,16 +267,16 @@ fn a_run_of_refusals_pauses_the_gateway(database: Scratch) {
     process.wait_for_count(50, Status::Delivered);
 }
 
-fn bad_numbers_pause_nothing(database: Scratch) {
+fn bad_numbers_pause_nothing(database: &str) {
     let main = cmpp();
     main.script((0..30).map(|_| Reaction::Status(13)));
-    let process = Process::serve(&database, &gateway("main", &main, ""));
+    let process = Process::serve(database, &gateway("main", &main, ""));
     process.send_all(drafts(30, Priority::Normal, None));
     process.wait_for_count(30, Status::Failed);
     assert!(process.service.pauses().unwrap().is_empty());
 }
 
-fn scheduled_messages_wait_and_stale_ones_expire(database: Scratch) {
+fn scheduled_messages_wait_and_stale_ones_expire(database: &str) {
     let (main, down) = (
         cmpp(),
         simulator(
@@ -288,7 +288,7 @@ fn scheduled_messages_wait_and_stale_ones_expire(database: Scratch) {
         ),
     );
     let settings = gateway("main", &main, "") + &gateway("down", &down, "prefixes = [\"44\"]");
-    let process = Process::serve(&database, &settings);
+    let process = Process::serve(database, &settings);
     let soon = Timestamp::now() + Duration::from_secs(1);
     let expires_at = Some(soon);
     let stale = process.send(Draft {
@@ -306,7 +306,7 @@ fn scheduled_messages_wait_and_stale_ones_expire(database: Scratch) {
     assert_eq!(process.field::<u32>(stale, "attempts"), 0);
 }
 
-fn a_stop_finishes_what_is_in_flight(database: Scratch) {
+fn a_stop_finishes_what_is_in_flight(database: &str) {
     let delay = Duration::from_millis(50);
     let main = simulator(
         Family::Cmpp,
@@ -315,7 +315,7 @@ fn a_stop_finishes_what_is_in_flight(database: Scratch) {
             ..Faults::default()
         },
     );
-    let mut process = Process::serve(&database, &gateway("main", &main, ""));
+    let mut process = Process::serve(database, &gateway("main", &main, ""));
     process.send_all(drafts(200, Priority::Normal, None));
     eventually("sending to start", || main.stats().submitted > 0);
     process.dispatcher.take().unwrap().stop();

@@ -1,0 +1,109 @@
+//! Reads what is stored, for the commands, the HTTP API and the console alike.
+//!
+//! Each call reads one snapshot, on the calling thread. The messages of an import that has not
+//! been committed are never shown or counted.
+
+mod campaign;
+mod counts;
+mod inbound;
+mod message;
+mod page;
+mod search;
+mod sql;
+mod timeline;
+mod usage;
+
+use std::iter;
+
+use jiff::tz::TimeZone;
+use shiftwork_store::{Result, Store};
+
+pub(crate) use self::campaign::Campaign;
+pub(crate) use self::counts::Counts;
+pub(crate) use self::inbound::{Inbound, InboundFilter};
+pub(crate) use self::message::Message;
+pub(crate) use self::page::{Order, Page, Paging};
+pub(crate) use self::search::Filter;
+pub(crate) use self::timeline::Submission;
+pub(crate) use self::usage::{Usage, UsageFilter};
+use crate::message::MessageId;
+
+#[derive(Clone)]
+pub(crate) struct Records {
+    store: Store,
+}
+
+impl Records {
+    pub(crate) fn new(store: Store) -> Self {
+        Self { store }
+    }
+
+    pub(crate) fn message(&self, id: MessageId) -> Result<Option<Message>> {
+        self.store.read(|tx| Ok(Message::read(tx, &[id])?.pop()))
+    }
+
+    /// The message that `owner` stored under this idempotency key.
+    pub(crate) fn message_by_key(&self, owner: Option<&str>, key: &str) -> Result<Option<Message>> {
+        self.store.read(|tx| Message::read_by_key(tx, owner, key))
+    }
+
+    /// Each write of one of the message's parts, oldest first.
+    pub(crate) fn timeline(&self, id: MessageId) -> Result<Vec<Submission>> {
+        self.store.read(|tx| timeline::read(tx, id))
+    }
+
+    pub(crate) fn messages(&self, filter: &Filter, paging: &Paging) -> Result<Page<Message>> {
+        self.store.read(|tx| search::page(tx, filter, paging))
+    }
+
+    /// Every match, read a page at a time, so that neither memory nor a snapshot is held for long.
+    pub(crate) fn each_message(
+        &self,
+        filter: &Filter,
+        order: Order,
+    ) -> impl Iterator<Item = Result<Message>> {
+        let mut paging = Some(Paging {
+            order,
+            after: None,
+            limit: Paging::MAX_LIMIT,
+        });
+        let mut items = Vec::new().into_iter();
+        iter::from_fn(move || {
+            if items.as_slice().is_empty() {
+                let current = paging.take()?;
+                let page = match self.messages(filter, &current) {
+                    Ok(page) => page,
+                    Err(error) => return Some(Err(error)),
+                };
+                paging = page.next.map(|_| Paging {
+                    after: page.next,
+                    ..current
+                });
+                items = page.items.into_iter();
+            }
+            items.next().map(Ok)
+        })
+    }
+
+    /// Cheap when the filter names no more than a campaign and statuses. Otherwise it counts rows.
+    pub(crate) fn counts(&self, filter: &Filter) -> Result<Counts> {
+        self.store.read(|tx| search::count(tx, filter))
+    }
+
+    pub(crate) fn campaign(&self, name: &str) -> Result<Option<Campaign>> {
+        self.store.read(|tx| campaign::read(tx, name))
+    }
+
+    pub(crate) fn campaigns(&self, paging: &Paging) -> Result<Page<Campaign>> {
+        self.store.read(|tx| campaign::page(tx, paging))
+    }
+
+    pub(crate) fn inbound(&self, filter: &InboundFilter, paging: &Paging) -> Result<Page<Inbound>> {
+        self.store.read(|tx| inbound::page(tx, filter, paging))
+    }
+
+    /// The parts to be paid for, by day in `zone`, gateway and campaign, in that order.
+    pub(crate) fn usage(&self, filter: &UsageFilter, zone: &TimeZone) -> Result<Vec<Usage>> {
+        self.store.read(|tx| usage::read(tx, filter, zone))
+    }
+}

@@ -1,0 +1,66 @@
+//! Campaigns and their progress.
+
+use jiff::Timestamp;
+use serde::Serialize;
+use shiftwork_store::{Result, Tx};
+use utoipa::ToSchema;
+
+use super::counts::Counts;
+use super::page::{Page, Paging};
+use super::sql::{self, Query};
+use crate::message::Status;
+
+const SELECT: &str = "SELECT id, name, created_at, canceled_at IS NOT NULL,
+    EXISTS (SELECT 1 FROM sms_pause p WHERE p.scope = 'campaign' AND p.name = c.name),
+    EXISTS (SELECT 1 FROM sms_import i WHERE i.campaign = c.name AND NOT i.abandoned)
+    FROM sms_campaign c";
+
+/// Messages that are sent, watched and stopped together.
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub(crate) struct Campaign {
+    #[serde(skip)]
+    id: i64,
+    pub(crate) name: String,
+    /// `importing`, `running`, `paused`, `canceled` or `finished`.
+    pub(crate) state: &'static str,
+    pub(crate) created_at: Timestamp,
+    pub(crate) total: u64,
+    pub(crate) counts: Counts,
+}
+
+pub(super) fn read(tx: &mut Tx, name: &str) -> Result<Option<Campaign>> {
+    Ok(select(tx, Query::new(SELECT).and_if("name =", Some(name)))?.pop())
+}
+
+pub(super) fn page(tx: &mut Tx, paging: &Paging) -> Result<Page<Campaign>> {
+    let campaigns = select(tx, Query::new(SELECT).page(paging))?;
+    Ok(paging.cut(campaigns, |campaign| campaign.id))
+}
+
+fn select(tx: &mut Tx, query: Query) -> Result<Vec<Campaign>> {
+    let mut campaigns = Vec::new();
+    for row in query.rows(tx)? {
+        let name: String = row.get(1)?;
+        let counts = Counts::read(tx, Some(&name))?;
+        let (canceled, paused, importing) = (row.get(3)?, row.get(4)?, row.get(5)?);
+        let some = |statuses: &[Status]| statuses.iter().any(|&status| counts.of(status) > 0);
+        // Messages may be added to a canceled campaign, or retried, and then it runs again.
+        let waiting = some(&[Status::Scheduled, Status::Queued, Status::Exhausted]);
+        let state = match () {
+            () if importing => "importing",
+            () if canceled && !waiting => "canceled",
+            () if paused => "paused",
+            () if waiting || some(&[Status::Sending]) => "running",
+            () => "finished",
+        };
+        campaigns.push(Campaign {
+            id: row.get(0)?,
+            name,
+            state,
+            created_at: sql::time(&row, 2)?,
+            total: counts.total(),
+            counts,
+        });
+    }
+    Ok(campaigns)
+}

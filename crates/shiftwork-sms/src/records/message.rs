@@ -1,0 +1,146 @@
+//! A message as users see it.
+
+use jiff::Timestamp;
+use serde::Serialize;
+use shiftwork_store::{Result, Row, Tx};
+use utoipa::ToSchema;
+
+use super::sql::{self, Query};
+use crate::message::{Checked, MessageId, Status};
+use crate::schema::COMMITTED;
+use crate::settings::Priority;
+
+/// The columns that [`Message::from_row`] takes.
+pub(super) const SELECT: &str = "SELECT id, recipient, sender, text, status, priority, parts, \
+    attempts, possible_duplicate, error, error_code, gateway, campaign, reference, key, owner, \
+    created_at, send_at, expires_at, sent_at, finished_at, updated_at FROM sms_message";
+
+/// An outgoing message.
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub(crate) struct Message {
+    #[schema(value_type = String, example = "42")]
+    pub(crate) id: MessageId,
+    /// The recipient's number, as digits.
+    pub(crate) to: String,
+    /// Null when the gateway's own sender is used.
+    pub(crate) from: Option<String>,
+    /// As it goes out, signature and footer included. Empty once erased.
+    pub(crate) text: String,
+    pub(crate) status: Status,
+    pub(crate) priority: Priority,
+    /// How many parts the text takes.
+    pub(crate) parts: u32,
+    pub(crate) attempts: u32,
+    /// Whether a part was sent again while an earlier copy's fate was unknown.
+    pub(crate) possible_duplicate: bool,
+    /// What last went wrong, in words.
+    pub(crate) error: Option<String>,
+    /// The same as a code: the gateway's, or one such as `opted_out`.
+    pub(crate) error_code: Option<String>,
+    /// Set at the first attempt.
+    pub(crate) gateway: Option<String>,
+    pub(crate) campaign: Option<String>,
+    pub(crate) reference: Option<String>,
+    pub(crate) key: Option<String>,
+    /// The name of the API key that sent it.
+    #[serde(skip)]
+    pub(crate) owner: Option<String>,
+    pub(crate) created_at: Timestamp,
+    pub(crate) send_at: Option<Timestamp>,
+    pub(crate) expires_at: Option<Timestamp>,
+    /// When the gateway had accepted every part.
+    pub(crate) sent_at: Option<Timestamp>,
+    /// When it entered history.
+    pub(crate) finished_at: Option<Timestamp>,
+    pub(crate) updated_at: Timestamp,
+}
+
+impl Message {
+    /// A message as it was at the moment it was stored, which saves reading it back.
+    pub(crate) fn just_stored(id: MessageId, message: Checked, now: Timestamp) -> Self {
+        Self {
+            id,
+            to: message.to.into(),
+            from: message.from,
+            text: message.text,
+            status: shown(Status::Queued, message.send_at, now.as_millisecond()),
+            priority: message.priority,
+            parts: message.parts,
+            attempts: 0,
+            possible_duplicate: false,
+            error: None,
+            error_code: None,
+            gateway: None,
+            campaign: message.campaign,
+            reference: message.reference,
+            key: message.key,
+            owner: message.owner,
+            created_at: now,
+            send_at: message.send_at.map(as_stored),
+            expires_at: Some(as_stored(message.expires_at)),
+            sent_at: None,
+            finished_at: None,
+            updated_at: now,
+        }
+    }
+
+    /// Those of the messages that exist, as `tx` sees them, in no set order.
+    pub(crate) fn read(tx: &mut Tx, ids: &[MessageId]) -> Result<Vec<Self>> {
+        let ids: Vec<i64> = ids.iter().map(|id| id.0).collect();
+        let sql = format!("{SELECT} WHERE id = ANY($1) AND {COMMITTED}");
+        let now = tx.now();
+        tx.query_map(&sql, shiftwork_store::params![&ids], |row| {
+            Self::from_row(row, now)
+        })
+    }
+
+    pub(super) fn read_by_key(tx: &mut Tx, owner: Option<&str>, key: &str) -> Result<Option<Self>> {
+        let query = Query::new(SELECT)
+            .and_if("key =", Some(key))
+            .and_if("coalesce(owner, '') =", owner.or(Some("")));
+        let now = tx.now();
+        Ok(query.read(tx, |row| Self::from_row(row, now))?.pop())
+    }
+
+    pub(super) fn from_row(row: &Row, now: i64) -> Result<Self> {
+        let send_at = sql::optional_time(row, 17)?;
+        Ok(Self {
+            id: MessageId(row.get(0)?),
+            to: row.get(1)?,
+            from: row.get(2)?,
+            text: row.get(3)?,
+            status: shown(sql::name(row, 4)?, send_at, now),
+            priority: sql::name(row, 5)?,
+            parts: row.get(6)?,
+            attempts: row.get(7)?,
+            possible_duplicate: row.get(8)?,
+            error: row.get(9)?,
+            error_code: row.get(10)?,
+            gateway: row.get(11)?,
+            campaign: row.get(12)?,
+            reference: row.get(13)?,
+            key: row.get(14)?,
+            owner: row.get(15)?,
+            created_at: sql::time(row, 16)?,
+            send_at,
+            expires_at: sql::optional_time(row, 18)?,
+            sent_at: sql::optional_time(row, 19)?,
+            finished_at: sql::optional_time(row, 20)?,
+            updated_at: sql::time(row, 21)?,
+        })
+    }
+}
+
+/// `scheduled` is never stored: it is `queued` before its time.
+fn shown(stored: Status, send_at: Option<Timestamp>, now: i64) -> Status {
+    if stored == Status::Queued && send_at.is_some_and(|time| time.as_millisecond() > now) {
+        Status::Scheduled
+    } else {
+        stored
+    }
+}
+
+/// The database keeps milliseconds.
+fn as_stored(time: Timestamp) -> Timestamp {
+    Timestamp::from_millisecond(time.as_millisecond()).unwrap_or(time)
+}

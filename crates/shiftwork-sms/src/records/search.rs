@@ -1,0 +1,169 @@
+//! Finds messages by filter.
+//!
+//! Every index slows sending, so there are few. The running totals make up for that: they tell
+//! when there is nothing to find, and when a small index holds all that could match. A filter that
+//! no index serves reads the table until its page is full.
+
+use jiff::Timestamp;
+use shiftwork_store::{Result, Tx};
+
+use super::counts::Counts;
+use super::message::{Message, SELECT};
+use super::page::{Page, Paging};
+use super::sql::{self, Query};
+use crate::message::Status;
+use crate::schema::COMMITTED;
+use crate::settings::Priority;
+
+/// Up to this many unfinished messages, sorting them all beats searching history for them.
+const FEW: u64 = 20_000;
+
+/// Which messages are wanted: those that meet every condition given.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Filter {
+    /// Any of these, or any at all when empty.
+    pub(crate) statuses: Vec<Status>,
+    /// As stored: parse what was typed first.
+    pub(crate) to: Option<String>,
+    pub(crate) campaign: Option<String>,
+    pub(crate) gateway: Option<String>,
+    pub(crate) reference: Option<String>,
+    /// An error code.
+    pub(crate) error: Option<String>,
+    /// The name of an API key.
+    pub(crate) owner: Option<String>,
+    pub(crate) priority: Option<Priority>,
+    /// Created at or after.
+    pub(crate) since: Option<Timestamp>,
+    /// Created before.
+    pub(crate) until: Option<Timestamp>,
+    /// Only those that have entered history.
+    pub(crate) finished: bool,
+}
+
+pub(super) fn page(tx: &mut Tx, filter: &Filter, paging: &Paging) -> Result<Page<Message>> {
+    let now = tx.now();
+    let read = |tx: &mut Tx, query: Query| {
+        let page = filter.narrow(query).page(paging);
+        page.read(tx, |row| Message::from_row(row, now))
+    };
+    let found = if filter.statuses.is_empty() {
+        read(tx, filter.source(SELECT, None))?
+    } else {
+        let campaign = filter.campaign.as_deref();
+        let overall = Counts::read_as_stored(tx, None)?;
+        let in_reach = Counts::read_as_stored(tx, campaign)?;
+        // A query for each status, as only that reads an index in the order of ids.
+        let mut found = Vec::new();
+        for status in Status::ALL {
+            if filter.admits(status) && in_reach.of(stored(status)) > 0 {
+                let query = filter.source(SELECT, index_for(status, &overall, &in_reach));
+                found.extend(read(tx, with_status(query, status, now))?);
+            }
+        }
+        found
+    };
+    Ok(paging.cut(found, |message| message.id.0))
+}
+
+pub(super) fn count(tx: &mut Tx, filter: &Filter) -> Result<Counts> {
+    let totalled = Filter {
+        statuses: filter.statuses.clone(),
+        campaign: filter.campaign.clone(),
+        ..Filter::default()
+    };
+    let counts = if *filter == totalled {
+        Counts::read(tx, filter.campaign.as_deref())?
+            .iter()
+            .collect()
+    } else {
+        let select = "SELECT CASE WHEN status = 'queued' AND send_at > $1 THEN 'scheduled' \
+            ELSE status END, count(*) FROM sms_message";
+        let query = filter.source(select, None).bind(tx.now());
+        let query = filter.narrow(query).then("GROUP BY 1");
+        query.read(tx, |row| Ok((sql::name(row, 0)?, row.get(1)?)))?
+    };
+    Ok((counts
+        .into_iter()
+        .filter(|&(status, _)| filter.admits(status)))
+    .collect())
+}
+
+impl Filter {
+    fn admits(&self, status: Status) -> bool {
+        self.statuses.is_empty() || self.statuses.contains(&status)
+    }
+
+    /// Starts a query on the narrowest index. SQLite has no statistics to choose by.
+    fn source<'a>(&self, select: &str, by_status: Option<&str>) -> Query<'a> {
+        let index = (self.to.as_ref().map(|_| "recipient"))
+            .or(self.reference.as_ref().map(|_| "reference"))
+            .or(by_status)
+            .or(self.campaign.as_ref().map(|_| "campaign"))
+            .or(self.owner.as_ref().map(|_| "owner"));
+        Query::new(&match index {
+            Some(index) => format!("{select}\n--sqlite INDEXED BY sms_message_{index}"),
+            None => format!("{select}\n--sqlite NOT INDEXED"),
+        })
+    }
+
+    /// Adds every condition but the status.
+    fn narrow<'a>(&'a self, query: Query<'a>) -> Query<'a> {
+        let query = query
+            .and_if("recipient =", self.to.as_ref())
+            .and_if("campaign =", self.campaign.as_ref())
+            .and_if("gateway =", self.gateway.as_ref())
+            .and_if("reference =", self.reference.as_ref())
+            .and_if("error_code =", self.error.as_ref())
+            .and_if("owner =", self.owner.as_ref())
+            .and_if("priority =", self.priority.map(Priority::as_str))
+            .between("created_at", self.since, self.until)
+            .and(COMMITTED);
+        if self.finished {
+            query.and("finished_at IS NOT NULL")
+        } else {
+            query
+        }
+    }
+}
+
+/// The partial index that holds every message of this status, if it is worth reading.
+fn index_for(status: Status, overall: &Counts, in_reach: &Counts) -> Option<&'static str> {
+    match stored(status) {
+        Status::Sent | Status::Delivered => None,
+        Status::Queued | Status::Sending => {
+            let live = [
+                Status::Queued,
+                Status::Sending,
+                Status::Exhausted,
+                Status::Unknown,
+            ];
+            let live: u64 = live.iter().map(|&status| overall.of(status)).sum();
+            (live <= FEW).then_some("live")
+        }
+        _ => (overall.of(status) <= in_reach.total()).then_some("trouble"),
+    }
+}
+
+/// A partial index is used only by a query that spells out its condition, however redundant.
+fn with_status(query: Query<'_>, status: Status, now: i64) -> Query<'_> {
+    let query = query.and(&format!("status = '{}'", stored(status)));
+    match status {
+        Status::Sent | Status::Delivered => query,
+        Status::Sending => query.and("finished_at IS NULL"),
+        Status::Scheduled => query
+            .and("finished_at IS NULL")
+            .and_if("send_at >", Some(now)),
+        Status::Queued => {
+            (query.and("finished_at IS NULL")).and_if("coalesce(send_at, 0) <=", Some(now))
+        }
+        _ => query.and("status NOT IN ('queued', 'sending', 'sent', 'delivered')"),
+    }
+}
+
+fn stored(status: Status) -> Status {
+    match status {
+        Status::Scheduled => Status::Queued,
+        status => status,
+    }
+}

@@ -1,0 +1,134 @@
+//! Signs events and posts them.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use jiff::Timestamp;
+use ring::hmac;
+use shiftwork_outbox::{Dispatcher, Outbox, Outcome};
+use ureq::http::{Response, StatusCode, header};
+use ureq::tls::{Certificate, RootCerts, TlsConfig};
+use ureq::{Agent, Body};
+
+use super::events::{LIFETIME, TOPIC};
+use crate::settings::Webhook;
+
+const THREADS: usize = 8;
+const FIRST_BACKOFF: Duration = Duration::from_secs(1);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(3600);
+
+/// Delivers stored events, and those to come, until the dispatcher is dropped.
+pub(crate) fn start_delivery(outbox: &Outbox, webhook: &Webhook) -> anyhow::Result<Dispatcher> {
+    let endpoint = Endpoint::new(webhook);
+    let dispatcher = outbox
+        .dispatcher(TOPIC)
+        .threads(THREADS)
+        // The event's lifetime ends its retries.
+        .max_attempts(u32::MAX)
+        .backoff(FIRST_BACKOFF)
+        .repeat_safe(true)
+        .history(false)
+        .start(move |delivery| endpoint.deliver(delivery.payload()))?;
+    Ok(dispatcher)
+}
+
+struct Endpoint {
+    url: String,
+    key: hmac::Key,
+    agent: Agent,
+    /// So that an outage is logged once, and not for each event.
+    failing: AtomicBool,
+}
+
+impl Endpoint {
+    fn new(webhook: &Webhook) -> Self {
+        let roots = rustls_native_certs::load_native_certs().certs;
+        let roots = roots
+            .iter()
+            .map(|root| Certificate::from_der(root).to_owned());
+        let tls = TlsConfig::builder()
+            .root_certs(RootCerts::from(roots))
+            .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
+        let config = Agent::config_builder()
+            .tls_config(tls.build())
+            // Events go to the URL in the settings, and nowhere else.
+            .max_redirects(0)
+            .proxy(None)
+            .http_status_as_error(false)
+            .timeout_global(Some(webhook.timeout))
+            .max_idle_connections_per_host(THREADS)
+            .user_agent(concat!("shiftwork-sms/", env!("CARGO_PKG_VERSION")));
+        Self {
+            url: webhook.url.clone(),
+            key: hmac::Key::new(hmac::HMAC_SHA256, &webhook.key),
+            agent: config.build().into(),
+            failing: AtomicBool::new(false),
+        }
+    }
+
+    fn deliver(&self, payload: &[u8]) -> Outcome {
+        let event = str::from_utf8(payload).ok();
+        let Some((id, body)) = event.and_then(|event| event.split_once('.')) else {
+            return Outcome::Failed("the item is not an event".into());
+        };
+        let (cause, wait) = match self.post(id, body) {
+            Ok(response) if response.status().is_success() => {
+                if self.failing.swap(false, Ordering::Relaxed) {
+                    tracing::info!("the webhook's receiver takes events again");
+                }
+                return Outcome::Done;
+            }
+            Ok(response) => (
+                format!("it answered {}", response.status()),
+                retry_after(&response),
+            ),
+            Err(error) => (error.to_string(), None),
+        };
+        if !self.failing.swap(true, Ordering::Relaxed) {
+            let days = LIFETIME.as_secs() / (24 * 3600);
+            tracing::warn!(
+                "the webhook's receiver fails: {cause}. Events are retried for {days} days"
+            );
+        }
+        wait.map_or(Outcome::Retry(cause), Outcome::NotNow)
+    }
+
+    fn post(&self, id: &str, body: &str) -> Result<Response<Body>, ureq::Error> {
+        let now = Timestamp::now().as_second();
+        let mut response = (self.agent.post(&self.url))
+            .content_type("application/json")
+            .header("webhook-id", id)
+            .header("webhook-timestamp", now)
+            .header("webhook-signature", sign(&self.key, id, now, body))
+            .send(body)?;
+        // The status is the answer. Reading the body only lets the connection be used again.
+        let mut rest = response.body_mut().with_config().limit(64 * 1024).reader();
+        let _ = io::copy(&mut rest, &mut io::sink());
+        Ok(response)
+    }
+}
+
+fn sign(key: &hmac::Key, id: &str, timestamp: i64, body: &str) -> String {
+    let signature = hmac::sign(key, format!("{id}.{timestamp}.{body}").as_bytes());
+    format!("v1,{}", BASE64_STANDARD.encode(signature))
+}
+
+/// How long a busy receiver asks to be left alone, if it says so in seconds.
+fn retry_after(response: &Response<Body>) -> Option<Duration> {
+    let busy = [
+        StatusCode::TOO_MANY_REQUESTS,
+        StatusCode::SERVICE_UNAVAILABLE,
+    ];
+    let seconds = response
+        .headers()
+        .get(header::RETRY_AFTER)?
+        .to_str()
+        .ok()?
+        .parse()
+        .ok()?;
+    let wait = Duration::from_secs(seconds).clamp(FIRST_BACKOFF, LONGEST_BACKOFF);
+    busy.contains(&response.status()).then_some(wait)
+}
