@@ -11,6 +11,7 @@ use super::cell::{Cell, Draft};
 use super::context;
 use super::error::TaskError;
 use super::roles::{Details, Interrupt, Outcome};
+use crate::sync::per_thread;
 use crate::wait::{self, Deadline, Spinner};
 
 /// The result of work that runs elsewhere. Join it, or await it on any runtime. Dropping it lets
@@ -74,7 +75,9 @@ pub(crate) fn wait_for<T>(
     task: &dyn Outcome<T>,
     deadline: Deadline,
 ) -> Option<Result<T, TaskError>> {
-    thread_local!(static SPINNER: Spinner = const { Spinner::new() });
+    per_thread! {
+        static SPINNER: Spinner = Spinner::new();
+    }
 
     if !task.is_finished() && !deadline.has_passed() {
         SPINNER.with(|spinner| spinner.spin(|| task.is_finished()));
