@@ -4,10 +4,20 @@
 
 #![forbid(unsafe_code)]
 
+mod cmpp;
+mod dialect;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzz;
+mod link;
+mod lock;
 mod message;
 mod settings;
+pub mod simulator;
+mod smpp;
 mod text;
+mod wire;
 
+pub use link::{Ack, Event, Link, LinkError, check_login};
 pub use message::{Delivery, GatewayId, Inbound, Outcome, Refusal, Report, Submission};
 pub use settings::{
     Alphabet, Bind, CmppSettings, Concatenation, LinkSettings, Protocol, ReceiptIds, SettingError,

@@ -69,7 +69,7 @@ pub fn join<'a>(parts: impl IntoIterator<Item = (Encoding, &'a [u8])>) -> String
 }
 
 impl Encoding {
-    const ALL: [Self; 6] = [
+    pub(crate) const ALL: [Self; 6] = [
         Self::Gsm,
         Self::Ascii,
         Self::Latin1,

@@ -1,0 +1,243 @@
+//! Turns a link's submissions into calls, and what its clients report into events.
+
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use shiftwork_call::{CallError, CallId, Client, Connector, ErrorKind, Responder, State, Tls};
+
+use super::error::LinkError;
+use super::event::{Ack, Event, Listener};
+use super::writes::Writes;
+use crate::dialect::{Dialect, Incoming, Notice};
+use crate::lock::lock;
+use crate::message::{Outcome, Submission};
+use crate::settings::{LinkSettings, SettingError, SmppSettings};
+
+/// The longest wait before connecting again, in multiples of the first.
+const MAX_BACKOFF: u32 = 30;
+/// An address that a firewall hides should not hold up `check`, or failover, for a minute.
+const MAX_LOGIN_WAIT: Duration = Duration::from_secs(15);
+
+/// A link's connections, with their protocol out of sight.
+pub(super) trait Session: Send + Sync {
+    /// Returns false if nothing was written, and then no event follows.
+    fn write(&self, tag: u64, submission: &Submission<'_>) -> bool;
+    fn close(&self, wait: Duration);
+}
+
+pub(super) struct Connections<D: Dialect> {
+    /// Callbacks hold it weakly, so that dropping the link closes it.
+    sender: Arc<Client<D>>,
+    receiver: Option<Client<D>>,
+    shared: Arc<Shared>,
+}
+
+struct Shared {
+    settings: LinkSettings,
+    listener: Listener,
+    writes: Mutex<Writes<CallId>>,
+    /// Whether the sender and the receiver are logged in. The link is up when both are.
+    logged_in: Mutex<[bool; 2]>,
+}
+
+impl<D: Dialect> Connections<D> {
+    pub(super) fn open(
+        connector: &Connector,
+        settings: &LinkSettings,
+        listener: &Listener,
+        sender: D,
+        receiver: Option<D>,
+    ) -> Result<Self, SettingError> {
+        let shared = Arc::new(Shared {
+            settings: settings.clone(),
+            listener: listener.clone(),
+            writes: Mutex::new(Writes::new()),
+            logged_in: Mutex::new([false, receiver.is_none()]),
+        });
+        Ok(Self {
+            sender: Arc::new(shared.connect(connector, 0, sender)?),
+            receiver: receiver
+                .map(|dialect| shared.connect(connector, 1, dialect))
+                .transpose()?,
+            shared,
+        })
+    }
+}
+
+impl<D: Dialect> Session for Connections<D> {
+    fn write(&self, tag: u64, submission: &Submission<'_>) -> bool {
+        if !matches!(self.sender.state(), State::Connected) {
+            return false;
+        }
+        let Ok(call) = self
+            .sender
+            .prepare(&self.sender.protocol().request(submission))
+        else {
+            return false;
+        };
+        let (id, shared, sender) = (call.id(), self.shared.clone(), Arc::downgrade(&self.sender));
+        lock(&shared.writes).open(id, tag);
+        let started = call.then(move |reply| {
+            if let (Ok(Incoming::LoggedOut), Some(sender)) = (&reply, sender.upgrade()) {
+                sender.reconnect();
+            }
+            match reply {
+                Ok(reply) => shared.answered(id, reply),
+                Err(error) => shared.failed(id, &error),
+            }
+        });
+        if started.is_err() {
+            lock(&self.shared.writes).close(&id, Outcome::NotSent);
+        }
+        started.is_ok()
+    }
+
+    fn close(&self, wait: Duration) {
+        let start = Instant::now();
+        self.sender.close(wait);
+        if let Some(receiver) = &self.receiver {
+            receiver.close(wait.saturating_sub(start.elapsed()));
+        }
+    }
+}
+
+impl Shared {
+    fn connect<D: Dialect>(
+        self: &Arc<Self>,
+        connector: &Connector,
+        index: usize,
+        dialect: D,
+    ) -> Result<Client<D>, SettingError> {
+        let LinkSettings {
+            address,
+            window,
+            response_timeout,
+            heartbeat,
+            reconnect,
+            smpp,
+            ..
+        } = &self.settings;
+        let (on_request, on_late_reply, on_state) = (self.clone(), self.clone(), self.clone());
+        let mut builder = connector
+            .client(address.as_str(), dialect)
+            .timeout(*response_timeout)
+            .window(*window)
+            .max_waiting(0)
+            .connect_timeout(MAX_LOGIN_WAIT.min(*response_timeout))
+            .heartbeat(*heartbeat, *heartbeat + *response_timeout)
+            .reconnect(*reconnect..=*reconnect * MAX_BACKOFF)
+            .retry_refused_after(*reconnect * MAX_BACKOFF)
+            .executor(self.listener.executor.clone())
+            .on_request(move |request, responder| on_request.notified(request, responder))
+            .on_late_reply(move |id, reply| on_late_reply.answered(id, reply))
+            .on_state(move |state| on_state.changed(index, &state));
+        if smpp.tls {
+            builder = builder.tls(tls(smpp)?);
+        }
+        builder
+            .build()
+            .map_err(|error| SettingError::new("address", format!("cannot be used: {error}")))
+    }
+
+    fn answered<Pdu>(&self, id: CallId, reply: Incoming<Pdu>) {
+        let outcome = match reply {
+            Incoming::Answer(outcome) => outcome,
+            Incoming::LoggedOut => Outcome::NotSent,
+            Incoming::Notice { .. } | Incoming::Unreadable(_) => {
+                Outcome::Unknown("the gateway's answer made no sense".into())
+            }
+        };
+        let event = lock(&self.writes).close(&id, outcome);
+        self.tell(event);
+    }
+
+    fn failed(&self, id: CallId, error: &CallError) {
+        let why = || match (error.kind(), error.cause()) {
+            (ErrorKind::Timeout, _) => format!(
+                "the gateway did not answer within {:?}",
+                self.settings.response_timeout
+            ),
+            (_, Some(cause)) => format!(
+                "no answer came, because {}",
+                LinkError::new(cause, &self.settings)
+            ),
+            _ => format!("the gateway's answer was of no use: {error}"),
+        };
+        let event = match (error.may_have_reached_peer(), error.kind()) {
+            (false, _) => lock(&self.writes).close(&id, Outcome::NotSent),
+            (true, ErrorKind::Timeout) => lock(&self.writes).give_up(&id, why()),
+            (true, _) => lock(&self.writes).close(&id, Outcome::Unknown(why())),
+        };
+        self.tell(event);
+    }
+
+    /// An answer that cannot be written needs no remedy: the gateway will send its notice again.
+    fn notified<D: Dialect>(&self, request: Incoming<D::Pdu>, responder: Responder<D>) {
+        match request {
+            Incoming::Notice {
+                notice,
+                stored,
+                try_later,
+            } => {
+                let ack = Ack::new(move |is_stored| {
+                    drop(responder.respond(if is_stored { &stored } else { &try_later }))
+                });
+                self.tell(Some(match notice {
+                    Notice::Report(report) => Event::Report(report, ack),
+                    Notice::Inbound(inbound) => Event::Inbound(inbound, ack),
+                }));
+            }
+            Incoming::Unreadable(refusal) => {
+                tracing::warn!(
+                    address = self.settings.address,
+                    "refused a malformed report or inbound message"
+                );
+                drop(responder.respond(&refusal));
+            }
+            Incoming::Answer(_) | Incoming::LoggedOut => {}
+        }
+    }
+
+    fn changed(&self, index: usize, state: &State) {
+        let logged_in = {
+            let mut logged_in = lock(&self.logged_in);
+            logged_in[index] = matches!(state, State::Connected);
+            *logged_in
+        };
+        self.tell(match state {
+            State::Connected if logged_in == [true; 2] => Some(Event::Up),
+            State::Reconnecting(cause) | State::Down(cause) => {
+                Some(Event::Down(LinkError::new(cause, &self.settings)))
+            }
+            _ => None,
+        });
+    }
+
+    fn tell(&self, event: Option<Event>) {
+        if let Some(event) = event {
+            (self.listener.on_event)(event);
+        }
+    }
+}
+
+fn tls(settings: &SmppSettings) -> Result<Tls, SettingError> {
+    let tls = match &settings.ca_file {
+        Some(path) => {
+            let unusable = |error: &dyn std::error::Error| {
+                SettingError::new(
+                    "smpp.ca_file",
+                    format!("({}) cannot be used: {error}", path.display()),
+                )
+            };
+            let pem = std::fs::read(path).map_err(|error| unusable(&error))?;
+            Tls::with_roots(&pem).map_err(|error| unusable(&error))?
+        }
+        None => Tls::system_roots().map_err(|error| {
+            SettingError::new("smpp.tls", format!("needs `smpp.ca_file` here: {error}"))
+        })?,
+    };
+    Ok(match &settings.server_name {
+        Some(name) => tls.server_name(name),
+        None => tls,
+    })
+}

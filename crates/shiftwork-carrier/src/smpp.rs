@@ -1,0 +1,11 @@
+//! SMPP 3.4.
+
+mod client;
+pub(crate) mod content;
+pub(crate) mod pdu;
+mod receipt;
+pub(crate) mod status;
+#[cfg(test)]
+mod tests;
+
+pub(crate) use client::Smpp;

@@ -1,0 +1,99 @@
+//! Puts a part into a short message, and takes one out.
+
+use super::pdu::{self, ShortMessage};
+use crate::settings::{Alphabet, Concatenation, LinkSettings};
+use crate::text::{Concat, Encoding, Part, gsm, header};
+
+/// A message that holds `part` and nothing else.
+pub(crate) fn write(part: &Part, link: &LinkSettings) -> ShortMessage {
+    let mut message = ShortMessage {
+        data_coding: data_coding(part.encoding, link),
+        ..ShortMessage::default()
+    };
+    if let Some(concat) = part.concat {
+        match link.smpp.concatenation {
+            Concatenation::Udh => message.text.extend(header::narrow(concat)),
+            Concatenation::Udh16 => message.text.extend(header::wide(concat)),
+            Concatenation::Sar => message.parameters.extend([
+                (pdu::SAR_REFERENCE, concat.reference.to_be_bytes().into()),
+                (pdu::SAR_TOTAL, vec![concat.total]),
+                (pdu::SAR_NUMBER, vec![concat.number]),
+            ]),
+        }
+    }
+    let header_len = message.text.len();
+    if header_len > 0 {
+        message.esm_class = pdu::HAS_HEADER;
+    }
+    if is_packed(part.encoding, link) {
+        message.text.extend(gsm::pack(&part.bytes, header_len));
+    } else {
+        message.text.extend(&part.bytes);
+    }
+    message
+}
+
+pub(crate) fn read(message: &ShortMessage, link: &LinkSettings) -> Part {
+    let data = message.user_data();
+    let has_header = message.esm_class & pdu::HAS_HEADER != 0;
+    let (concat, text) = if has_header {
+        header::strip(data)
+    } else {
+        (None, data)
+    };
+    let encoding = encoding(message.data_coding, link);
+    let bytes = if is_packed(encoding, link) {
+        gsm::unpack(text, data.len() - text.len())
+    } else {
+        text.into()
+    };
+    Part {
+        encoding,
+        bytes,
+        concat: concat.or_else(|| sar(message)),
+    }
+}
+
+fn sar(message: &ShortMessage) -> Option<Concat> {
+    let number = |tag| {
+        let bytes = message.parameter(tag)?;
+        Some(
+            bytes
+                .iter()
+                .fold(0_u16, |number, &byte| number << 8 | u16::from(byte)),
+        )
+    };
+    Concat::new(
+        number(pdu::SAR_REFERENCE)?,
+        number(pdu::SAR_TOTAL)? as u8,
+        number(pdu::SAR_NUMBER)? as u8,
+    )
+}
+
+fn is_packed(encoding: Encoding, link: &LinkSettings) -> bool {
+    encoding == Encoding::Gsm && link.alphabet() == Alphabet::GsmPacked
+}
+
+fn data_coding(encoding: Encoding, link: &LinkSettings) -> u8 {
+    match (encoding, link.smpp.data_coding) {
+        (Encoding::Ucs2, _) => 8,
+        (Encoding::Gbk | Encoding::Binary, _) => 4,
+        (_, Some(chosen)) => chosen,
+        (Encoding::Gsm, None) => 0,
+        (Encoding::Ascii, None) => 1,
+        (Encoding::Latin1, None) => 3,
+    }
+}
+
+pub(super) fn encoding(coding: u8, link: &LinkSettings) -> Encoding {
+    let own = link.alphabet().encoding();
+    // From 0x10 up, the values are those of GSM 03.38, with message classes and waiting flags.
+    match coding {
+        _ if coding == data_coding(own, link) => own,
+        0 | 0x10..=0x13 | 0xC0..=0xDF | 0xF0..=0xF3 => Encoding::Gsm,
+        1 => Encoding::Ascii,
+        3 => Encoding::Latin1,
+        8 | 0x18..=0x1B | 0xE0..=0xEF => Encoding::Ucs2,
+        _ => Encoding::Binary,
+    }
+}
