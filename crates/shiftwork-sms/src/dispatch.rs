@@ -15,13 +15,12 @@ mod tests;
 mod turn;
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use shiftwork::{Platform, PoolHandle, Queue, Task};
 use shiftwork_call::Connector;
-use shiftwork_outbox::seam::{Event, Node, NodeSettings, Taken};
+use shiftwork_outbox::seam::{Node, NodeSettings, Taken};
 use shiftwork_store::{Error, Result, Store, Tx};
 
 use crate::ledger::{Books, Ledger, TOPIC, reports};
@@ -60,7 +59,7 @@ impl Dispatcher {
         platform: &Arc<Platform>,
         scope: Scope,
     ) -> Result<Self> {
-        let signals = Arc::new(Signals::default());
+        let bells = Arc::new(Bells::default());
         let settings = NodeSettings {
             topic: TOPIC.into(),
             lease: books.settings.retry.lease,
@@ -68,12 +67,12 @@ impl Dispatcher {
             guest: scope != Scope::Everything,
             lock: Some(TOPIC.into()),
         };
-        let (for_recovery, for_events) = (books.clone(), signals.clone());
+        let (for_recovery, for_events) = (books.clone(), bells.clone());
         let node = Node::start(
             store,
             settings,
             move |tx, taken| recover(tx, &for_recovery, taken),
-            move |event| for_events.pass_on(event),
+            move |_| for_events.lock().iter().for_each(|bell| bell.ring()),
         )?;
         let shared = Arc::new(Shared {
             store: store.clone(),
@@ -90,7 +89,7 @@ impl Dispatcher {
         let stop = Queue::bounded(1);
         let supervisor = Supervisor {
             shared,
-            signals,
+            bells,
             pool: pool.clone(),
             stop: stop.clone(),
         };
@@ -124,29 +123,19 @@ struct Shared {
     scope: Scope,
 }
 
-/// Carries the node's events to the lanes and the supervisor.
+/// The bells of the lanes that are running.
 #[derive(Default)]
-struct Signals {
-    bells: Mutex<Vec<Arc<Bell>>>,
-    must_yield: AtomicBool,
-}
+struct Bells(Mutex<Vec<Arc<Bell>>>);
 
-impl Signals {
-    fn pass_on(&self, event: Event) {
-        match event {
-            Event::Poll => self.bells().iter().for_each(|bell| bell.ring()),
-            Event::Yield => self.must_yield.store(true, Ordering::Relaxed),
-        }
-    }
-
-    fn bells(&self) -> std::sync::MutexGuard<'_, Vec<Arc<Bell>>> {
-        self.bells.lock().unwrap_or_else(|it| it.into_inner())
+impl Bells {
+    fn lock(&self) -> MutexGuard<'_, Vec<Arc<Bell>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 struct Supervisor {
     shared: Arc<Shared>,
-    signals: Arc<Signals>,
+    bells: Arc<Bells>,
     pool: PoolHandle,
     /// Closed when it is time to stop.
     stop: Queue<()>,
@@ -159,9 +148,8 @@ impl Supervisor {
             if self.shared.node.holder().is_some() {
                 self.run_lanes();
             }
-            if self.signals.must_yield.swap(false, Ordering::Relaxed) {
-                self.shared.node.step_down();
-            }
+            // Nothing is in flight here, so a process that has been asked to give way may.
+            self.shared.node.step_down();
             wait = POLL.min(wait * 2);
         }
     }
@@ -176,13 +164,13 @@ impl Supervisor {
         while self.shared.node.holder().is_some() && self.goes_on_after(chores.run_due().min(POLL))
         {
             if lanes.iter().any(Task::is_finished) {
-                // What it had in flight is recovered only once this process is gone.
-                tracing::error!("a gateway's lane has failed; stopping so that none is lost");
+                // What it had in flight can be recovered only once this process is gone.
+                tracing::error!("a gateway's lane has failed; exiting, so that a restart recovers");
                 std::process::abort();
             }
         }
 
-        self.signals.bells().drain(..).for_each(|bell| bell.stop());
+        self.bells.lock().drain(..).for_each(|bell| bell.stop());
         for lane in lanes {
             if let Err(error) = lane.join() {
                 tracing::error!("a gateway's lane failed while stopping: {error}");
@@ -193,7 +181,7 @@ impl Supervisor {
 
     fn start_lane(&self, gateway: usize) -> Option<Task<()>> {
         let started = Lane::connect(self.shared.clone(), gateway).and_then(|lane| {
-            self.signals.bells().push(lane.bell());
+            self.bells.lock().push(lane.bell());
             self.pool.submit(|| lane.run()).map_err(cannot_start)
         });
         let name = &self.shared.books.settings.gateways[gateway].name;

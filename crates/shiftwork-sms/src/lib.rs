@@ -11,11 +11,13 @@ mod settings;
 mod time;
 
 // Storing and sending.
+mod dispatch;
 mod ledger;
 mod message;
 mod progress;
 mod routing;
 mod schema;
+mod service;
 
 // Reading what is stored, and serving it.
 mod records;

@@ -33,14 +33,16 @@ impl Brake {
     /// Takes note of an outcome, and says what it means for its message.
     pub(super) fn judge(&mut self, outcome: Outcome, now: Instant) -> Answer {
         match outcome {
+            Outcome::Throttled(_) | Outcome::NotSent => self.slow_down(now),
+            Outcome::Accepted(_) | Outcome::Retry(_) | Outcome::Refused(_) => self.rest = None,
+            Outcome::Unknown(_) => {}
+        }
+        match outcome {
             Outcome::Accepted(id) => {
-                (self.rest, self.run.1) = (None, 0);
+                self.run.1 = 0;
                 Answer::Accepted(id)
             }
-            Outcome::Throttled(_) | Outcome::NotSent => {
-                self.slow_down(now);
-                Answer::NotTaken
-            }
+            Outcome::Throttled(_) | Outcome::NotSent => Answer::NotTaken,
             Outcome::Retry(refusal) => Answer::Transient(fault(refusal)),
             // The account is at fault, so the message keeps its place.
             Outcome::Refused(refusal) if self.ends_in_a_run(&refusal) => Answer::NotTaken,

@@ -143,5 +143,51 @@ fn a_bad_row_from_sql_enters_history_and_holds_up_nothing(database: &str) {
         draft(TO, "three"),
     ];
     let service = process.service.clone();
+    let stored = process
+        .service
+        .store()
+        .write(move |tx| service.submit_in(tx, rows.clone()));
+    stored.wait().unwrap();
+
+    process.wait_for_count(2, Status::Delivered);
+    let failed = "FROM sms_history WHERE status = 'failed' ORDER BY id";
+    let codes = process.column::<String>(&format!("SELECT error_code {failed}"));
+    assert_eq!(codes, ["invalid", "recipient_limit"]);
+    let ids = process.column(&format!("SELECT id {failed}"));
+    let retry = |id| process.service.retry(MessageId(id)).unwrap();
+    assert_eq!(retry(ids[0]), Change::TooLate(Status::Failed));
+    assert_eq!(retry(ids[1]), Change::Done);
+    process.wait_for_count(3, Status::Delivered);
+}
+
+fn an_import_is_all_or_nothing(database: &str) {
+    let main = cmpp();
+    let process = Process::serve(database, &gateway("main", &main, ""));
+    let service = &process.service;
+    let rows = |count| {
+        let rows = drafts(count, Priority::Bulk, Some("file")).into_iter();
+        rows.map(|it| (process.check(it), 0)).collect()
+    };
+    let mut dropped = service.begin_import("file").unwrap();
+    dropped.add(rows(600)).unwrap();
+    drop(dropped);
+    assert_eq!(process.count("sms_message"), 0);
+
+    let mut overtaken = service.begin_import("file").unwrap();
+    overtaken.add(rows(5)).unwrap();
+    let mut import = service.begin_import("file").unwrap();
+    assert!(overtaken.commit().is_err());
+    import.add(rows(10)).unwrap();
+    let meanwhile = process.send(Draft {
+        priority: Priority::Bulk,
+        ..draft(TO, "meanwhile")
+    });
+    process.wait_for(meanwhile, Status::Delivered);
+    assert_eq!(texts(&main.accepted()), ["meanwhile"]);
+    let stored = || service.campaign_rows("file", &["13900000003"]).unwrap();
+    assert!(stored().is_empty());
+
+    import.commit().unwrap();
+    process.wait_for_count(11, Status::Delivered);
     assert_eq!(stored()[0].text, "file 3");
 }
