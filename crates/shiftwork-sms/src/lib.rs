@@ -20,7 +20,11 @@ mod schema;
 mod service;
 
 // Reading what is stored, and serving it.
+mod http;
+mod intake;
 mod records;
+mod retention;
+mod serve;
 mod webhook;
 
 // The command line.

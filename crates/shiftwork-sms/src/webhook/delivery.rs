@@ -21,7 +21,7 @@ const FIRST_BACKOFF: Duration = Duration::from_secs(1);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(3600);
 
 /// Delivers stored events, and those to come, until the dispatcher is dropped.
-pub(crate) fn start_delivery(outbox: &Outbox, webhook: &Webhook) -> anyhow::Result<Dispatcher> {
+pub(crate) fn start_delivery(outbox: &Outbox, webhook: &Webhook, lease: Duration) -> anyhow::Result<Dispatcher> {
     let endpoint = Endpoint::new(webhook);
     let dispatcher = outbox
         .dispatcher(TOPIC)
@@ -29,6 +29,8 @@ pub(crate) fn start_delivery(outbox: &Outbox, webhook: &Webhook) -> anyhow::Resu
         // The event's lifetime ends its retries.
         .max_attempts(u32::MAX)
         .backoff(FIRST_BACKOFF)
+        .max_backoff(LONGEST_BACKOFF)
+        .lease(lease)
         .repeat_safe(true)
         .history(false)
         .start(move |delivery| endpoint.deliver(delivery.payload()))?;

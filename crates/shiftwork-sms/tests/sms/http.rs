@@ -1,1 +1,14 @@
-//! The HTTP API.
+//! `serve`: the HTTP API, the SQL intake, webhooks and retention.
+
+mod access;
+mod bad_input;
+mod client;
+mod controls;
+mod lifecycle;
+mod listing;
+mod openapi;
+mod retention;
+mod rig;
+mod sending;
+mod sql;
+mod webhooks;

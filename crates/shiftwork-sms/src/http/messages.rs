@@ -1,0 +1,159 @@
+//! Routes that find messages, and that act on one.
+
+use axum::extract::State;
+use axum::http::StatusCode;
+
+use super::access::Caller;
+use super::api::{Answer, Api, List};
+use super::refusal::Refusal;
+use super::uri::{Name, PagingParameters, Parameters};
+use crate::message::Status;
+use crate::records::{Filter, Inbound, InboundFilter, Message, Page, Submission};
+use crate::service::Change;
+use crate::settings::{Priority, Scope};
+
+/// List messages
+///
+/// Needs the scope `read`. A key without `admin` sees only the messages that it sent.
+#[utoipa::path(
+    get, path = "/v1/messages", operation_id = "listMessages", tag = "messages",
+    params(
+        ("status" = Option<Vec<Status>>, Query, description = "Any of these"),
+        ("to" = Option<String>, Query),
+        ("reference" = Option<String>, Query),
+        ("campaign" = Option<String>, Query),
+        ("gateway" = Option<String>, Query),
+        ("priority" = Option<Priority>, Query),
+        ("error_code" = Option<String>, Query),
+        ("since" = Option<Timestamp>, Query, description = "Created at or after"),
+        ("until" = Option<Timestamp>, Query, description = "Created before"),
+        PagingParameters,
+    ),
+    responses((status = 200, description = "A page of messages", body = Page<Message>)),
+)]
+pub(super) async fn list(State(api): State<Api>, caller: Caller, mut query: Parameters) -> Answer<Page<Message>> {
+    caller.need(Scope::Read)?;
+    let filter = Filter {
+        statuses: query.take_list("status")?,
+        to: query.take_number("to", api.settings())?,
+        campaign: query.take("campaign")?,
+        gateway: query.take("gateway")?,
+        reference: query.take("reference")?,
+        error: query.take("error_code")?,
+        owner: caller.confined_to().cloned(),
+        priority: query.take("priority")?,
+        since: query.take_time("since", api.settings())?,
+        until: query.take_time("until", api.settings())?,
+        finished: false,
+    };
+    let paging = query.take_paging()?;
+    query.finish()?;
+    api.answer(move |api| Ok(api.records.messages(&filter, &paging)?)).await
+}
+
+/// Get a message
+///
+/// Needs the scope `read`.
+#[utoipa::path(
+    get, path = "/v1/messages/{id}", operation_id = "getMessage", tag = "messages",
+    params(("id" = String, Path)),
+    responses((status = 200, description = "The message", body = Message)),
+)]
+pub(super) async fn show(State(api): State<Api>, caller: Caller, Name(id): Name) -> Answer<Message> {
+    caller.need(Scope::Read)?;
+    api.answer(move |api| find(api, &caller, &id)).await
+}
+
+/// Get a message's attempts, parts and reports
+///
+/// Needs the scope `read`.
+#[utoipa::path(
+    get, path = "/v1/messages/{id}/timeline", operation_id = "getTimeline", tag = "messages",
+    params(("id" = String, Path)),
+    responses((status = 200, description = "Each write, oldest first", body = List<Submission>)),
+)]
+pub(super) async fn timeline(State(api): State<Api>, caller: Caller, Name(id): Name) -> Answer<List<Submission>> {
+    caller.need(Scope::Read)?;
+    api.answer(move |api| {
+        let items = api.records.timeline(find(api, &caller, &id)?.id)?;
+        Ok(List { items })
+    })
+    .await
+}
+
+/// Cancel a message
+///
+/// Needs the scope `send`. The answer is 409 once a part may have reached the gateway, or when the
+/// message has ended in some other way.
+#[utoipa::path(
+    post, path = "/v1/messages/{id}/cancel", operation_id = "cancelMessage", tag = "messages",
+    params(("id" = String, Path)),
+    responses((status = 200, description = "The canceled message", body = Message)),
+)]
+pub(super) async fn cancel(State(api): State<Api>, caller: Caller, Name(id): Name) -> Answer<Message> {
+    caller.need(Scope::Send)?;
+    api.answer(move |api| match api.service.cancel(find(api, &caller, &id)?.id)? {
+        // A caller who repeats the request must not conclude that the message went out.
+        Change::TooLate(status) if status != Status::Canceled => {
+            let detail = format!("it is too late to cancel this message: its status is `{status}`");
+            Err(Refusal::new(StatusCode::CONFLICT, detail))
+        }
+        _ => find(api, &caller, &id),
+    })
+    .await
+}
+
+/// Retry a message
+///
+/// Needs the scope `send`. The answer is 409 for a message that cannot be tried again.
+#[utoipa::path(
+    post, path = "/v1/messages/{id}/retry", operation_id = "retryMessage", tag = "messages",
+    params(("id" = String, Path)),
+    responses((status = 200, description = "The message, on its way again", body = Message)),
+)]
+pub(super) async fn retry(State(api): State<Api>, caller: Caller, Name(id): Name) -> Answer<Message> {
+    caller.need(Scope::Send)?;
+    api.answer(move |api| match api.service.retry(find(api, &caller, &id)?.id)? {
+        Change::TooLate(status) => {
+            let detail = format!("this message cannot be retried: its status is `{status}`");
+            Err(Refusal::new(StatusCode::CONFLICT, detail))
+        }
+        _ => find(api, &caller, &id),
+    })
+    .await
+}
+
+/// List messages from handsets
+///
+/// Needs the scope `inbound`.
+#[utoipa::path(
+    get, path = "/v1/inbound", operation_id = "listInbound", tag = "messages",
+    params(
+        ("from" = Option<String>, Query),
+        ("to" = Option<String>, Query),
+        ("gateway" = Option<String>, Query),
+        ("since" = Option<Timestamp>, Query, description = "Received at or after"),
+        ("until" = Option<Timestamp>, Query, description = "Received before"),
+        PagingParameters,
+    ),
+    responses((status = 200, description = "A page of inbound messages", body = Page<Inbound>)),
+)]
+pub(super) async fn inbound(State(api): State<Api>, caller: Caller, mut query: Parameters) -> Answer<Page<Inbound>> {
+    caller.need(Scope::Inbound)?;
+    let filter = InboundFilter {
+        from: query.take_number("from", api.settings())?,
+        to: query.take("to")?,
+        gateway: query.take("gateway")?,
+        since: query.take_time("since", api.settings())?,
+        until: query.take_time("until", api.settings())?,
+    };
+    let paging = query.take_paging()?;
+    query.finish()?;
+    api.answer(move |api| Ok(api.records.inbound(&filter, &paging)?)).await
+}
+
+/// Another key's message is answered like one that does not exist.
+fn find(api: &Api, caller: &Caller, id: &str) -> Result<Message, Refusal> {
+    let message = id.parse().map_or(Ok(None), |id| api.records.message(id))?;
+    message.filter(|message| caller.may_see(message)).ok_or_else(|| Refusal::not_found("message"))
+}

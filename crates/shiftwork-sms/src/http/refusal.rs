@@ -1,0 +1,73 @@
+//! How each kind of failure is answered.
+
+use std::fmt::Display;
+
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use shiftwork::TaskError;
+use shiftwork_console::seam::Problem;
+
+/// A [`Problem`] that the service's own errors turn into with `?`.
+#[derive(Debug)]
+pub(super) struct Refusal(Problem);
+
+impl Refusal {
+    pub(super) fn new(status: StatusCode, detail: impl Into<String>) -> Self {
+        Self(Problem::new(status, detail))
+    }
+
+    /// A refusal that is the fault of one field, parameter or header.
+    pub(super) fn of_field(status: StatusCode, field: &str, cause: impl Display) -> Self {
+        Self(Problem::new(status, format!("{field}: {cause}")).with("field", field))
+    }
+
+    /// The body is JSON, but this field of it will not do.
+    pub(super) fn invalid(field: &str, cause: impl Display) -> Self {
+        Self::of_field(StatusCode::UNPROCESSABLE_ENTITY, field, cause)
+    }
+
+    pub(super) fn not_found(what: &str) -> Self {
+        Self::new(StatusCode::NOT_FOUND, format!("there is no such {what}"))
+    }
+
+    pub(super) fn unavailable(detail: impl Into<String>) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, detail)
+    }
+
+    /// The cause is for the operator, and goes to the log.
+    fn internal(cause: impl Display) -> Self {
+        tracing::error!("a request failed: {cause}");
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, "the service failed; its log says why")
+    }
+}
+
+impl From<Problem> for Refusal {
+    fn from(problem: Problem) -> Self {
+        Self(problem)
+    }
+}
+
+impl From<shiftwork_store::Error> for Refusal {
+    fn from(error: shiftwork_store::Error) -> Self {
+        if error.is_unavailable() { Self::unavailable(error.to_string()) } else { Self::internal(error) }
+    }
+}
+
+impl From<TaskError> for Refusal {
+    fn from(error: TaskError) -> Self {
+        match error {
+            TaskError::ShutDown => Self::unavailable("the service is stopping"),
+            error => Self::internal(error),
+        }
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let mut response = self.0.into_response();
+        if response.status() == StatusCode::SERVICE_UNAVAILABLE {
+            response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
+        }
+        response
+    }
+}

@@ -1,0 +1,81 @@
+//! Empties `sms_send`. One transaction deletes a row and stores its message, so that any number of
+//! nodes may do this at once, and a crash neither loses a row nor takes it twice.
+
+use std::time::Duration;
+
+use jiff::tz::TimeZone;
+use shiftwork_store::{Result, Row, Tx, params};
+
+use super::fields::NewMessage;
+use crate::message::{Draft, Invalid};
+use crate::service::Service;
+
+/// How often to look. A trigger that notified would slow every application's commit.
+pub(crate) const POLL: Duration = Duration::from_millis(100);
+
+const BATCH: usize = 250;
+
+/// The fields in the order of [`RETURNING`], by their names in the HTTP API.
+const FIELDS: [&str; 9] =
+    ["to", "text", "from", "priority", "send_at", "expires_at", "campaign", "reference", "key"];
+
+/// SQLite lets any column hold any value, so each is read as bytes.
+const RETURNING: &str = "RETURNING id,
+--sqlite CAST(recipient AS BLOB), CAST(text AS BLOB), CAST(sender AS BLOB), CAST(priority AS BLOB),
+--sqlite CAST(send_at AS BLOB), CAST(expires_at AS BLOB),
+--sqlite CAST(campaign AS BLOB), CAST(reference AS BLOB), CAST(key AS BLOB)
+--postgres recipient, text, sender, priority,
+--postgres to_json(send_at) #>> '{}', to_json(expires_at) #>> '{}',
+--postgres campaign, reference, key
+";
+
+/// Takes a batch of rows, and tells whether more may be waiting.
+pub(crate) fn take_rows(service: &Service) -> Result<bool> {
+    let store = service.store();
+    // An idle service should not write.
+    if store.read(|tx| tx.query_opt("SELECT id FROM sms_send LIMIT 1", params![]))?.is_none() {
+        return Ok(false);
+    }
+    let service = service.clone();
+    let taken = store.write(move |tx| {
+        // A login code does not wait behind a campaign that was inserted just before it.
+        let mut rows = delete(tx, "priority = 'urgent'")?;
+        rows.extend(delete(tx, "TRUE")?);
+        let mut drafts = Vec::new();
+        for row in &rows {
+            match read(row)? {
+                (draft, Ok(())) => drafts.push(draft),
+                (draft, Err(invalid)) => service.reject_in(tx, &draft, &invalid)?,
+            }
+        }
+        service.submit_in(tx, drafts)?;
+        Ok(rows.len())
+    });
+    Ok(taken.wait()? >= BATCH)
+}
+
+/// Deletes the oldest rows that meet `condition`, and returns them in that order.
+fn delete(tx: &mut Tx, condition: &str) -> Result<Vec<Row>> {
+    let oldest = format!("SELECT id FROM sms_send WHERE {condition} ORDER BY id LIMIT {BATCH}");
+    let ids = tx.query_map(&format!("{oldest} FOR UPDATE SKIP LOCKED"), params![], |row| row.get::<i64>(0))?;
+    let mut rows = tx.query(&format!("DELETE FROM sms_send WHERE id = ANY($1) {RETURNING}"), params![&ids])?;
+    rows.sort_by_key(|row| row.get::<i64>(0).ok());
+    Ok(rows)
+}
+
+fn read(row: &Row) -> Result<(Draft, Result<(), Invalid>)> {
+    let mut values = [const { None }; FIELDS.len()];
+    let mut decoded = Ok(());
+    for (column, (value, field)) in (1..).zip(values.iter_mut().zip(FIELDS)) {
+        let Some(bytes) = row.get::<Option<Vec<u8>>>(column)? else { continue };
+        *value = Some(String::from_utf8(bytes).unwrap_or_else(|error| {
+            decoded = Err(Invalid { field, cause: "it is not UTF-8".to_owned() });
+            String::from_utf8_lossy(error.as_bytes()).into_owned()
+        }));
+    }
+    let [to, text, from, priority, send_at, expires_at, campaign, reference, key] = values;
+    let message = NewMessage { to, text, from, priority, send_at, expires_at, campaign, reference, key };
+    // To SQLite's own functions, such as `datetime('now')`, a time without an offset is in UTC.
+    let (draft, read) = message.into_draft(&TimeZone::UTC);
+    Ok((draft, decoded.and(read)))
+}

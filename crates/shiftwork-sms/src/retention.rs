@@ -1,0 +1,139 @@
+//! Deletes history that is older than the settings keep it.
+//!
+//! It finds the rows in reads, and deletes them in transactions so small that a message which
+//! shares the writer with one hardly waits.
+
+use std::mem;
+use std::time::Duration;
+
+use shiftwork_outbox::Outbox;
+use shiftwork_store::{Dialect, Result, Tx, params};
+
+use crate::{ledger, webhook};
+use crate::message::MessageId;
+use crate::service::Service;
+
+const BATCH: usize = 100;
+
+const EMPTY_CAMPAIGNS: &str = "
+DELETE FROM sms_campaign WHERE created_at < $1
+    AND NOT EXISTS (SELECT 1 FROM sms_message WHERE campaign = sms_campaign.name)
+    AND name NOT IN (SELECT campaign FROM sms_import)
+    AND name NOT IN (SELECT name FROM sms_pause WHERE scope = 'campaign')";
+
+/// Every connection that PostgreSQL ever had would otherwise leave its rows of counts behind.
+const FOLD_COUNTS: &str = "
+WITH closed AS (
+    DELETE FROM sms_count WHERE shard <> 0 AND shard NOT IN (SELECT pid FROM pg_stat_activity)
+    RETURNING campaign, status, n
+)
+INSERT INTO sms_count (campaign, status, shard, n)
+SELECT campaign, status, 0, sum(n) FROM closed GROUP BY campaign, status
+ON CONFLICT (campaign, status, shard) DO UPDATE SET n = sms_count.n + excluded.n";
+
+/// Passes over what has grown old, a step at a time.
+pub(crate) struct Purge {
+    service: Service,
+    outbox: Outbox,
+    /// The last message that this pass has looked at.
+    after: i64,
+}
+
+impl Purge {
+    /// Between two steps, so that a long pass leaves the database to others most of the time.
+    pub(crate) const REST: Duration = Duration::from_millis(5);
+
+    pub(crate) fn new(service: Service, outbox: Outbox) -> Self {
+        Self { service, outbox, after: 0 }
+    }
+
+    /// How long to wait between passes.
+    pub(crate) fn period(&self) -> Duration {
+        let retention = self.service.settings().retention;
+        (retention / 10).clamp(Duration::from_millis(100), Duration::from_secs(600))
+    }
+
+    /// Deletes a little, and tells whether the pass has more to do.
+    pub(crate) fn step(&mut self) -> anyhow::Result<bool> {
+        let (store, service) = (self.service.store(), self.service.clone());
+        // However this pass ends, the next starts from the beginning.
+        let after = mem::take(&mut self.after);
+        let old = store.read(|tx| Old::find(tx, after, service.settings().retention))?;
+        let (last, has_more) = (old.last, old.has_more());
+        let must_write = !old.is_empty() || !has_more;
+        if must_write && !store.write(move |tx| old.delete(tx, &service)).wait()? {
+            return Ok(false);
+        }
+        if has_more {
+            self.after = last;
+        } else {
+            let dropped = self.outbox.purge(webhook::TOPIC, Duration::ZERO)?;
+            if dropped > 0 {
+                tracing::warn!("dropped {dropped} events that the webhook's receiver never took");
+            }
+        }
+        Ok(has_more)
+    }
+}
+
+/// One step's worth of old rows.
+struct Old {
+    cutoff: i64,
+    messages: Vec<MessageId>,
+    /// The last message looked at.
+    last: i64,
+    /// Whether later messages may be old too.
+    goes_on: bool,
+    inbound: Vec<i64>,
+}
+
+impl Old {
+    /// Ids rise with time, which saves an index on it. A row from the future, left by a clock that
+    /// was wrong, says nothing of those after it.
+    fn find(tx: &mut Tx, after: i64, retention: Duration) -> Result<Self> {
+        let (now, cutoff) = (tx.now(), tx.now() - retention.as_millis() as i64);
+        let select = "SELECT id FROM (
+                SELECT id, received_at FROM sms_inbound WHERE received_at <= $1 ORDER BY id LIMIT $2
+            ) oldest WHERE received_at < $3";
+        let inbound = tx.query_map(select, params![now, BATCH, cutoff], |row| row.get(0))?;
+        let mut old = Self { cutoff, messages: Vec::new(), last: after, goes_on: false, inbound };
+
+        let select = "SELECT id, created_at, finished_at FROM sms_message
+            WHERE id > $1 ORDER BY id LIMIT $2";
+        for row in tx.query(select, params![after, BATCH])? {
+            old.last = row.get(0)?;
+            old.goes_on |= !(cutoff..=now).contains(&row.get(1)?);
+            if row.get::<Option<i64>>(2)?.is_some_and(|finished| finished < cutoff) {
+                old.messages.push(MessageId(old.last));
+            }
+        }
+        Ok(old)
+    }
+
+    fn has_more(&self) -> bool {
+        self.goes_on || self.inbound.len() == BATCH
+    }
+
+    fn is_empty(&self) -> bool {
+        self.messages.is_empty() && self.inbound.is_empty()
+    }
+
+    /// Returns false if another node is at it.
+    fn delete(&self, tx: &mut Tx, service: &Service) -> Result<bool> {
+        if !tx.try_lock("sms_retention")? {
+            return Ok(false);
+        }
+        service.forget(tx, &self.messages)?;
+        tx.execute("DELETE FROM sms_inbound WHERE id = ANY($1)", params![&self.inbound])?;
+        if !self.has_more() {
+            // Nobody adds a message to a campaign without this lock.
+            tx.lock(ledger::TOPIC)?;
+            tx.execute(EMPTY_CAMPAIGNS, params![self.cutoff])?;
+            if tx.dialect() == Dialect::Postgres {
+                tx.execute(FOLD_COUNTS, params![])?;
+            }
+            tx.execute("DELETE FROM sms_count WHERE shard = 0 AND n = 0", params![])?;
+        }
+        Ok(true)
+    }
+}

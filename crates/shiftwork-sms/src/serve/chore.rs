@@ -1,0 +1,46 @@
+//! Database work that is done again and again in the background.
+
+use std::time::Duration;
+
+use shiftwork::{Alarm, Schedule, Timer, task};
+
+/// A chore on a thread of its own, so that a stalled database holds up no shared one. Dropping it
+/// waits for the step in progress.
+pub(super) struct Chore {
+    alarm: Alarm,
+    _timer: Timer,
+}
+
+impl Chore {
+    /// Every `period`, runs `step` until it says that there is no more to do, with a `rest` between
+    /// steps. After a failure it tries again in the next period.
+    pub(super) fn start(
+        name: &'static str,
+        period: Duration,
+        rest: Duration,
+        mut step: impl FnMut() -> anyhow::Result<bool> + Send + 'static,
+    ) -> anyhow::Result<Self> {
+        let mut failing = false;
+        let pass = move || {
+            let mut outcome = step();
+            while matches!(outcome, Ok(true)) && task::sleep(rest).is_ok() {
+                outcome = step();
+            }
+            match &outcome {
+                Err(error) if !failing => tracing::warn!("{name} is held up: {error}"),
+                Ok(_) if failing => tracing::info!("{name} works again"),
+                _ => {}
+            }
+            failing = outcome.is_err();
+        };
+        let timer = Timer::builder().name(name).build();
+        let schedule = Schedule::fixed_delay(period).first_after(Duration::ZERO);
+        Ok(Self { alarm: timer.repeat(schedule, pass)?, _timer: timer })
+    }
+}
+
+impl Drop for Chore {
+    fn drop(&mut self) {
+        self.alarm.cancel();
+    }
+}
