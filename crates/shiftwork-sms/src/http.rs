@@ -4,14 +4,14 @@
 
 mod access;
 mod api;
-mod campaigns;
 mod body;
-mod uri;
+mod campaigns;
 mod messages;
 mod openapi;
 mod operations;
 mod refusal;
 mod send;
+mod uri;
 
 use axum::Router;
 use axum::extract::DefaultBodyLimit;
@@ -38,7 +38,10 @@ pub(crate) fn routes(service: &Service) -> anyhow::Result<Router> {
         .route("/v1/campaigns/{name}/retry", post(campaigns::retry))
         .route("/v1/gateways", get(operations::gateways))
         .route("/v1/gateways/{name}/pause", post(operations::pause_gateway))
-        .route("/v1/gateways/{name}/resume", post(operations::resume_gateway))
+        .route(
+            "/v1/gateways/{name}/resume",
+            post(operations::resume_gateway),
+        )
         .route("/v1/status", get(operations::status))
         .route("/v1/pause", post(operations::pause))
         .route("/v1/resume", post(operations::resume))

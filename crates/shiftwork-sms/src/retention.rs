@@ -9,9 +9,9 @@ use std::time::Duration;
 use shiftwork_outbox::Outbox;
 use shiftwork_store::{Dialect, Result, Tx, params};
 
-use crate::{ledger, webhook};
 use crate::message::MessageId;
 use crate::service::Service;
+use crate::{ledger, webhook};
 
 const BATCH: usize = 100;
 
@@ -44,7 +44,11 @@ impl Purge {
     pub(crate) const REST: Duration = Duration::from_millis(5);
 
     pub(crate) fn new(service: Service, outbox: Outbox) -> Self {
-        Self { service, outbox, after: 0 }
+        Self {
+            service,
+            outbox,
+            after: 0,
+        }
     }
 
     /// How long to wait between passes.
@@ -96,14 +100,23 @@ impl Old {
                 SELECT id, received_at FROM sms_inbound WHERE received_at <= $1 ORDER BY id LIMIT $2
             ) oldest WHERE received_at < $3";
         let inbound = tx.query_map(select, params![now, BATCH, cutoff], |row| row.get(0))?;
-        let mut old = Self { cutoff, messages: Vec::new(), last: after, goes_on: false, inbound };
+        let mut old = Self {
+            cutoff,
+            messages: Vec::new(),
+            last: after,
+            goes_on: false,
+            inbound,
+        };
 
         let select = "SELECT id, created_at, finished_at FROM sms_message
             WHERE id > $1 ORDER BY id LIMIT $2";
         for row in tx.query(select, params![after, BATCH])? {
             old.last = row.get(0)?;
             old.goes_on |= !(cutoff..=now).contains(&row.get(1)?);
-            if row.get::<Option<i64>>(2)?.is_some_and(|finished| finished < cutoff) {
+            if row
+                .get::<Option<i64>>(2)?
+                .is_some_and(|finished| finished < cutoff)
+            {
                 old.messages.push(MessageId(old.last));
             }
         }
@@ -124,7 +137,10 @@ impl Old {
             return Ok(false);
         }
         service.forget(tx, &self.messages)?;
-        tx.execute("DELETE FROM sms_inbound WHERE id = ANY($1)", params![&self.inbound])?;
+        tx.execute(
+            "DELETE FROM sms_inbound WHERE id = ANY($1)",
+            params![&self.inbound],
+        )?;
         if !self.has_more() {
             // Nobody adds a message to a campaign without this lock.
             tx.lock(ledger::TOPIC)?;

@@ -30,7 +30,11 @@ pub(crate) fn run(settings: Settings, paused: bool) -> anyhow::Result<()> {
     if service.settings().gateways.is_empty() {
         tracing::warn!("the settings name no gateway, so every message will be refused");
     }
-    if service.pauses()?.iter().any(|pause| pause.target == Target::Service) {
+    if service
+        .pauses()?
+        .iter()
+        .any(|pause| pause.target == Target::Service)
+    {
         tracing::warn!("sending is paused until you run `shiftwork-sms resume`");
     }
     eprintln!("listening on {}", server.url());
@@ -60,10 +64,19 @@ impl Server {
 
         let (taker, mut purge) = (service.clone(), Purge::new(service.clone(), outbox));
         let chores = [
-            Chore::start("sms_send", intake::POLL, Duration::ZERO, move || Ok(intake::take_rows(&taker)?))?,
-            Chore::start("retention", purge.period(), Purge::REST, move || purge.step())?,
+            Chore::start("sms_send", intake::POLL, Duration::ZERO, move || {
+                Ok(intake::take_rows(&taker)?)
+            })?,
+            Chore::start("retention", purge.period(), Purge::REST, move || {
+                purge.step()
+            })?,
         ];
-        Ok(Self { console, _chores: chores, _dispatcher: dispatcher, _webhooks: webhooks })
+        Ok(Self {
+            console,
+            _chores: chores,
+            _dispatcher: dispatcher,
+            _webhooks: webhooks,
+        })
     }
 
     pub(crate) fn url(&self) -> String {
@@ -79,7 +92,11 @@ fn listen(service: &Service, outbox: &Outbox) -> anyhow::Result<Console> {
         collector: Some(Box::new(Metrics::new(service, outbox))),
         ..Extension::default()
     };
-    let console = match Console::builder().title("Shiftwork SMS").extend(extension).start(&settings.listen) {
+    let console = match Console::builder()
+        .title("Shiftwork SMS")
+        .extend(extension)
+        .start(&settings.listen)
+    {
         Err(StartError::NeedsKey(address)) => anyhow::bail!(
             "other machines could reach {address} and send messages: \
              add an [[api_key]] to the settings, or listen on 127.0.0.1"

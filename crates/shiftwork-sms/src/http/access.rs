@@ -24,7 +24,10 @@ impl Caller {
             return Ok(());
         }
         let scope = format!("{scope:?}").to_lowercase();
-        Err(Refusal::new(StatusCode::FORBIDDEN, format!("this API key lacks the scope `{scope}`")))
+        Err(Refusal::new(
+            StatusCode::FORBIDDEN,
+            format!("this API key lacks the scope `{scope}`"),
+        ))
     }
 
     /// The owner to whose messages this caller is confined, if any.
@@ -33,7 +36,8 @@ impl Caller {
     }
 
     pub(super) fn may_see(&self, message: &Message) -> bool {
-        self.confined_to().is_none_or(|name| message.owner.as_ref() == Some(name))
+        self.confined_to()
+            .is_none_or(|name| message.owner.as_ref() == Some(name))
     }
 
     fn is_admin(&self) -> bool {
@@ -47,14 +51,20 @@ impl FromRequestParts<Api> for Caller {
     async fn from_request_parts(request: &mut Parts, api: &Api) -> Result<Self, Refusal> {
         let keys = &api.settings().api_keys;
         if keys.is_empty() {
-            return Ok(Self { name: None, scopes: vec![Scope::Admin] });
+            return Ok(Self {
+                name: None,
+                scopes: vec![Scope::Admin],
+            });
         }
         let unauthorized = |detail| Refusal::new(StatusCode::UNAUTHORIZED, detail);
         let given = bearer(&request.headers)
             .ok_or_else(|| unauthorized("send an API key as `Authorization: Bearer KEY`"))?;
         let key = keys.iter().find(|key| same_key(key.key.expose(), given));
         let key = key.ok_or_else(|| unauthorized("this API key is not in the settings"))?;
-        Ok(Self { name: Some(key.name.clone()), scopes: key.scopes.clone() })
+        Ok(Self {
+            name: Some(key.name.clone()),
+            scopes: key.scopes.clone(),
+        })
     }
 }
 
@@ -65,7 +75,9 @@ impl FromRequestParts<Api> for Admin {
     type Rejection = Refusal;
 
     async fn from_request_parts(request: &mut Parts, api: &Api) -> Result<Self, Refusal> {
-        Caller::from_request_parts(request, api).await?.need(Scope::Admin)?;
+        Caller::from_request_parts(request, api)
+            .await?
+            .need(Scope::Admin)?;
         Ok(Self)
     }
 }
@@ -73,8 +85,14 @@ impl FromRequestParts<Api> for Admin {
 /// The keys that open the console's own routes.
 pub(crate) fn console_keys(settings: &Settings) -> Option<Keys> {
     let with = |scope| {
-        let keys = settings.api_keys.iter().filter(|key| key.scopes.contains(&scope));
+        let keys = settings
+            .api_keys
+            .iter()
+            .filter(|key| key.scopes.contains(&scope));
         keys.map(|key| key.key.expose().to_owned()).collect()
     };
-    (!settings.api_keys.is_empty()).then(|| Keys { console: with(Scope::Admin), metrics: with(Scope::Metrics) })
+    (!settings.api_keys.is_empty()).then(|| Keys {
+        console: with(Scope::Admin),
+        metrics: with(Scope::Metrics),
+    })
 }

@@ -33,8 +33,14 @@ pub(super) struct Api {
 impl Api {
     pub(super) fn new(service: &Service) -> anyhow::Result<Self> {
         let platform = service.platform();
-        let pool = platform.pool("requests", |pool| pool.threads(0..=16).growth(Growth::ThreadsFirst))?;
-        Ok(Self { service: service.clone(), records: Records::new(service.store().clone()), pool })
+        let pool = platform.pool("requests", |pool| {
+            pool.threads(0..=16).growth(Growth::ThreadsFirst)
+        })?;
+        Ok(Self {
+            service: service.clone(),
+            records: Records::new(service.store().clone()),
+            pool,
+        })
     }
 
     pub(super) fn settings(&self) -> &Settings {
@@ -57,7 +63,10 @@ impl Api {
         self.start(work)?.await?.map(Json)
     }
 
-    fn start<T: Send + 'static>(&self, work: impl FnOnce(&Self) -> T + Send + 'static) -> Result<Task<T>, Refusal> {
+    fn start<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Self) -> T + Send + 'static,
+    ) -> Result<Task<T>, Refusal> {
         let api = self.clone();
         let task = self.pool.try_submit(move || work(&api));
         task.map_err(|_| Refusal::unavailable("too many requests are waiting"))

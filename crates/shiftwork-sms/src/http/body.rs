@@ -54,5 +54,8 @@ fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Refusal> {
 }
 
 fn malformed(cause: impl Display) -> Refusal {
-    Refusal::new(StatusCode::BAD_REQUEST, format!("the body is not JSON in UTF-8: {cause}"))
+    Refusal::new(
+        StatusCode::BAD_REQUEST,
+        format!("the body is not JSON in UTF-8: {cause}"),
+    )
 }

@@ -16,10 +16,15 @@ use crate::service::{Selection, Service, Target};
     params(PagingParameters),
     responses((status = 200, description = "A page of campaigns", body = Page<Campaign>)),
 )]
-pub(super) async fn list(State(api): State<Api>, _: Admin, mut query: Parameters) -> Answer<Page<Campaign>> {
+pub(super) async fn list(
+    State(api): State<Api>,
+    _: Admin,
+    mut query: Parameters,
+) -> Answer<Page<Campaign>> {
     let paging = query.take_paging()?;
     query.finish()?;
-    api.answer(move |api| Ok(api.records.campaigns(&paging)?)).await
+    api.answer(move |api| Ok(api.records.campaigns(&paging)?))
+        .await
 }
 
 /// Get a campaign's progress
@@ -38,8 +43,16 @@ pub(super) async fn show(State(api): State<Api>, _: Admin, Name(name): Name) -> 
     params(("name" = String, Path)),
     responses((status = 200, description = "The campaign", body = Campaign)),
 )]
-pub(super) async fn pause(State(api): State<Api>, _: Admin, Name(name): Name, query: Parameters) -> Answer<Campaign> {
-    change(&api, name, query, |service, name| service.pause(&Target::Campaign(name))).await
+pub(super) async fn pause(
+    State(api): State<Api>,
+    _: Admin,
+    Name(name): Name,
+    query: Parameters,
+) -> Answer<Campaign> {
+    change(&api, name, query, |service, name| {
+        service.pause(&Target::Campaign(name))
+    })
+    .await
 }
 
 /// Resume a campaign
@@ -48,8 +61,16 @@ pub(super) async fn pause(State(api): State<Api>, _: Admin, Name(name): Name, qu
     params(("name" = String, Path)),
     responses((status = 200, description = "The campaign", body = Campaign)),
 )]
-pub(super) async fn resume(State(api): State<Api>, _: Admin, Name(name): Name, query: Parameters) -> Answer<Campaign> {
-    change(&api, name, query, |service, name| service.resume(&Target::Campaign(name))).await
+pub(super) async fn resume(
+    State(api): State<Api>,
+    _: Admin,
+    Name(name): Name,
+    query: Parameters,
+) -> Answer<Campaign> {
+    change(&api, name, query, |service, name| {
+        service.resume(&Target::Campaign(name))
+    })
+    .await
 }
 
 /// Cancel what is left of a campaign
@@ -60,9 +81,17 @@ pub(super) async fn resume(State(api): State<Api>, _: Admin, Name(name): Name, q
     params(("name" = String, Path)),
     responses((status = 200, description = "The campaign", body = Campaign)),
 )]
-pub(super) async fn cancel(State(api): State<Api>, _: Admin, Name(name): Name, query: Parameters) -> Answer<Campaign> {
+pub(super) async fn cancel(
+    State(api): State<Api>,
+    _: Admin,
+    Name(name): Name,
+    query: Parameters,
+) -> Answer<Campaign> {
     change(&api, name, query, |service, name| {
-        service.cancel_all(&Selection { campaign: Some(name), ..Selection::default() })
+        service.cancel_all(&Selection {
+            campaign: Some(name),
+            ..Selection::default()
+        })
     })
     .await
 }
@@ -79,14 +108,22 @@ pub(super) async fn cancel(State(api): State<Api>, _: Admin, Name(name): Name, q
     ),
     responses((status = 200, description = "The campaign", body = Campaign)),
 )]
-pub(super) async fn retry(State(api): State<Api>, _: Admin, Name(name): Name, mut query: Parameters) -> Answer<Campaign> {
+pub(super) async fn retry(
+    State(api): State<Api>,
+    _: Admin,
+    Name(name): Name,
+    mut query: Parameters,
+) -> Answer<Campaign> {
     let selection = Selection {
         campaign: Some(name.clone()),
         gateway: query.take("gateway")?,
         error_code: query.take("error_code")?,
         statuses: query.take_list("status")?,
     };
-    change(&api, name, query, move |service, _| service.retry_all(&selection)).await
+    change(&api, name, query, move |service, _| {
+        service.retry_all(&selection)
+    })
+    .await
 }
 
 /// Acts on a campaign, and answers with what has become of it.
@@ -105,5 +142,7 @@ async fn change<T>(
 }
 
 fn find(api: &Api, name: &str) -> Result<Campaign, Refusal> {
-    api.records.campaign(name)?.ok_or_else(|| Refusal::not_found("campaign"))
+    api.records
+        .campaign(name)?
+        .ok_or_else(|| Refusal::not_found("campaign"))
 }

@@ -31,7 +31,11 @@ use crate::settings::{Priority, Scope};
     ),
     responses((status = 200, description = "A page of messages", body = Page<Message>)),
 )]
-pub(super) async fn list(State(api): State<Api>, caller: Caller, mut query: Parameters) -> Answer<Page<Message>> {
+pub(super) async fn list(
+    State(api): State<Api>,
+    caller: Caller,
+    mut query: Parameters,
+) -> Answer<Page<Message>> {
     caller.need(Scope::Read)?;
     let filter = Filter {
         statuses: query.take_list("status")?,
@@ -48,7 +52,8 @@ pub(super) async fn list(State(api): State<Api>, caller: Caller, mut query: Para
     };
     let paging = query.take_paging()?;
     query.finish()?;
-    api.answer(move |api| Ok(api.records.messages(&filter, &paging)?)).await
+    api.answer(move |api| Ok(api.records.messages(&filter, &paging)?))
+        .await
 }
 
 /// Get a message
@@ -59,7 +64,11 @@ pub(super) async fn list(State(api): State<Api>, caller: Caller, mut query: Para
     params(("id" = String, Path)),
     responses((status = 200, description = "The message", body = Message)),
 )]
-pub(super) async fn show(State(api): State<Api>, caller: Caller, Name(id): Name) -> Answer<Message> {
+pub(super) async fn show(
+    State(api): State<Api>,
+    caller: Caller,
+    Name(id): Name,
+) -> Answer<Message> {
     caller.need(Scope::Read)?;
     api.answer(move |api| find(api, &caller, &id)).await
 }
@@ -72,7 +81,11 @@ pub(super) async fn show(State(api): State<Api>, caller: Caller, Name(id): Name)
     params(("id" = String, Path)),
     responses((status = 200, description = "Each write, oldest first", body = List<Submission>)),
 )]
-pub(super) async fn timeline(State(api): State<Api>, caller: Caller, Name(id): Name) -> Answer<List<Submission>> {
+pub(super) async fn timeline(
+    State(api): State<Api>,
+    caller: Caller,
+    Name(id): Name,
+) -> Answer<List<Submission>> {
     caller.need(Scope::Read)?;
     api.answer(move |api| {
         let items = api.records.timeline(find(api, &caller, &id)?.id)?;
@@ -90,16 +103,23 @@ pub(super) async fn timeline(State(api): State<Api>, caller: Caller, Name(id): N
     params(("id" = String, Path)),
     responses((status = 200, description = "The canceled message", body = Message)),
 )]
-pub(super) async fn cancel(State(api): State<Api>, caller: Caller, Name(id): Name) -> Answer<Message> {
+pub(super) async fn cancel(
+    State(api): State<Api>,
+    caller: Caller,
+    Name(id): Name,
+) -> Answer<Message> {
     caller.need(Scope::Send)?;
-    api.answer(move |api| match api.service.cancel(find(api, &caller, &id)?.id)? {
-        // A caller who repeats the request must not conclude that the message went out.
-        Change::TooLate(status) if status != Status::Canceled => {
-            let detail = format!("it is too late to cancel this message: its status is `{status}`");
-            Err(Refusal::new(StatusCode::CONFLICT, detail))
-        }
-        _ => find(api, &caller, &id),
-    })
+    api.answer(
+        move |api| match api.service.cancel(find(api, &caller, &id)?.id)? {
+            // A caller who repeats the request must not conclude that the message went out.
+            Change::TooLate(status) if status != Status::Canceled => {
+                let detail =
+                    format!("it is too late to cancel this message: its status is `{status}`");
+                Err(Refusal::new(StatusCode::CONFLICT, detail))
+            }
+            _ => find(api, &caller, &id),
+        },
+    )
     .await
 }
 
@@ -111,15 +131,21 @@ pub(super) async fn cancel(State(api): State<Api>, caller: Caller, Name(id): Nam
     params(("id" = String, Path)),
     responses((status = 200, description = "The message, on its way again", body = Message)),
 )]
-pub(super) async fn retry(State(api): State<Api>, caller: Caller, Name(id): Name) -> Answer<Message> {
+pub(super) async fn retry(
+    State(api): State<Api>,
+    caller: Caller,
+    Name(id): Name,
+) -> Answer<Message> {
     caller.need(Scope::Send)?;
-    api.answer(move |api| match api.service.retry(find(api, &caller, &id)?.id)? {
-        Change::TooLate(status) => {
-            let detail = format!("this message cannot be retried: its status is `{status}`");
-            Err(Refusal::new(StatusCode::CONFLICT, detail))
-        }
-        _ => find(api, &caller, &id),
-    })
+    api.answer(
+        move |api| match api.service.retry(find(api, &caller, &id)?.id)? {
+            Change::TooLate(status) => {
+                let detail = format!("this message cannot be retried: its status is `{status}`");
+                Err(Refusal::new(StatusCode::CONFLICT, detail))
+            }
+            _ => find(api, &caller, &id),
+        },
+    )
     .await
 }
 
@@ -138,7 +164,11 @@ pub(super) async fn retry(State(api): State<Api>, caller: Caller, Name(id): Name
     ),
     responses((status = 200, description = "A page of inbound messages", body = Page<Inbound>)),
 )]
-pub(super) async fn inbound(State(api): State<Api>, caller: Caller, mut query: Parameters) -> Answer<Page<Inbound>> {
+pub(super) async fn inbound(
+    State(api): State<Api>,
+    caller: Caller,
+    mut query: Parameters,
+) -> Answer<Page<Inbound>> {
     caller.need(Scope::Inbound)?;
     let filter = InboundFilter {
         from: query.take_number("from", api.settings())?,
@@ -149,11 +179,14 @@ pub(super) async fn inbound(State(api): State<Api>, caller: Caller, mut query: P
     };
     let paging = query.take_paging()?;
     query.finish()?;
-    api.answer(move |api| Ok(api.records.inbound(&filter, &paging)?)).await
+    api.answer(move |api| Ok(api.records.inbound(&filter, &paging)?))
+        .await
 }
 
 /// Another key's message is answered like one that does not exist.
 fn find(api: &Api, caller: &Caller, id: &str) -> Result<Message, Refusal> {
     let message = id.parse().map_or(Ok(None), |id| api.records.message(id))?;
-    message.filter(|message| caller.may_see(message)).ok_or_else(|| Refusal::not_found("message"))
+    message
+        .filter(|message| caller.may_see(message))
+        .ok_or_else(|| Refusal::not_found("message"))
 }

@@ -48,7 +48,10 @@ struct Problem {
 pub(super) async fn document() -> Json<openapi::OpenApi> {
     let mut document = Description::openapi();
     let key = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
-    document.components.get_or_insert_default().add_security_scheme("key", key);
+    document
+        .components
+        .get_or_insert_default()
+        .add_security_scheme("key", key);
 
     let problem = Content::new(Some(Ref::from_schema_name("Problem")));
     let refusal = ResponseBuilder::new()
@@ -57,7 +60,10 @@ pub(super) async fn document() -> Json<openapi::OpenApi> {
         .build();
     for path in document.paths.paths.values_mut() {
         for operation in [&mut path.get, &mut path.post].into_iter().flatten() {
-            operation.responses.responses.insert("default".to_owned(), refusal.clone().into());
+            operation
+                .responses
+                .responses
+                .insert("default".to_owned(), refusal.clone().into());
         }
     }
     Json(document)

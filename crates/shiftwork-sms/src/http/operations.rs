@@ -38,7 +38,11 @@ const HEALTHY: Health = Health { status: "ok" };
     get, path = "/v1/status", operation_id = "getStatus", tag = "operations",
     responses((status = 200, description = "The service", body = Overview)),
 )]
-pub(super) async fn status(State(api): State<Api>, _: Admin, query: Parameters) -> Answer<Overview> {
+pub(super) async fn status(
+    State(api): State<Api>,
+    _: Admin,
+    query: Parameters,
+) -> Answer<Overview> {
     query.finish()?;
     api.answer(overview).await
 }
@@ -66,7 +70,11 @@ pub(super) async fn pause(State(api): State<Api>, _: Admin, query: Parameters) -
     post, path = "/v1/resume", operation_id = "resumeService", tag = "operations",
     responses((status = 200, description = "The service", body = Overview)),
 )]
-pub(super) async fn resume(State(api): State<Api>, _: Admin, query: Parameters) -> Answer<Overview> {
+pub(super) async fn resume(
+    State(api): State<Api>,
+    _: Admin,
+    query: Parameters,
+) -> Answer<Overview> {
     query.finish()?;
     api.answer(|api| {
         api.service.resume(&Target::Service)?;
@@ -81,7 +89,12 @@ pub(super) async fn resume(State(api): State<Api>, _: Admin, query: Parameters) 
     responses((status = 200, description = "The gateways", body = List<GatewayStatus>)),
 )]
 pub(super) async fn gateways(State(api): State<Api>, _: Admin) -> Answer<List<GatewayStatus>> {
-    api.answer(|api| Ok(List { items: api.service.gateways()? })).await
+    api.answer(|api| {
+        Ok(List {
+            items: api.service.gateways()?,
+        })
+    })
+    .await
 }
 
 /// Pause a gateway
@@ -90,7 +103,11 @@ pub(super) async fn gateways(State(api): State<Api>, _: Admin) -> Answer<List<Ga
     params(("name" = String, Path)),
     responses((status = 200, description = "The gateway", body = GatewayStatus)),
 )]
-pub(super) async fn pause_gateway(State(api): State<Api>, _: Admin, Name(name): Name) -> Answer<GatewayStatus> {
+pub(super) async fn pause_gateway(
+    State(api): State<Api>,
+    _: Admin,
+    Name(name): Name,
+) -> Answer<GatewayStatus> {
     api.answer(move |api| {
         api.service.pause(&Target::Gateway(name.clone()))?;
         gateway(api, &name)
@@ -104,7 +121,11 @@ pub(super) async fn pause_gateway(State(api): State<Api>, _: Admin, Name(name): 
     params(("name" = String, Path)),
     responses((status = 200, description = "The gateway", body = GatewayStatus)),
 )]
-pub(super) async fn resume_gateway(State(api): State<Api>, _: Admin, Name(name): Name) -> Answer<GatewayStatus> {
+pub(super) async fn resume_gateway(
+    State(api): State<Api>,
+    _: Admin,
+    Name(name): Name,
+) -> Answer<GatewayStatus> {
     api.answer(move |api| {
         api.service.resume(&Target::Gateway(name.clone()))?;
         gateway(api, &name)
@@ -123,7 +144,11 @@ pub(super) async fn resume_gateway(State(api): State<Api>, _: Admin, Name(name):
     ),
     responses((status = 200, description = "By day, gateway and campaign", body = List<Usage>)),
 )]
-pub(super) async fn usage(State(api): State<Api>, _: Admin, mut query: Parameters) -> Answer<List<Usage>> {
+pub(super) async fn usage(
+    State(api): State<Api>,
+    _: Admin,
+    mut query: Parameters,
+) -> Answer<List<Usage>> {
     let filter = UsageFilter {
         since: query.take("since")?,
         until: query.take("until")?,
@@ -165,7 +190,11 @@ pub(super) async fn readyz(State(api): State<Api>) -> Answer<Health> {
 
 fn overview(api: &Api) -> Result<Overview, Refusal> {
     let counts = api.records.counts(&Filter::default())?;
-    let pause = api.service.pauses()?.into_iter().find(|pause| pause.target == Target::Service);
+    let pause = api
+        .service
+        .pauses()?
+        .into_iter()
+        .find(|pause| pause.target == Target::Service);
     Ok(Overview {
         paused: pause.is_some(),
         pause_reason: pause.map(|pause| pause.reason),
@@ -176,6 +205,10 @@ fn overview(api: &Api) -> Result<Overview, Refusal> {
 }
 
 fn gateway(api: &Api, name: &str) -> Result<GatewayStatus, Refusal> {
-    let found = api.service.gateways()?.into_iter().find(|gateway| gateway.name == name);
+    let found = api
+        .service
+        .gateways()?
+        .into_iter()
+        .find(|gateway| gateway.name == name);
     found.ok_or_else(|| Refusal::not_found("gateway"))
 }

@@ -37,7 +37,10 @@ impl Refusal {
     /// The cause is for the operator, and goes to the log.
     fn internal(cause: impl Display) -> Self {
         tracing::error!("a request failed: {cause}");
-        Self::new(StatusCode::INTERNAL_SERVER_ERROR, "the service failed; its log says why")
+        Self::new(
+            StatusCode::INTERNAL_SERVER_ERROR,
+            "the service failed; its log says why",
+        )
     }
 }
 
@@ -49,7 +52,11 @@ impl From<Problem> for Refusal {
 
 impl From<shiftwork_store::Error> for Refusal {
     fn from(error: shiftwork_store::Error) -> Self {
-        if error.is_unavailable() { Self::unavailable(error.to_string()) } else { Self::internal(error) }
+        if error.is_unavailable() {
+            Self::unavailable(error.to_string())
+        } else {
+            Self::internal(error)
+        }
     }
 }
 
@@ -66,7 +73,9 @@ impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
         let mut response = self.0.into_response();
         if response.status() == StatusCode::SERVICE_UNAVAILABLE {
-            response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
+            response
+                .headers_mut()
+                .insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
         }
         response
     }

@@ -47,7 +47,10 @@ pub(super) async fn one(
     if let Some(key) = header_key(&headers)?
         && message.key_or(key) != key
     {
-        return Err(Refusal::invalid("key", format!("it differs from the {KEY_HEADER} header")));
+        return Err(Refusal::invalid(
+            "key",
+            format!("it differs from the {KEY_HEADER} header"),
+        ));
     }
     let mut stored = store(&api, &caller, vec![message], |_, field| field.to_owned()).await?;
     Ok((StatusCode::ACCEPTED, Json(stored.remove(0))))
@@ -71,7 +74,10 @@ pub(super) async fn batch(
 ) -> Result<(StatusCode, Json<Batch<Message>>), Refusal> {
     caller.need(Scope::Send)?;
     if !(1..=MAX_BATCH).contains(&messages.len()) {
-        let cause = format!("a batch holds 1 to {MAX_BATCH} messages, not {}", messages.len());
+        let cause = format!(
+            "a batch holds 1 to {MAX_BATCH} messages, not {}",
+            messages.len()
+        );
         return Err(Refusal::invalid("messages", cause));
     }
     if let Some(key) = header_key(&headers)? {
@@ -85,7 +91,9 @@ pub(super) async fn batch(
 }
 
 fn header_key(headers: &HeaderMap) -> Result<Option<&str>, Refusal> {
-    let key = headers.get(KEY_HEADER).map(|value| str::from_utf8(value.as_bytes()));
+    let key = headers
+        .get(KEY_HEADER)
+        .map(|value| str::from_utf8(value.as_bytes()));
     let bad = |_| Refusal::of_field(StatusCode::BAD_REQUEST, KEY_HEADER, "it is not UTF-8");
     Ok(key.transpose().map_err(bad)?.filter(|key| !key.is_empty()))
 }
@@ -101,11 +109,17 @@ async fn store(
     let now = Timestamp::now();
     let (mut places, mut checked, mut answers) = (Vec::new(), Vec::new(), Vec::new());
     for (place, message) in messages.into_iter().enumerate() {
-        let refuse = |invalid: Invalid| Refusal::invalid(&path(place, invalid.field), invalid.cause);
+        let refuse =
+            |invalid: Invalid| Refusal::invalid(&path(place, invalid.field), invalid.cause);
         let (draft, read) = message.into_draft(&api.settings().timezone);
         read.map_err(refuse)?;
         let key = draft.key.clone();
-        match (Draft { owner: caller.name.clone(), ..draft }).check(api.settings(), now) {
+        match (Draft {
+            owner: caller.name.clone(),
+            ..draft
+        })
+        .check(api.settings(), now)
+        {
             Ok(message) => {
                 places.push(place);
                 checked.push(message);
@@ -117,12 +131,16 @@ async fn store(
             },
         }
     }
-    let stored = in_time(api.service.submit(checked)).await?.map_err(|error| match error {
-        SubmitError::Store(error) => error.into(),
-        SubmitError::OverLimit { index, cause } => {
-            Refusal::of_field(StatusCode::TOO_MANY_REQUESTS, &path(places[index], "to"), cause)
-        }
-    })?;
+    let stored = in_time(api.service.submit(checked))
+        .await?
+        .map_err(|error| match error {
+            SubmitError::Store(error) => error.into(),
+            SubmitError::OverLimit { index, cause } => Refusal::of_field(
+                StatusCode::TOO_MANY_REQUESTS,
+                &path(places[index], "to"),
+                cause,
+            ),
+        })?;
     let described = if stored.iter().any(|message| message.repeated) {
         api.answer(|api| describe(api, stored)).await?.0
     } else {
@@ -133,8 +151,14 @@ async fn store(
     Ok(answers.into_iter().map(|(_, message)| message).collect())
 }
 
-async fn first_with_key(api: &Api, caller: &Caller, key: Option<String>) -> Result<Option<Message>, Refusal> {
-    let Some(key) = key.filter(|key| !key.contains('\0')) else { return Ok(None) };
+async fn first_with_key(
+    api: &Api,
+    caller: &Caller,
+    key: Option<String>,
+) -> Result<Option<Message>, Refusal> {
+    let Some(key) = key.filter(|key| !key.contains('\0')) else {
+        return Ok(None);
+    };
     let owner = caller.name.clone();
     let first = api.answer(move |api| Ok(api.records.message_by_key(owner.as_deref(), &key)?));
     Ok(first.await?.0)
@@ -147,7 +171,11 @@ fn describe(api: &Api, stored: Vec<Stored>) -> Result<Vec<Message>, Refusal> {
             let gone = || Refusal::unavailable("the first message with this key is being deleted");
             api.records.message(stored.id)?.ok_or_else(gone)
         } else {
-            Ok(Message::just_stored(stored.id, stored.message, stored.created_at))
+            Ok(Message::just_stored(
+                stored.id,
+                stored.message,
+                stored.created_at,
+            ))
         }
     };
     stored.into_iter().map(describe).collect()

@@ -40,24 +40,38 @@ impl<S: Send + Sync> FromRequestParts<S> for Parameters {
         let query = Query::<Vec<(String, String)>>::try_from_uri(&request.uri);
         let Query(mut pairs) = query.map_err(Problem::from)?;
         pairs.retain(|(_, value)| !value.is_empty());
-        pairs.iter().try_for_each(|(name, value)| refuse_nul(name, value))?;
+        pairs
+            .iter()
+            .try_for_each(|(name, value)| refuse_nul(name, value))?;
         Ok(Self(pairs))
     }
 }
 
 impl Parameters {
-    pub(super) fn take<T: FromStr<Err: Display>>(&mut self, name: &str) -> Result<Option<T>, Refusal> {
+    pub(super) fn take<T: FromStr<Err: Display>>(
+        &mut self,
+        name: &str,
+    ) -> Result<Option<T>, Refusal> {
         self.take_with(name, str::parse)
     }
 
     /// Values may be separated by commas, or the parameter repeated.
-    pub(super) fn take_list<T: FromStr<Err: Display>>(&mut self, name: &str) -> Result<Vec<T>, Refusal> {
+    pub(super) fn take_list<T: FromStr<Err: Display>>(
+        &mut self,
+        name: &str,
+    ) -> Result<Vec<T>, Refusal> {
         let values = self.remove(name);
         let items = values.iter().flat_map(|value| value.split(','));
-        items.map(|item| item.trim().parse().map_err(|cause| bad(name, cause))).collect()
+        items
+            .map(|item| item.trim().parse().map_err(|cause| bad(name, cause)))
+            .collect()
     }
 
-    pub(super) fn take_time(&mut self, name: &str, settings: &Settings) -> Result<Option<Timestamp>, Refusal> {
+    pub(super) fn take_time(
+        &mut self,
+        name: &str,
+        settings: &Settings,
+    ) -> Result<Option<Timestamp>, Refusal> {
         self.take_with(name, |typed| {
             // The plus sign of an offset that was not escaped arrives as a space.
             let with_offset = typed.replace(' ', "+").parse();
@@ -66,12 +80,19 @@ impl Parameters {
     }
 
     /// A number, as it is stored.
-    pub(super) fn take_number(&mut self, name: &str, settings: &Settings) -> Result<Option<String>, Refusal> {
+    pub(super) fn take_number(
+        &mut self,
+        name: &str,
+        settings: &Settings,
+    ) -> Result<Option<String>, Refusal> {
         self.take_with(name, |typed| {
             // So does that of a number.
             let with_plus = typed.strip_prefix(' ').map(|rest| format!("+{rest}"));
-            let international = with_plus.and_then(|typed| Recipient::parse(&typed, settings.region).ok());
-            international.map_or_else(|| Recipient::parse(typed, settings.region), Ok).map(String::from)
+            let international =
+                with_plus.and_then(|typed| Recipient::parse(&typed, settings.region).ok());
+            international
+                .map_or_else(|| Recipient::parse(typed, settings.region), Ok)
+                .map(String::from)
         })
     }
 
@@ -81,21 +102,36 @@ impl Parameters {
             "oldest" => Ok(Order::OldestFirst),
             _ => Err("it must be `newest` or `oldest`"),
         })?;
-        let after = self.take_with("cursor", |typed| typed.parse().or(Err("it is not the `next` of a page")))?;
+        let after = self.take_with("cursor", |typed| {
+            typed.parse().or(Err("it is not the `next` of a page"))
+        })?;
         let limit = self.take_with("limit", |typed| {
-            let limit = typed.parse().ok().filter(|limit| (1..=Paging::MAX_LIMIT).contains(limit));
+            let limit = typed
+                .parse()
+                .ok()
+                .filter(|limit| (1..=Paging::MAX_LIMIT).contains(limit));
             limit.ok_or_else(|| format!("it must be a number from 1 to {}", Paging::MAX_LIMIT))
         })?;
         let default = Paging::default();
-        Ok(Paging { order: order.unwrap_or(default.order), after, limit: limit.unwrap_or(default.limit) })
+        Ok(Paging {
+            order: order.unwrap_or(default.order),
+            after,
+            limit: limit.unwrap_or(default.limit),
+        })
     }
 
     /// Refuses what is left: a misspelt filter must not match everything.
     pub(super) fn finish(self) -> Result<(), Refusal> {
-        self.0.first().map_or(Ok(()), |(name, _)| Err(bad(name, "this route has no such parameter")))
+        self.0.first().map_or(Ok(()), |(name, _)| {
+            Err(bad(name, "this route has no such parameter"))
+        })
     }
 
-    fn take_with<T, E: Display>(&mut self, name: &str, parse: impl Fn(&str) -> Result<T, E>) -> Result<Option<T>, Refusal> {
+    fn take_with<T, E: Display>(
+        &mut self,
+        name: &str,
+        parse: impl Fn(&str) -> Result<T, E>,
+    ) -> Result<Option<T>, Refusal> {
         match self.remove(name).as_slice() {
             [] => Ok(None),
             [typed] => parse(typed).map(Some).map_err(|cause| bad(name, cause)),
@@ -104,7 +140,10 @@ impl Parameters {
     }
 
     fn remove(&mut self, name: &str) -> Vec<String> {
-        self.0.extract_if(.., |(given, _)| given == name).map(|(_, value)| value).collect()
+        self.0
+            .extract_if(.., |(given, _)| given == name)
+            .map(|(_, value)| value)
+            .collect()
     }
 }
 
@@ -123,7 +162,11 @@ pub(super) struct PagingParameters {
 
 /// PostgreSQL cannot even compare such text.
 fn refuse_nul(name: &str, value: &str) -> Result<(), Refusal> {
-    if value.contains('\0') { Err(bad(name, "it holds a NUL character")) } else { Ok(()) }
+    if value.contains('\0') {
+        Err(bad(name, "it holds a NUL character"))
+    } else {
+        Ok(())
+    }
 }
 
 fn bad(name: &str, cause: impl Display) -> Refusal {

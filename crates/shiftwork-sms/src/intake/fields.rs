@@ -64,7 +64,9 @@ impl NewMessage {
         let expires_at = time("expires_at", self.expires_at);
         let priority = given(self.priority).and_then(|typed| {
             let priority = typed.parse::<Priority>();
-            priority.map_err(|cause| fault("priority", cause.to_string())).ok()
+            priority
+                .map_err(|cause| fault("priority", cause.to_string()))
+                .ok()
         });
         let draft = Draft {
             to,

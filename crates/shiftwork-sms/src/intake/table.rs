@@ -16,8 +16,17 @@ pub(crate) const POLL: Duration = Duration::from_millis(100);
 const BATCH: usize = 250;
 
 /// The fields in the order of [`RETURNING`], by their names in the HTTP API.
-const FIELDS: [&str; 9] =
-    ["to", "text", "from", "priority", "send_at", "expires_at", "campaign", "reference", "key"];
+const FIELDS: [&str; 9] = [
+    "to",
+    "text",
+    "from",
+    "priority",
+    "send_at",
+    "expires_at",
+    "campaign",
+    "reference",
+    "key",
+];
 
 /// SQLite lets any column hold any value, so each is read as bytes.
 const RETURNING: &str = "RETURNING id,
@@ -33,7 +42,10 @@ const RETURNING: &str = "RETURNING id,
 pub(crate) fn take_rows(service: &Service) -> Result<bool> {
     let store = service.store();
     // An idle service should not write.
-    if store.read(|tx| tx.query_opt("SELECT id FROM sms_send LIMIT 1", params![]))?.is_none() {
+    if store
+        .read(|tx| tx.query_opt("SELECT id FROM sms_send LIMIT 1", params![]))?
+        .is_none()
+    {
         return Ok(false);
     }
     let service = service.clone();
@@ -57,8 +69,15 @@ pub(crate) fn take_rows(service: &Service) -> Result<bool> {
 /// Deletes the oldest rows that meet `condition`, and returns them in that order.
 fn delete(tx: &mut Tx, condition: &str) -> Result<Vec<Row>> {
     let oldest = format!("SELECT id FROM sms_send WHERE {condition} ORDER BY id LIMIT {BATCH}");
-    let ids = tx.query_map(&format!("{oldest} FOR UPDATE SKIP LOCKED"), params![], |row| row.get::<i64>(0))?;
-    let mut rows = tx.query(&format!("DELETE FROM sms_send WHERE id = ANY($1) {RETURNING}"), params![&ids])?;
+    let ids = tx.query_map(
+        &format!("{oldest} FOR UPDATE SKIP LOCKED"),
+        params![],
+        |row| row.get::<i64>(0),
+    )?;
+    let mut rows = tx.query(
+        &format!("DELETE FROM sms_send WHERE id = ANY($1) {RETURNING}"),
+        params![&ids],
+    )?;
     rows.sort_by_key(|row| row.get::<i64>(0).ok());
     Ok(rows)
 }
@@ -67,14 +86,39 @@ fn read(row: &Row) -> Result<(Draft, Result<(), Invalid>)> {
     let mut values = [const { None }; FIELDS.len()];
     let mut decoded = Ok(());
     for (column, (value, field)) in (1..).zip(values.iter_mut().zip(FIELDS)) {
-        let Some(bytes) = row.get::<Option<Vec<u8>>>(column)? else { continue };
+        let Some(bytes) = row.get::<Option<Vec<u8>>>(column)? else {
+            continue;
+        };
         *value = Some(String::from_utf8(bytes).unwrap_or_else(|error| {
-            decoded = Err(Invalid { field, cause: "it is not UTF-8".to_owned() });
+            decoded = Err(Invalid {
+                field,
+                cause: "it is not UTF-8".to_owned(),
+            });
             String::from_utf8_lossy(error.as_bytes()).into_owned()
         }));
     }
-    let [to, text, from, priority, send_at, expires_at, campaign, reference, key] = values;
-    let message = NewMessage { to, text, from, priority, send_at, expires_at, campaign, reference, key };
+    let [
+        to,
+        text,
+        from,
+        priority,
+        send_at,
+        expires_at,
+        campaign,
+        reference,
+        key,
+    ] = values;
+    let message = NewMessage {
+        to,
+        text,
+        from,
+        priority,
+        send_at,
+        expires_at,
+        campaign,
+        reference,
+        key,
+    };
     // To SQLite's own functions, such as `datetime('now')`, a time without an offset is in UTC.
     let (draft, read) = message.into_draft(&TimeZone::UTC);
     Ok((draft, decoded.and(read)))

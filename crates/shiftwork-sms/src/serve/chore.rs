@@ -35,7 +35,10 @@ impl Chore {
         };
         let timer = Timer::builder().name(name).build();
         let schedule = Schedule::fixed_delay(period).first_after(Duration::ZERO);
-        Ok(Self { alarm: timer.repeat(schedule, pass)?, _timer: timer })
+        Ok(Self {
+            alarm: timer.repeat(schedule, pass)?,
+            _timer: timer,
+        })
     }
 }
 

@@ -21,7 +21,11 @@ const FIRST_BACKOFF: Duration = Duration::from_secs(1);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(3600);
 
 /// Delivers stored events, and those to come, until the dispatcher is dropped.
-pub(crate) fn start_delivery(outbox: &Outbox, webhook: &Webhook, lease: Duration) -> anyhow::Result<Dispatcher> {
+pub(crate) fn start_delivery(
+    outbox: &Outbox,
+    webhook: &Webhook,
+    lease: Duration,
+) -> anyhow::Result<Dispatcher> {
     let endpoint = Endpoint::new(webhook);
     let dispatcher = outbox
         .dispatcher(TOPIC)
@@ -51,9 +55,14 @@ impl Endpoint {
         let roots = roots
             .iter()
             .map(|root| Certificate::from_der(root).to_owned());
+        #[expect(
+            deprecated,
+            reason = "ring lacks post-quantum keys, but is the one provider"
+        )]
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
         let tls = TlsConfig::builder()
             .root_certs(RootCerts::from(roots))
-            .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
+            .unversioned_rustls_crypto_provider(provider);
         let config = Agent::config_builder()
             .tls_config(tls.build())
             // Events go to the URL in the settings, and nowhere else.
