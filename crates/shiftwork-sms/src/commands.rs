@@ -1,6 +1,142 @@
-//! The command line.
+//! The command line: parse, run, and turn the result into an exit status.
+//!
+//! Results go to standard output; progress, notices and logs go to standard error.
 
-/// Runs the program with the process's arguments.
-pub fn main() -> std::process::ExitCode {
-    std::process::ExitCode::SUCCESS
+mod context;
+mod control;
+mod demo;
+mod dry_run;
+mod filter;
+mod input;
+mod listing;
+mod opt_out;
+mod output;
+mod pauses;
+mod rehearsal;
+mod report;
+mod send;
+mod setup;
+mod simulate;
+mod watch;
+
+use std::io;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use tracing::Level;
+
+use crate::settings::Secrets;
+use context::{Context, Exit};
+use output::notice;
+
+/// An SMS service for CMPP and SMPP gateways: one program, no broker, nothing lost.
+#[derive(Parser)]
+#[command(name = "shiftwork-sms", version, after_help = AFTER_HELP)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    /// The settings [default: shiftwork.toml]
+    #[arg(
+        long,
+        global = true,
+        value_name = "FILE",
+        help_heading = "Common options"
+    )]
+    config: Option<PathBuf>,
+    /// Print the result as JSON
+    #[arg(long, global = true, help_heading = "Common options")]
+    json: bool,
+}
+
+const AFTER_HELP: &str = "Begin with `shiftwork-sms demo`, which needs nothing.\n\n\
+    Exit status: 0 done; 1 some messages did not go out; 2 bad usage, settings or input.";
+
+#[derive(Subcommand)]
+enum Command {
+    /// Send sample traffic through the built-in gateway, and show what became of it
+    Demo(demo::Demo),
+    /// Write commented settings to start from
+    Init,
+    /// Check the settings, the database and each gateway's login
+    Check,
+    /// Send one message, or a file as a campaign
+    Send(send::Send),
+    /// Run the HTTP API, the dispatcher and the console
+    Serve {
+        /// Send nothing until `resume`, as after restoring a backup
+        #[arg(long)]
+        paused: bool,
+    },
+    /// Count messages by status, or show one message
+    Status(report::Status),
+    /// List finished messages
+    History(report::History),
+    /// Hold a message, a campaign or a gateway; with none named, all sending
+    Pause(control::Hold),
+    /// Lift a pause
+    Resume(control::Hold),
+    /// Withdraw messages that have not gone out
+    Cancel(control::Choice),
+    /// Send failed, expired and exhausted messages again
+    Retry(control::Choice),
+    /// Count the parts submitted, by day, gateway and campaign
+    Usage(report::Usage),
+    /// Keep the list of numbers that get no bulk messages
+    #[command(subcommand)]
+    Optout(opt_out::OptOut),
+    /// Run the gateway simulator alone
+    Simulate(simulate::Simulate),
+}
+
+/// Runs the program with the arguments of this process.
+pub fn main() -> ExitCode {
+    let Arguments {
+        command,
+        config,
+        json,
+    } = Arguments::parse();
+    match command.run(&Context { config, json }) {
+        Ok(Exit::Done) => ExitCode::SUCCESS,
+        Ok(Exit::Incomplete) => ExitCode::from(1),
+        Err(error) => {
+            notice!("error: {error:#}");
+            ExitCode::from(2)
+        }
+    }
+}
+
+impl Command {
+    fn run(self, context: &Context) -> Result<Exit> {
+        // The other commands say for themselves what is in their way.
+        let level = if matches!(self, Self::Serve { .. }) {
+            Level::INFO
+        } else {
+            Level::ERROR
+        };
+        let logger = tracing_subscriber::fmt()
+            .with_max_level(level)
+            .with_target(false);
+        logger.with_writer(io::stderr).init();
+
+        match self {
+            Self::Demo(demo) => demo.run(context),
+            Self::Init => setup::init(context),
+            Self::Check => setup::check(context),
+            Self::Send(send) => send.run(context),
+            Self::Serve { paused } => {
+                crate::serve::run(context.settings(Secrets::Needed)?, paused).map(|()| Exit::Done)
+            }
+            Self::Status(status) => status.run(context),
+            Self::History(history) => history.run(context),
+            Self::Pause(hold) => hold.pause(context),
+            Self::Resume(hold) => hold.resume(context),
+            Self::Cancel(choice) => choice.cancel(context),
+            Self::Retry(choice) => choice.retry(context),
+            Self::Usage(usage) => usage.run(context),
+            Self::Optout(opt_out) => opt_out.run(context),
+            Self::Simulate(simulate) => simulate.run(context),
+        }
+    }
 }

@@ -28,7 +28,9 @@ mod serve;
 mod webhook;
 
 // The command line.
+mod campaign;
 mod commands;
 mod files;
+mod opt_out;
 
 pub use commands::main;

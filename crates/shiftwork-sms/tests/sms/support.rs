@@ -102,7 +102,7 @@ pub(crate) struct Server {
 /// The gateway simulator, in a process of its own.
 pub(crate) struct Simulator {
     _process: Process,
-    address: String,
+    pub(crate) address: String,
     protocol: &'static str,
     log: PathBuf,
 }

@@ -1,0 +1,120 @@
+//! A file as a campaign: checked whole, compared with what is stored, and then imported.
+//!
+//! A row's key is its campaign, its recipient and its place among that recipient's rows. So the
+//! same file can be sent again after a crash, or with rows added, and only what is new goes out.
+
+mod plan;
+
+use std::collections::HashMap;
+
+use anyhow::{Result, bail};
+use jiff::Timestamp;
+
+pub(crate) use plan::{Plan, PlannedRow, Repeat};
+
+use crate::records::Records;
+use crate::service::{Scope, Service, StoredRow};
+use crate::time::local;
+
+/// What sending a file does to the campaign of that name.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Run {
+    New,
+    Resume,
+    /// Adds rows to a campaign that has finished.
+    Append,
+}
+
+impl Run {
+    /// Refuses a finished campaign unless `append` is set.
+    pub(crate) fn of(service: &Service, name: &str, append: bool) -> Result<Self> {
+        let records = Records::new(service.store().clone());
+        let Some(campaign) = records
+            .campaign(name)?
+            .filter(|campaign| campaign.total > 0)
+        else {
+            return Ok(Self::New);
+        };
+        let remaining = service.remaining(&Scope::Campaign(name.into()))?;
+        if remaining.active + remaining.stalled > 0 {
+            return Ok(Self::Resume);
+        }
+        if !append {
+            bail!(
+                "the campaign {name:?} ran on {} and has finished. To send the whole file anew, \
+                 give it another name with --campaign; to send only its new rows, use --append",
+                local(campaign.created_at, &service.settings().timezone)
+            );
+        }
+        Ok(Self::Append)
+    }
+}
+
+/// Stores the rows that the campaign lacks, all or none, and says how many they were.
+///
+/// `progress` hears how many rows each batch had, and may call the import off with an error.
+pub(crate) fn import(
+    service: &Service,
+    plan: &Plan,
+    mut progress: impl FnMut(usize) -> Result<()>,
+) -> Result<u64> {
+    let mut import = service.begin_import(plan.campaign())?;
+    // Asked only now: until this import began, another could still have committed.
+    let is_new = Run::of(service, plan.campaign(), true)? == Run::New;
+    let mut added = 0;
+    for batch in plan.batches(service.settings(), Timestamp::now())? {
+        let mut batch = batch?;
+        let size = batch.len();
+        if !is_new {
+            batch = without_stored(service, plan.campaign(), batch)?;
+        }
+        if !batch.is_empty() {
+            added += batch.len() as u64;
+            import.add(
+                batch
+                    .into_iter()
+                    .map(|row| (row.message, row.place))
+                    .collect(),
+            )?;
+        }
+        progress(size)?;
+    }
+    import.commit()?;
+    Ok(added)
+}
+
+/// Drops the rows that the campaign has already. One whose text has changed is an error.
+pub(crate) fn without_stored(
+    service: &Service,
+    campaign: &str,
+    batch: Vec<PlannedRow>,
+) -> Result<Vec<PlannedRow>> {
+    let recipients: Vec<&str> = batch.iter().map(|row| row.message.to.as_str()).collect();
+    let stored = service.campaign_rows(campaign, &recipients)?;
+    let texts: HashMap<(&str, u32), &str> = stored
+        .iter()
+        .map(
+            |StoredRow {
+                 recipient,
+                 place,
+                 text,
+             }| ((recipient.as_str(), *place), text.as_str()),
+        )
+        .collect();
+    let mut new = Vec::new();
+    for row in batch {
+        match texts.get(&(row.message.to.as_str(), row.place)) {
+            None => new.push(row),
+            // An erased text cannot be compared.
+            Some(text) if text.is_empty() || *text == row.message.text => {}
+            Some(text) => bail!(
+                "line {}: the text for {} has changed since the campaign {campaign:?} stored it, \
+                 from {text:?} to {:?}. Put it back, or name a new campaign with --campaign",
+                row.line,
+                row.message.to,
+                row.message.text
+            ),
+        }
+    }
+    Ok(new)
+}

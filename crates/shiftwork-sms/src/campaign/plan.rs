@@ -1,0 +1,165 @@
+//! Checks every row of a file, and keeps the good ones for the import.
+//!
+//! They are kept in a scratch file. Memory then stays small, and what is sent is what was checked,
+//! even if the file is saved again meanwhile.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::fs::File;
+use std::io::{BufReader, BufWriter, Seek};
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::files::{self, Row};
+use crate::message::{Checked, Draft};
+use crate::recipient::Recipient;
+use crate::settings::Settings;
+
+/// Rows to a commit: few enough that an urgent message never waits long behind one.
+const BATCH: usize = 1000;
+const REPEATS_KEPT: usize = 10;
+const SCRATCH: &str = "cannot keep the rows in a temporary file";
+
+/// The good rows of a file, and what was noticed about the rest.
+pub(crate) struct Plan {
+    /// What every row shares: all but its recipient and text.
+    common: Draft,
+    scratch: File,
+    pub(crate) valid: u64,
+    pub(crate) invalid: u64,
+    /// Good rows whose number an earlier row has too.
+    pub(crate) repeated: u64,
+    pub(crate) first_repeats: Vec<Repeat>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Repeat {
+    pub(crate) to: Recipient,
+    pub(crate) line: u32,
+    pub(crate) first_line: u32,
+}
+
+pub(crate) struct PlannedRow {
+    pub(crate) line: u32,
+    /// How many earlier rows of the file have this recipient.
+    pub(crate) place: u32,
+    pub(crate) message: Checked,
+}
+
+/// Line, place, number and text, as typed.
+#[derive(Serialize, Deserialize)]
+struct Kept(u32, u32, String, String);
+
+impl Plan {
+    /// `report` hears of each row: its line and, if it is bad, the cause.
+    pub(crate) fn check(
+        path: &Path,
+        options: &files::Options,
+        common: Draft,
+        settings: &Settings,
+        mut report: impl FnMut(u32, Option<&str>),
+    ) -> Result<Self> {
+        let scratch = tempfile::tempfile().context(SCRATCH)?;
+        let mut kept = BufWriter::new(scratch.try_clone()?);
+        let mut plan = Self {
+            common,
+            scratch,
+            valid: 0,
+            invalid: 0,
+            repeated: 0,
+            first_repeats: Vec::new(),
+        };
+        let (mut seen, now) = (Seen::default(), Timestamp::now());
+
+        files::read(path, options, |Row { line, to, text }| {
+            let checked = text.and_then(|text| {
+                let message = plan.draft(to.clone(), text.clone()).check(settings, now);
+                Ok((message.map_err(|invalid| invalid.to_string())?.to, text))
+            });
+            report(line, checked.as_ref().err().map(String::as_str));
+            let Ok((recipient, text)) = checked else {
+                plan.invalid += 1;
+                // A bad row keeps its place, so that mending it later moves no other row's key.
+                if let Ok(recipient) = Recipient::parse(&to, settings.region) {
+                    seen.note(&recipient, line);
+                }
+                return Ok(());
+            };
+            let (place, first_line) = seen.note(&recipient, line);
+            plan.count(
+                place,
+                Repeat {
+                    to: recipient,
+                    line,
+                    first_line,
+                },
+            );
+            serde_json::to_writer(&mut kept, &Kept(line, place, to, text)).context(SCRATCH)
+        })?;
+        kept.into_inner().context(SCRATCH)?;
+        Ok(plan)
+    }
+
+    pub(crate) fn campaign(&self) -> &str {
+        self.common.campaign.as_deref().unwrap_or_default()
+    }
+
+    /// The good rows in order, as messages made at `now`.
+    pub(crate) fn batches<'a>(
+        &'a self,
+        settings: &'a Settings,
+        now: Timestamp,
+    ) -> Result<impl Iterator<Item = Result<Vec<PlannedRow>>> + 'a> {
+        (&self.scratch).rewind()?;
+        let kept = serde_json::Deserializer::from_reader(BufReader::new(&self.scratch));
+        let mut rows = kept.into_iter().map(move |kept| {
+            let Kept(line, place, to, text) = kept.context(SCRATCH)?;
+            Ok(PlannedRow {
+                line,
+                place,
+                message: self.draft(to, text).check(settings, now)?,
+            })
+        });
+        Ok(std::iter::from_fn(move || {
+            let batch: Result<Vec<_>> = rows.by_ref().take(BATCH).collect();
+            Some(batch).filter(|batch| !batch.as_ref().is_ok_and(Vec::is_empty))
+        }))
+    }
+
+    fn draft(&self, to: String, text: String) -> Draft {
+        Draft {
+            to,
+            text,
+            ..self.common.clone()
+        }
+    }
+
+    fn count(&mut self, place: u32, repeat: Repeat) {
+        self.valid += 1;
+        if place > 0 {
+            self.repeated += 1;
+            if self.first_repeats.len() < REPEATS_KEPT {
+                self.first_repeats.push(repeat);
+            }
+        }
+    }
+}
+
+/// For each number so far, its last place and its first line: some 30 bytes a number.
+#[derive(Default)]
+struct Seen(BTreeMap<u64, (u32, u32)>);
+
+impl Seen {
+    fn note(&mut self, recipient: &Recipient, line: u32) -> (u32, u32) {
+        match self.0.entry(recipient.packed()) {
+            Entry::Vacant(entry) => *entry.insert((0, line)),
+            Entry::Occupied(mut entry) => {
+                entry.get_mut().0 += 1;
+                *entry.get()
+            }
+        }
+    }
+}

@@ -1,0 +1,171 @@
+//! `pause`, `resume`, `cancel` and `retry`.
+
+use anyhow::{Result, bail, ensure};
+use clap::{ArgGroup, Args};
+use indicatif::HumanCount;
+use serde_json::json;
+
+use super::context::{Context, Exit};
+use super::output::{counted, notice};
+use super::pauses::{describe, describe_pause};
+use super::report::check_campaign;
+use crate::message::{MessageId, Status};
+use crate::records::Records;
+use crate::service::{Change, Selection, Service, Tally, Target};
+
+/// What to pause or resume.
+#[derive(Args)]
+#[group(multiple = false)]
+pub(super) struct Hold {
+    /// One message
+    id: Option<MessageId>,
+    /// A campaign
+    #[arg(long, value_name = "NAME")]
+    campaign: Option<String>,
+    /// A gateway
+    #[arg(long, value_name = "NAME")]
+    gateway: Option<String>,
+}
+
+impl Hold {
+    pub(super) fn pause(self, context: &Context) -> Result<Exit> {
+        let service = context.service()?;
+        if let Some(id) = self.id {
+            return report_change(context, id, service.pause_message(id)?, "paused");
+        }
+        let target = self.target();
+        ensure!(
+            service.pause(&target)?,
+            "{} does not exist",
+            describe(&target)
+        );
+        context.result(
+            &json!({"paused": true}),
+            format!("Paused {}.", describe(&target)),
+        )?;
+        Ok(Exit::Done)
+    }
+
+    pub(super) fn resume(self, context: &Context) -> Result<Exit> {
+        let service = context.service()?;
+        if let Some(id) = self.id {
+            return report_change(context, id, service.resume_message(id)?, "resumed");
+        }
+        let target = self.target();
+        ensure!(
+            service.resume(&target)?,
+            "{} does not exist",
+            describe(&target)
+        );
+        context.result(
+            &json!({"paused": false}),
+            format!("Resumed {}.", describe(&target)),
+        )?;
+        for pause in service.pauses()? {
+            notice!("{}", describe_pause(context, &pause));
+        }
+        Ok(Exit::Done)
+    }
+
+    fn target(self) -> Target {
+        let named = self
+            .campaign
+            .map(Target::Campaign)
+            .or(self.gateway.map(Target::Gateway));
+        named.unwrap_or(Target::Service)
+    }
+}
+
+/// Which messages to cancel or retry.
+#[derive(Args)]
+#[command(group(ArgGroup::new("which").required(true).multiple(true)))]
+pub(super) struct Choice {
+    /// One message
+    #[arg(group = "which", conflicts_with_all = ["campaign", "gateway", "error", "status"])]
+    id: Option<MessageId>,
+    /// A campaign's messages
+    #[arg(long, group = "which", value_name = "NAME")]
+    campaign: Option<String>,
+    /// Messages that were tried on this gateway
+    #[arg(long, group = "which", value_name = "NAME")]
+    gateway: Option<String>,
+    /// Messages with this error code, as `history` shows it
+    #[arg(long, group = "which", value_name = "CODE")]
+    error: Option<String>,
+    /// Messages with these statuses. `retry` takes `unknown` and `canceled` ones only if named
+    #[arg(long, group = "which", value_delimiter = ',')]
+    status: Vec<Status>,
+}
+
+impl Choice {
+    pub(super) fn cancel(self, context: &Context) -> Result<Exit> {
+        let service = context.service()?;
+        match self.id {
+            Some(id) => report_change(context, id, service.cancel(id)?, "canceled"),
+            None => report_tally(
+                context,
+                service.cancel_all(&self.selection(&service)?)?,
+                "canceled",
+            ),
+        }
+    }
+
+    pub(super) fn retry(self, context: &Context) -> Result<Exit> {
+        const DONE: &str = "queued again";
+        let service = context.service()?;
+        match self.id {
+            Some(id) => report_change(context, id, service.retry(id)?, DONE),
+            None => report_tally(
+                context,
+                service.retry_all(&self.selection(&service)?)?,
+                DONE,
+            ),
+        }
+    }
+
+    fn selection(self, service: &Service) -> Result<Selection> {
+        check_campaign(
+            &Records::new(service.store().clone()),
+            self.campaign.as_deref(),
+        )?;
+        let Self {
+            campaign,
+            gateway,
+            error: error_code,
+            status: statuses,
+            ..
+        } = self;
+        Ok(Selection {
+            campaign,
+            gateway,
+            error_code,
+            statuses,
+        })
+    }
+}
+
+fn report_change(context: &Context, id: MessageId, change: Change, done: &str) -> Result<Exit> {
+    let (changed, words) = match change {
+        Change::Done => (true, format!("Message {id} is {done}.")),
+        Change::TooLate(status) => (
+            false,
+            format!("Message {id} cannot be {done}: it is {status}."),
+        ),
+        Change::NotFound => bail!("there is no message {id}"),
+    };
+    context.result(
+        &json!({"changed": u8::from(changed), "too_late": u8::from(!changed)}),
+        words,
+    )?;
+    Ok(Exit::done_if(changed))
+}
+
+fn report_tally(context: &Context, tally: Tally, done: &str) -> Result<Exit> {
+    let Tally { changed, too_late } = tally;
+    let mut words = format!("{} {done}.", counted(changed, "message"));
+    if too_late > 0 {
+        words += &format!(" It was too late for {}.", HumanCount(too_late));
+    }
+    context.result(&json!({"changed": changed, "too_late": too_late}), words)?;
+    Ok(Exit::Done)
+}

@@ -1,0 +1,236 @@
+//! `send --dry-run`: what would go out and what it would cost, with nothing stored.
+
+use std::collections::{BTreeMap, HashSet};
+use std::fmt::Write;
+
+use anyhow::Result;
+use indicatif::HumanCount;
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::context::{self, Context, Exit};
+use super::listing::{Fields, Format, Listing};
+use super::output::{counted, printable};
+use crate::campaign::{self, Plan, PlannedRow, Run};
+use crate::message::Checked;
+use crate::service::Service;
+use crate::settings::{Database, Priority, Settings};
+use crate::{opt_out, routing};
+
+const FIELDS: Fields = Fields {
+    table: &["line", "to", "parts", "note", "text"],
+    all: &[],
+};
+const CHARACTERS_SHOWN: usize = 5;
+
+pub(super) struct DryRun {
+    settings: Settings,
+    /// Absent while there is no database, which a dry run must not create.
+    service: Option<Service>,
+    totals: Totals,
+    /// How many texts each character forced into UCS-2.
+    forcing: BTreeMap<char, u64>,
+}
+
+#[derive(Default, Serialize)]
+struct Totals {
+    /// Those that would go out.
+    messages: u64,
+    parts: u64,
+    ucs2: u64,
+    repeated: u64,
+    opted_out: u64,
+    /// Rows that the campaign has already.
+    skipped: u64,
+    invalid: u64,
+}
+
+#[derive(Serialize)]
+struct Preview<'a> {
+    line: Option<u32>,
+    to: &'a str,
+    text: &'a str,
+    parts: u32,
+    encoding: &'static str,
+    forced_by: Option<char>,
+    repeated: bool,
+    opted_out: bool,
+    /// The last four in words.
+    note: String,
+}
+
+impl DryRun {
+    pub(super) fn new(settings: Settings) -> Result<Self> {
+        let is_absent = matches!(&settings.database, Database::Sqlite(path) if !path.exists());
+        let service = (!is_absent)
+            .then(|| context::open(settings.clone()))
+            .transpose()?;
+        Ok(Self {
+            settings,
+            service,
+            totals: Totals::default(),
+            forcing: BTreeMap::new(),
+        })
+    }
+
+    pub(super) fn of_message(mut self, context: &Context, message: Checked) -> Result<Exit> {
+        let mut listing = self.listing(context)?;
+        self.preview(
+            &mut listing,
+            &[PlannedRow {
+                line: 0,
+                place: 0,
+                message,
+            }],
+        )?;
+        self.finish(listing).map(|()| Exit::Done)
+    }
+
+    pub(super) fn of_campaign(
+        mut self,
+        context: &Context,
+        plan: &Plan,
+        append: bool,
+    ) -> Result<()> {
+        let run = self
+            .service
+            .as_ref()
+            .map(|service| Run::of(service, plan.campaign(), append));
+        let continues = run.transpose()?.is_some_and(|run| run != Run::New);
+        let (mut listing, settings) = (self.listing(context)?, self.settings.clone());
+        for batch in plan.batches(&settings, Timestamp::now())? {
+            let mut batch = batch?;
+            if let Some(service) = self.service.as_ref().filter(|_| continues) {
+                let size = batch.len();
+                batch = campaign::without_stored(service, plan.campaign(), batch)?;
+                self.totals.skipped += (size - batch.len()) as u64;
+            }
+            self.preview(&mut listing, &batch)?;
+        }
+        self.totals.invalid = plan.invalid;
+        self.finish(listing)
+    }
+
+    fn listing(&self, context: &Context) -> Result<Listing> {
+        let format = if context.json {
+            Format::Json
+        } else {
+            Format::Table
+        };
+        Listing::begin(format, &FIELDS, &self.settings.timezone)
+    }
+
+    fn preview(&mut self, listing: &mut Listing, rows: &[PlannedRow]) -> Result<()> {
+        let opted_out = self.opted_out(rows)?;
+        for PlannedRow {
+            line,
+            place,
+            message,
+        } in rows
+        {
+            let to = message.to.as_str();
+            let gateway = routing::gateways_for(&self.settings, to, message.priority).next();
+            let split = gateway
+                .expect("a checked message has one")
+                .link
+                .split(&message.text)?;
+            let mut preview = Preview {
+                line: Some(*line).filter(|line| *line > 0),
+                to,
+                text: &message.text,
+                parts: message.parts,
+                encoding: split.encoding().as_str(),
+                forced_by: split.forced_by(),
+                repeated: *place > 0,
+                opted_out: opted_out.contains(to),
+                note: split.encoding().to_string(),
+            };
+            preview.annotate();
+            self.count(&preview);
+            listing.add(&preview)?;
+        }
+        Ok(())
+    }
+
+    fn opted_out(&self, rows: &[PlannedRow]) -> Result<HashSet<String>> {
+        let Some(service) = &self.service else {
+            return Ok(HashSet::new());
+        };
+        let bulk = rows
+            .iter()
+            .filter(|row| row.message.priority == Priority::Bulk);
+        let numbers: Vec<&str> = bulk.map(|row| row.message.to.as_str()).collect();
+        Ok(opt_out::among(service.store(), &numbers)?)
+    }
+
+    fn count(&mut self, preview: &Preview) {
+        self.totals.repeated += u64::from(preview.repeated);
+        if preview.opted_out {
+            self.totals.opted_out += 1;
+            return;
+        }
+        self.totals.messages += 1;
+        self.totals.parts += u64::from(preview.parts);
+        if let Some(character) = preview.forced_by {
+            self.totals.ucs2 += 1;
+            *self.forcing.entry(character).or_default() += 1;
+        }
+    }
+
+    fn finish(self, listing: Listing) -> Result<()> {
+        let Totals {
+            messages,
+            parts,
+            ucs2,
+            repeated,
+            opted_out,
+            skipped,
+            invalid,
+        } = self.totals;
+        let (messages, parts) = (counted(messages, "message"), counted(parts, "part"));
+        let mut words = format!("\nDry run: {messages} would go out, in {parts}.\n");
+        let mut forcing: Vec<_> = self.forcing.into_iter().collect();
+        forcing.sort_by_key(|&(_, texts)| std::cmp::Reverse(texts));
+        let commonest: Vec<String> = (forcing.iter().take(CHARACTERS_SHOWN))
+            .map(|&(character, texts)| format!("{} in {}", named(character), HumanCount(texts)))
+            .collect();
+        for (count, what) in [
+            (
+                ucs2,
+                &*format!("in UCS-2, forced by {}", commonest.join(", ")),
+            ),
+            (repeated, "to a number that an earlier row has too"),
+            (opted_out, "left out: opted out"),
+            (skipped, "left out: the campaign has them already"),
+            (invalid, "left out: bad rows"),
+        ] {
+            if count > 0 {
+                writeln!(words, "  {} {what}", HumanCount(count))?;
+            }
+        }
+        listing.finish_with(&serde_json::to_value(&self.totals)?, &words)
+    }
+}
+
+impl Preview<'_> {
+    fn annotate(&mut self) {
+        if let Some(character) = self.forced_by {
+            self.note += &format!(" for {}", named(character));
+        }
+        if self.repeated {
+            self.note += ", repeated number";
+        }
+        if self.opted_out {
+            self.note += ", opted out";
+        }
+    }
+}
+
+/// With its code, as the costly ones often look like a plain quote, dash or space.
+fn named(character: char) -> String {
+    format!(
+        "'{}' (U+{:04X})",
+        printable(&character.to_string()),
+        u32::from(character)
+    )
+}

@@ -1,0 +1,74 @@
+//! The flags that choose messages for `status` and `history`.
+
+use anyhow::{Context, Result, anyhow};
+use clap::Args;
+
+use crate::message::Status;
+use crate::recipient::Recipient;
+use crate::records::Filter;
+use crate::settings::{Priority, Settings};
+use crate::time::parse_moment;
+
+#[derive(Args)]
+pub(super) struct FilterFlags {
+    /// Only this campaign's messages
+    #[arg(long, value_name = "NAME")]
+    campaign: Option<String>,
+    /// Only messages that were tried on this gateway
+    #[arg(long, value_name = "NAME")]
+    gateway: Option<String>,
+    /// Only messages with this error code
+    #[arg(long, value_name = "CODE")]
+    error: Option<String>,
+    /// Only these statuses, separated by commas
+    #[arg(long, value_delimiter = ',')]
+    status: Vec<Status>,
+    /// Only messages to this number
+    #[arg(long, value_name = "NUMBER")]
+    to: Option<String>,
+    /// Only messages with this reference
+    #[arg(long)]
+    reference: Option<String>,
+    /// Only this priority
+    #[arg(long, value_enum)]
+    priority: Option<Priority>,
+    /// Only messages stored from this date or time on
+    #[arg(long, value_name = "TIME")]
+    since: Option<String>,
+    /// Only messages stored before this date or time
+    #[arg(long, value_name = "TIME")]
+    until: Option<String>,
+}
+
+impl FilterFlags {
+    pub(super) fn resolve(self, settings: &Settings) -> Result<Filter> {
+        let to = self
+            .to
+            .map(|to| Recipient::parse(&to, settings.region))
+            .transpose();
+        Ok(Filter {
+            statuses: self.status,
+            to: to.context("--to")?.map(Into::into),
+            campaign: self.campaign,
+            gateway: self.gateway,
+            reference: self.reference,
+            error: self.error,
+            priority: self.priority,
+            since: moment_flag("--since", self.since.as_deref(), settings)?,
+            until: moment_flag("--until", self.until.as_deref(), settings)?,
+            ..Filter::default()
+        })
+    }
+}
+
+/// The value of a flag that holds a time, which may be a local one.
+pub(super) fn moment_flag(
+    flag: &str,
+    typed: Option<&str>,
+    settings: &Settings,
+) -> Result<Option<jiff::Timestamp>> {
+    let moment = typed
+        .map(|typed| parse_moment(typed, &settings.timezone))
+        .transpose();
+    moment.map_err(|cause| anyhow!("{flag}: {cause}"))
+}

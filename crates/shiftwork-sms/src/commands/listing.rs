@@ -1,0 +1,198 @@
+//! Prints any number of records as a table, CSV or JSON, a record at a time.
+
+use std::borrow::Cow;
+
+use anyhow::Result;
+use clap::{Args, ValueEnum};
+use jiff::tz::TimeZone;
+use serde::Serialize;
+use serde_json::Value;
+use unicode_width::UnicodeWidthStr;
+
+use super::context::Context;
+use super::output::{Output, printable};
+use crate::time::local;
+
+/// A table's columns are as wide as this many of its first rows need.
+const MEASURED: usize = 1000;
+
+#[derive(Args)]
+pub(super) struct FormatFlag {
+    /// How to print the list [default: table]
+    #[arg(long, value_enum)]
+    format: Option<Format>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(super) enum Format {
+    /// The main fields, with local times
+    Table,
+    /// Every field, safe to open in a spreadsheet
+    Csv,
+    /// Every field, an object to a line
+    Jsonl,
+    /// One object, with the list as `items`
+    Json,
+}
+
+/// The names of a kind of record's fields.
+pub(super) struct Fields {
+    pub(super) table: &'static [&'static str],
+    pub(super) all: &'static [&'static str],
+}
+
+pub(super) struct Listing {
+    format: Format,
+    fields: &'static Fields,
+    zone: TimeZone,
+    output: Output,
+    records: usize,
+    /// Rows of a table that wait for `widths`.
+    held: Vec<Vec<String>>,
+    widths: Vec<usize>,
+}
+
+impl FormatFlag {
+    pub(super) fn resolve(&self, context: &Context) -> Format {
+        self.format.unwrap_or(if context.json {
+            Format::Json
+        } else {
+            Format::Table
+        })
+    }
+}
+
+impl Listing {
+    pub(super) fn begin(format: Format, fields: &'static Fields, zone: &TimeZone) -> Result<Self> {
+        let (mut output, mut held) = (Output::new(), Vec::new());
+        match format {
+            Format::Table => held.push(fields.table.iter().map(|f| f.to_uppercase()).collect()),
+            Format::Csv => output.line(fields.all.join(","))?,
+            Format::Json => output.text("{\"items\":[")?,
+            Format::Jsonl => {}
+        }
+        let zone = zone.clone();
+        Ok(Self {
+            format,
+            fields,
+            zone,
+            output,
+            records: 0,
+            held,
+            widths: Vec::new(),
+        })
+    }
+
+    pub(super) fn add(&mut self, record: &impl Serialize) -> Result<()> {
+        self.records += 1;
+        match self.format {
+            Format::Jsonl => self.output.line(serde_json::to_string(record)?),
+            Format::Json => {
+                let comma = if self.records > 1 { "," } else { "" };
+                self.output
+                    .text(format_args!("{comma}\n{}", serde_json::to_string(record)?))
+            }
+            Format::Csv => {
+                let record = serde_json::to_value(record)?;
+                let cells: Vec<_> = self
+                    .fields
+                    .all
+                    .iter()
+                    .map(|field| csv_cell(&plain(&record[field])))
+                    .collect();
+                self.output.line(cells.join(","))
+            }
+            Format::Table => {
+                let record = serde_json::to_value(record)?;
+                let cells = self
+                    .fields
+                    .table
+                    .iter()
+                    .map(|f| shown(f, &record[f], &self.zone));
+                self.held.push(cells.collect());
+                if self.records >= MEASURED {
+                    self.print_held()
+                } else {
+                    Ok(())
+                }
+            }
+        }
+    }
+
+    /// Whether there is no point in adding more.
+    pub(super) fn is_unread(&self) -> bool {
+        self.output.is_unread()
+    }
+
+    pub(super) fn finish(self) -> Result<()> {
+        self.finish_with(&Value::Null, "")
+    }
+
+    /// Ends with a summary: the members of `totals` in a JSON object, or `words` below a table.
+    pub(super) fn finish_with(mut self, totals: &Value, words: &str) -> Result<()> {
+        match self.format {
+            Format::Table => {
+                self.print_held()?;
+                self.output.text(words)?;
+            }
+            Format::Json => {
+                self.output.text("\n]")?;
+                for (name, value) in totals.as_object().into_iter().flatten() {
+                    self.output.text(format_args!(",\"{name}\":{value}"))?;
+                }
+                self.output.line("}")?;
+            }
+            Format::Csv | Format::Jsonl => {}
+        }
+        self.output.finish()
+    }
+
+    fn print_held(&mut self) -> Result<()> {
+        if self.widths.is_empty() {
+            let widest = |column: usize| self.held.iter().map(|row| row[column].width()).max();
+            self.widths = (0..self.fields.table.len()).filter_map(widest).collect();
+        }
+        for row in self.held.drain(..) {
+            let cells = row.iter().zip(&self.widths);
+            let line: String = cells
+                .flat_map(|(cell, width)| {
+                    [
+                        cell.clone(),
+                        " ".repeat(2 + width.saturating_sub(cell.width())),
+                    ]
+                })
+                .collect();
+            self.output.line(line.trim_end())?;
+        }
+        Ok(())
+    }
+}
+
+/// A field's value for a person at a terminal.
+pub(super) fn shown(field: &str, value: &Value, zone: &TimeZone) -> String {
+    let text = plain(value);
+    match field.ends_with("_at").then(|| text.parse()) {
+        Some(Ok(moment)) => local(moment, zone),
+        _ => printable(&text),
+    }
+}
+
+fn plain(value: &Value) -> Cow<'_, str> {
+    match value {
+        Value::Null => "".into(),
+        Value::String(text) => text.into(),
+        other => other.to_string().into(),
+    }
+}
+
+/// Quotes a cell where needed, and marks as text what a spreadsheet would run as a formula.
+fn csv_cell(text: &str) -> String {
+    const FORMULA: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
+    let is_formula = text.trim_start().starts_with(FORMULA) || text.starts_with(['\t', '\r']);
+    let mark = if is_formula { "'" } else { "" };
+    if text.contains([',', ';', '\t', '"', '\r', '\n']) {
+        format!("\"{mark}{}\"", text.replace('"', "\"\""))
+    } else {
+        format!("{mark}{text}")
+    }
+}

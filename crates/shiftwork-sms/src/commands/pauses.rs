@@ -1,0 +1,24 @@
+//! Pauses in words.
+
+use super::context::Context;
+use super::output::printable;
+use crate::service::{Pause, Target};
+
+pub(super) fn describe(target: &Target) -> String {
+    match target {
+        Target::Service => "all sending".into(),
+        Target::Gateway(name) => format!("the gateway {name:?}"),
+        Target::Campaign(name) => format!("the campaign {name:?}"),
+    }
+}
+
+/// What is paused and why, and the command that lifts the pause.
+pub(super) fn describe_pause(context: &Context, pause: &Pause) -> String {
+    let resume = match &pause.target {
+        Target::Service => context.suggest(&["resume"]),
+        Target::Gateway(name) => context.suggest(&["resume", "--gateway", name]),
+        Target::Campaign(name) => context.suggest(&["resume", "--campaign", name]),
+    };
+    let (target, reason) = (describe(&pause.target), printable(&pause.reason));
+    format!("Paused: {target} ({reason}). To go on: {resume}")
+}

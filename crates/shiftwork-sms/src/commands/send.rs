@@ -1,0 +1,333 @@
+//! `send`: one message, or a file as a campaign.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, anyhow, ensure};
+use clap::{ArgGroup, Args};
+use indicatif::HumanCount;
+use jiff::Timestamp;
+use serde_json::json;
+use shiftwork_carrier::simulator::Faults;
+
+use super::context::{self, Context, Exit};
+use super::dry_run::DryRun;
+use super::filter::moment_flag;
+use super::input::{Checking, FileFlags};
+use super::output::{count_lines, counted, notice, printable};
+use super::rehearsal::{self, Rehearsal};
+use super::report::find_message;
+use super::watch::{Progress, Watch};
+use crate::campaign::{self, Plan, Repeat, Run};
+use crate::message::{Checked, Draft, Status};
+use crate::records::{Counts, Filter, Records};
+use crate::serve::StopSignal;
+use crate::service::{Scope, Service};
+use crate::settings::{Priority, Secrets, Settings};
+
+const WENT_OUT: [Status; 3] = [Status::Sent, Status::Delivered, Status::Undelivered];
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("what").required(true)))]
+pub(super) struct Send {
+    /// The recipient of one message
+    #[arg(long, group = "what", requires = "text", value_name = "NUMBER")]
+    to: Option<String>,
+    /// A CSV, TSV, XLSX or JSON Lines file, with the columns `to` and `text`
+    #[arg(long, group = "what")]
+    file: Option<PathBuf>,
+    /// The text. With --file, each {name} in it is filled from that column
+    #[arg(long, allow_hyphen_values = true)]
+    text: Option<String>,
+    /// The sender [default: the gateway's]
+    #[arg(long, value_name = "SENDER")]
+    from: Option<String>,
+    /// [default: normal for one message, bulk for a file]
+    #[arg(long, value_enum)]
+    priority: Option<Priority>,
+    /// Not before this time, as "2026-12-25 09:00" or RFC 3339
+    #[arg(long, value_name = "TIME")]
+    send_at: Option<String>,
+    /// Not after this time [default: by the priority's expiry]
+    #[arg(long, value_name = "TIME")]
+    expires_at: Option<String>,
+    /// The campaign [default for a file: its name without the extension]
+    #[arg(long, value_name = "NAME")]
+    campaign: Option<String>,
+    /// Your own label, to find the messages by
+    #[arg(long)]
+    reference: Option<String>,
+    /// Send only the rows that a finished campaign lacks
+    #[arg(long, requires = "file")]
+    append: bool,
+    /// Only store the messages, for `serve` to send
+    #[arg(long, conflicts_with = "simulate")]
+    no_wait: bool,
+    /// Show the texts and their parts, and store nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Use the built-in gateway and a scratch database
+    #[arg(long)]
+    simulate: bool,
+    #[command(flatten)]
+    reading: FileFlags,
+}
+
+impl Send {
+    pub(super) fn run(self, context: &Context) -> Result<Exit> {
+        let (settings, _rehearsal) = self.settings(context)?;
+        let common = self.common(&settings)?;
+        let Some(file) = &self.file else {
+            let (to, text) = self.to.clone().zip(self.text.clone()).unwrap_or_default();
+            let message = Draft {
+                to,
+                text,
+                ..common.clone()
+            }
+            .check(&settings, Timestamp::now())?;
+            return if self.dry_run {
+                DryRun::new(settings)?.of_message(context, message)
+            } else {
+                self.send_one(context, &context::open(settings)?, &common, message)
+            };
+        };
+        let plan = self.plan(file, &common, &settings)?;
+        if self.dry_run {
+            DryRun::new(settings)?.of_campaign(context, &plan, self.append)?;
+            return self
+                .reading
+                .accept(plan.valid, plan.invalid)
+                .map(|()| Exit::Done);
+        }
+        self.reading.accept(plan.valid, plan.invalid)?;
+        self.send_campaign(context, &context::open(settings)?, &common, &plan)
+    }
+
+    fn settings(&self, context: &Context) -> Result<(Settings, Option<Rehearsal>)> {
+        if self.simulate {
+            let mut settings = context.settings_or_defaults()?;
+            let rehearsal = Rehearsal::stage(&mut settings, Faults::default())?;
+            notice!("Simulating: nothing reaches a carrier, and nothing is kept.");
+            return Ok((settings, Some(rehearsal)));
+        }
+        if self.dry_run {
+            let mut settings = context.settings_or_defaults()?;
+            if settings.gateways.is_empty() {
+                notice!("There is no gateway in the settings, so parts are counted as for CMPP.");
+                // A dry run connects to nothing.
+                settings.gateways = rehearsal::stand_in("127.0.0.1:7890")?;
+            }
+            return Ok((settings, None));
+        }
+        let secrets = if self.no_wait {
+            Secrets::Unused
+        } else {
+            Secrets::Needed
+        };
+        let settings = context.settings(secrets)?;
+        settings.require_gateway()?;
+        Ok((settings, None))
+    }
+
+    /// All of a message but its recipient and text.
+    fn common(&self, settings: &Settings) -> Result<Draft> {
+        let file_name = self.file.as_deref().and_then(Path::file_stem);
+        let usual = if self.file.is_some() {
+            Priority::Bulk
+        } else {
+            Priority::Normal
+        };
+        Ok(Draft {
+            from: self.from.clone(),
+            priority: self.priority.unwrap_or(usual),
+            send_at: moment_flag("--send-at", self.send_at.as_deref(), settings)?,
+            expires_at: moment_flag("--expires-at", self.expires_at.as_deref(), settings)?,
+            campaign: self
+                .campaign
+                .clone()
+                .or(file_name.map(|name| name.to_string_lossy().into())),
+            reference: self.reference.clone(),
+            ..Draft::default()
+        })
+    }
+
+    fn plan(&self, file: &Path, common: &Draft, settings: &Settings) -> Result<Plan> {
+        let template = self.text.as_deref().map(str::parse).transpose();
+        let options = self
+            .reading
+            .options(template.map_err(|cause| anyhow!("--text: {cause}"))?);
+        let mut checking = Checking::begin();
+        let report = move |line, fault: Option<&str>| checking.row(line, fault);
+        let plan = Plan::check(file, &options, common.clone(), settings, report)?;
+        for Repeat {
+            to,
+            line,
+            first_line,
+        } in &plan.first_repeats
+        {
+            notice!("line {line}: {to} is repeated from line {first_line}");
+        }
+        if plan.repeated > 0 {
+            notice!(
+                "Repeated numbers: {}. Each gets its message.",
+                counted(plan.repeated, "row")
+            );
+        }
+        Ok(plan)
+    }
+
+    fn send_one(
+        &self,
+        context: &Context,
+        service: &Service,
+        common: &Draft,
+        message: Checked,
+    ) -> Result<Exit> {
+        let interrupt = StopSignal::listen()?;
+        let id = service.submit(vec![message]).join()??[0].id;
+        let watch = Watch {
+            context,
+            service,
+            scope: &Scope::Message(id),
+            common,
+            total: 1,
+        };
+        self.dispatch(&watch, &interrupt)?;
+
+        let message = find_message(&Records::new(service.store().clone()), id)?;
+        let cause = message
+            .error
+            .as_deref()
+            .map(|error| format!(": {}", printable(error)));
+        let parts = counted(message.parts.into(), "part");
+        let words = format!(
+            "Message {id} to {} ({parts}) is {}{}",
+            message.to,
+            message.status,
+            cause.unwrap_or_default()
+        );
+        context.result(&message, words)?;
+        if message.finished_at.is_none() && !self.simulate {
+            notice!(
+                "To send it, keep this running: {}",
+                context.suggest(&["serve"])
+            );
+            notice!(
+                "To withdraw it: {}",
+                context.suggest(&["cancel", &id.to_string()])
+            );
+        }
+        Ok(Exit::done_if(
+            self.no_wait || WENT_OUT.contains(&message.status),
+        ))
+    }
+
+    fn send_campaign(
+        &self,
+        context: &Context,
+        service: &Service,
+        common: &Draft,
+        plan: &Plan,
+    ) -> Result<Exit> {
+        let name = plan.campaign();
+        let run = Run::of(service, name, self.append)?;
+        let records = Records::new(service.store().clone());
+        let filter = Filter {
+            campaign: Some(name.into()),
+            ..Filter::default()
+        };
+        // What a finished campaign failed to send is not this run's failure.
+        let excused = if run == Run::Append {
+            not_out(&records.counts(&filter)?)
+        } else {
+            0
+        };
+
+        let interrupt = StopSignal::listen()?;
+        let stored = store(service, plan, &interrupt)?;
+        let skipped = plan.valid - stored;
+        if run != Run::New {
+            let (new, skipped) = (counted(stored, "new row"), HumanCount(skipped));
+            notice!("Continuing the campaign {name:?}: {new}, and {skipped} stored before.");
+        }
+        let (scope, total) = (
+            &Scope::Campaign(name.into()),
+            records.counts(&filter)?.total(),
+        );
+        self.dispatch(
+            &Watch {
+                context,
+                service,
+                scope,
+                common,
+                total,
+            },
+            &interrupt,
+        )?;
+
+        let counts = records.counts(&filter)?;
+        let value = json!({
+            "campaign": name, "stored": stored, "skipped": skipped, "invalid": plan.invalid,
+            "repeated": plan.repeated, "total": counts.total(), "counts": counts,
+        });
+        let size = counted(counts.total(), "message");
+        context.result(
+            &value,
+            format!("Campaign {name:?}: {size}\n{}", count_lines(&counts)),
+        )?;
+        let complete = not_out(&counts) <= excused;
+        if !complete && !self.simulate {
+            advise(context, service, name)?;
+        }
+        Ok(Exit::done_if(complete || self.no_wait))
+    }
+
+    fn dispatch(&self, watch: &Watch, interrupt: &StopSignal) -> Result<()> {
+        if self.no_wait {
+            return Ok(());
+        }
+        let _dispatcher = watch.service.dispatch(watch.scope.clone())?;
+        watch.wait(interrupt)
+    }
+}
+
+fn store(service: &Service, plan: &Plan, interrupt: &StopSignal) -> Result<u64> {
+    let (mut progress, mut done) = (Progress::new("Storing", 0, plan.valid), 0);
+    campaign::import(service, plan, |rows| {
+        ensure!(
+            !interrupt.is_raised(),
+            "interrupted, so nothing of this file was stored"
+        );
+        done += rows as u64;
+        progress.set(done);
+        Ok(())
+    })
+}
+
+fn not_out(counts: &Counts) -> u64 {
+    counts.total()
+        - WENT_OUT
+            .iter()
+            .map(|&status| counts.of(status))
+            .sum::<u64>()
+}
+
+/// Says what can be done about the messages of a campaign that have not gone out.
+fn advise(context: &Context, service: &Service, name: &str) -> Result<()> {
+    let suggest = |command: &[&str]| context.suggest(&[command, &["--campaign", name]].concat());
+    let remaining = service.remaining(&Scope::Campaign(name.into()))?;
+    if remaining.active > 0 {
+        notice!("{} left to send.", counted(remaining.active, "message"));
+        notice!(
+            "To resume, send the same file again, or run: {}",
+            context.suggest(&["serve"])
+        );
+        notice!("To withdraw them: {}", suggest(&["cancel"]));
+    } else {
+        let unsent = "failed,expired,exhausted,unknown";
+        notice!(
+            "To see what did not go out: {}",
+            suggest(&["history", "--status", unsent])
+        );
+    }
+    Ok(())
+}

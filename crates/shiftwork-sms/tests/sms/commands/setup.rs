@@ -1,0 +1,112 @@
+//! The first minutes: `demo`, `init` and `check`.
+
+use super::*;
+use crate::support::Process;
+
+#[test]
+fn the_demo_accounts_for_every_message_and_leaves_nothing_behind() {
+    let site = Site::new();
+    let report = site.run(&["demo", "--json"]).success().json();
+    let count = |value: &Value| value.as_u64().unwrap();
+    let ended = ["sent", "delivered", "undelivered", "failed"].map(|s| count(&report["counts"][s]));
+    assert_eq!(
+        ended.iter().sum::<u64>(),
+        count(&report["total"]),
+        "{report}"
+    );
+    assert!(
+        count(&report["total"]) >= 2000 && count(&report["retried"]) > 0,
+        "{report}"
+    );
+    let [accepted, unknown, billed] =
+        ["accepted", "unknown", "counted_by_gateway"].map(|name| count(&report["parts"][name]));
+    assert!(
+        (accepted..=accepted + unknown).contains(&billed),
+        "{report}"
+    );
+    assert_eq!(std::fs::read_dir(site.path("")).unwrap().count(), 0);
+}
+
+#[test]
+fn the_demo_serves_until_it_is_stopped() {
+    let site = Site::new();
+    let mut demo = site.spawn(&["demo", "--serve", "--listen", "127.0.0.1:0"]);
+    let url = format!("http://{}/v1/campaigns", demo.wait_for_address());
+    let campaigns = ureq::get(&url)
+        .call()
+        .unwrap()
+        .body_mut()
+        .read_to_string()
+        .unwrap();
+    assert!(campaigns.contains("spring-sale"), "{campaigns}");
+    demo.signal("INT");
+    assert!(demo.wait().success().stdout.contains("delivered"));
+}
+
+#[test]
+fn init_writes_settings_that_pass_check_with_every_comment_taken_out() {
+    let site = Site::new();
+    let simulator = site.simulate("cmpp", &["--account", "900001", "--password", "888888"]);
+    site.run(&["init"]).success();
+    site.run(&["init"]).refused(&["exists already"]);
+
+    let written = std::fs::read_to_string(site.path("shiftwork.toml")).unwrap();
+    let uncommented = written.lines().map(|line| match line.strip_prefix("# ") {
+        Some(setting) if setting.starts_with(|c: char| c == '[' || c.is_lowercase()) => setting,
+        _ => line,
+    });
+    let settings = uncommented.collect::<Vec<_>>().join("\n");
+    site.write(
+        "shiftwork.toml",
+        settings.replace("127.0.0.1:7890", &simulator.address),
+    );
+    site.run(&["check"]).refused(&["line ", "SHOP_KEY"]);
+    site.run(&["status"]).success();
+
+    let mut check = site.command(&["check", "--json"]);
+    check
+        .env("SHOP_KEY", "sesame")
+        .env("WEBHOOK_SECRET", "whsec_c2VjcmV0");
+    assert_eq!(Process::start(check).wait().success().json()["ok"], true);
+}
+
+#[test]
+fn check_names_the_gateway_that_refuses_its_login() {
+    let (site, _gateway) = site_with_gateway(&["--account", "900001", "--password", "x"], "", "");
+    let outcome = site.run(&["check"]);
+    assert!(outcome.stdout.contains("ok      database") && !outcome.stdout.contains("888888"));
+    outcome.refused(&["gateway main"]);
+}
+
+#[test]
+fn a_bad_setting_is_refused_by_line_and_nothing_is_stored() {
+    let site = Site::new();
+    site.write("other.toml", "retention = '1d'\n\nwindw = 3\n");
+    site.run(&[
+        "send",
+        "--to",
+        "13800138000",
+        "--text",
+        "Hi",
+        "--config",
+        "other.toml",
+    ])
+    .refused(&["other.toml, line 3", "windw"]);
+    assert!(!site.path("shiftwork.db").exists());
+}
+
+#[test]
+fn without_a_gateway_nothing_is_simulated_unasked() {
+    let site = Site::new();
+    let send = ["send", "--to", "13800138000", "--text", "Hi"];
+    site.run(&send).refused(&["init", "--simulate"]);
+    site.configure("", &[]);
+    site.run(&send).refused(&["init", "--simulate"]);
+
+    let message = site
+        .run(&[&send[..], &["--simulate", "--json"]].concat())
+        .success()
+        .json();
+    assert_eq!(message["gateway"], "simulator");
+    assert!(!site.path("shiftwork.db").exists());
+}
