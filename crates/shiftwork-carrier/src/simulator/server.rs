@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use shiftwork::{Queue, Schedule, Timer, TimerHandle};
 
-use super::gateway::Gateway;
+use super::gateway::{Gateway, Step};
 use crate::lock::lock;
 
 const MAX_CONNECTIONS: usize = 256;
@@ -95,13 +95,16 @@ impl Shared {
             (action(&mut gateway), gateway.flush())
         };
         for (wait, step) in later {
-            let shared = self.clone();
-            // The timer refuses only once the simulator has stopped.
-            let _ = self
-                .timer
-                .after(wait, move || shared.with(|gateway| gateway.run(step)));
+            self.schedule(wait, step);
         }
         result
+    }
+
+    fn schedule(self: &Arc<Self>, wait: Duration, step: Step) {
+        let shared = self.clone();
+        let run = move || shared.with(|gateway| gateway.run(step));
+        // The timer refuses only once the simulator has stopped.
+        let _ = self.timer.after(wait, run);
     }
 
     fn accept(self: &Arc<Self>, listener: &TcpListener) {
