@@ -108,11 +108,15 @@ fn config(
     roots: &Arc<RootCertStore>,
     identity: Option<Identity>,
 ) -> Result<Arc<ClientConfig>, ConfigError> {
-    let builder =
-        ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
-            .with_safe_default_protocol_versions()
-            .map_err(unusable("TLS version"))?
-            .with_root_certificates(roots.clone());
+    #[allow(
+        deprecated,
+        reason = "ring lacks post-quantum keys, but is the project's one provider"
+    )]
+    let provider = rustls::crypto::ring::default_provider();
+    let builder = ClientConfig::builder_with_provider(provider.into())
+        .with_safe_default_protocol_versions()
+        .map_err(unusable("TLS version"))?
+        .with_root_certificates(roots.clone());
     Ok(Arc::new(match identity {
         Some((chain, key)) => builder
             .with_client_auth_cert(chain, key)
