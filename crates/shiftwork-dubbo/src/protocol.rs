@@ -1,0 +1,138 @@
+//! Dubbo2 frames: a 16-byte header, then the body.
+//!
+//! | Bytes | Field |
+//! |---|---|
+//! | 0-1 | `da bb` |
+//! | 2 | flags, and in the low five bits the serialization |
+//! | 3 | a reply's status |
+//! | 4-11 | the request's id |
+//! | 12-15 | the body's length |
+
+use shiftwork_call::{BoxError, Frame, Protocol};
+
+use crate::error::{Error, Status};
+use crate::hessian::Encoder;
+use crate::response::{self, HESSIAN, OK, Response};
+
+pub(crate) const HEADER_LEN: usize = 16;
+const MAGIC: [u8; 2] = [0xda, 0xbb];
+
+const REQUEST: u8 = 0x80;
+const TWO_WAY: u8 = 0x40;
+const EVENT: u8 = 0x20;
+const SERIALIZATION: u8 = 0x1f;
+
+/// The body of a heartbeat and of its reply.
+const NULL: &[u8] = b"N";
+
+/// The Dubbo2 protocol, as [`Client::builder`](crate::Client::builder) hands it to the call client.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Dubbo;
+
+/// A call's body, which a [`Service`](crate::Service) makes.
+#[derive(Debug)]
+pub struct Request {
+    pub(crate) body: Vec<u8>,
+    pub(crate) wants_reply: bool,
+}
+
+struct Header {
+    flags: u8,
+    status: u8,
+    id: u64,
+    body_len: u32,
+}
+
+impl Protocol for Dubbo {
+    type Outgoing = Request;
+    type Incoming = Result<Response, Error>;
+
+    fn frame_len(&self, buffered: &[u8]) -> Result<Option<usize>, BoxError> {
+        if buffered
+            .iter()
+            .zip(MAGIC)
+            .any(|(&byte, magic)| byte != magic)
+        {
+            return Err(
+                "the peer does not speak Dubbo2; a Triple or HTTP port cannot be used".into(),
+            );
+        }
+        Ok(Header::split(buffered)
+            .map(|(header, _)| HEADER_LEN.saturating_add(header.body_len as usize)))
+    }
+
+    fn classify(&self, bytes: &[u8]) -> Frame {
+        let Some((Header { flags, id, .. }, body)) = Header::split(bytes) else {
+            return Frame::Ignore;
+        };
+        let has = |flag: u8| flags & flag != 0;
+        match (has(REQUEST), has(EVENT), has(TWO_WAY)) {
+            (false, false, _) => Frame::Reply(id),
+            (true, true, true) => Frame::Answer(frame(EVENT, OK, id, NULL)),
+            // The event is a string of one letter, which is the last byte in Hessian and fastjson2.
+            (true, true, false) if body.ends_with(b"R") => Frame::Drain,
+            (true, true, false) if body.ends_with(b"W") => Frame::Resume,
+            (true, false, true) => {
+                let mut text = Encoder::after(Vec::new());
+                text.string("this consumer exports no services");
+                Frame::Answer(frame(
+                    0,
+                    Status::SERVICE_NOT_FOUND.code(),
+                    id,
+                    &text.finish(),
+                ))
+            }
+            _ => Frame::Ignore,
+        }
+    }
+
+    fn encode(&self, id: u64, request: &Request) -> Result<Vec<u8>, BoxError> {
+        i32::try_from(request.body.len()).map_err(|_| "the request is over 2 GiB")?;
+        let flags = if request.wants_reply {
+            REQUEST | TWO_WAY
+        } else {
+            REQUEST
+        };
+        Ok(frame(flags, 0, id, &request.body))
+    }
+
+    fn decode(&self, bytes: &[u8]) -> Result<Self::Incoming, BoxError> {
+        let (header, body) = Header::split(bytes).ok_or("it is shorter than a header")?;
+        response::read(header.status, header.flags & SERIALIZATION, body)
+    }
+
+    fn heartbeat(&self, id: u64) -> Option<Vec<u8>> {
+        Some(frame(REQUEST | TWO_WAY | EVENT, 0, id, NULL))
+    }
+}
+
+impl Header {
+    fn split(bytes: &[u8]) -> Option<(Self, &[u8])> {
+        let (&[_, _, flags, status], rest) = bytes.split_first_chunk()?;
+        let (&id, rest) = rest.split_first_chunk()?;
+        let (&body_len, body) = rest.split_first_chunk()?;
+        let (id, body_len) = (u64::from_be_bytes(id), u32::from_be_bytes(body_len));
+        Some((
+            Self {
+                flags,
+                status,
+                id,
+                body_len,
+            },
+            body,
+        ))
+    }
+}
+
+fn frame(flags: u8, status: u8, id: u64, body: &[u8]) -> Vec<u8> {
+    let len = body.len() as u32;
+    [
+        &MAGIC[..],
+        &[flags | HESSIAN, status],
+        &id.to_be_bytes(),
+        &len.to_be_bytes(),
+        body,
+    ]
+    .concat()
+}

@@ -1,0 +1,231 @@
+//! Turns a method's name and arguments into a call.
+
+use std::time::Duration;
+
+use shiftwork_call::{Call, CallId, Canceller};
+
+use crate::error::Error;
+use crate::hessian::{self, Encoder};
+use crate::java_type::JavaType;
+use crate::protocol::{Dubbo, Request};
+use crate::response::Response;
+use crate::value::Value;
+
+/// Providers attach values to their replies only for consumers of this version or later.
+const PROTOCOL_VERSION: &str = "2.0.2";
+const NO_VERSION: &str = "0.0.0";
+const GENERIC_DESCRIPTOR: &str = "Ljava/lang/String;[Ljava/lang/String;[Ljava/lang/Object;";
+
+/// One Java interface of a provider, from [`Client::service`](crate::Client::service).
+///
+/// A method is named with its parameters' types, as Java source spells them in full: `int`,
+/// `java.lang.String`, `long[]`, `java.util.List`, `com.example.Outer$Inner`.
+///
+/// ```no_run
+/// # use shiftwork_dubbo::{Client, Error};
+/// # async fn run(client: Client) -> Result<(), Error> {
+/// let users = client.service("com.example.Users").version("2.0").group("eu");
+/// let user = users.call("find", &["long"], &[7_i64.into()])?;
+///
+/// let traced = users.clone().attachment("trace-id", "4bf92f35");
+/// let count = traced.prepare("count", &[], &[])?.start().await?.value;
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Service {
+    calls: shiftwork_call::Client<Dubbo>,
+    name: String,
+    version: Option<String>,
+    group: Option<String>,
+    timeout: Duration,
+    generic: bool,
+    attachments: Vec<(String, String)>,
+}
+
+/// An encoded call that has not been sent, from [`Service::prepare`].
+#[derive(Debug)]
+#[must_use = "nothing is sent until `wait`, `then` or `start`"]
+pub struct Invocation(Call<Dubbo>);
+
+impl Service {
+    pub(crate) fn new(calls: shiftwork_call::Client<Dubbo>, name: String) -> Self {
+        let timeout = calls.timeout();
+        Self {
+            calls,
+            name,
+            version: None,
+            group: None,
+            timeout,
+            generic: false,
+            attachments: Vec::new(),
+        }
+    }
+
+    /// The version that the service was exported with.
+    pub fn version(mut self, version: impl Into<String>) -> Self {
+        self.version = Some(version.into()).filter(|version| !version.is_empty());
+        self
+    }
+
+    /// The group that the service was exported in.
+    pub fn group(mut self, group: impl Into<String>) -> Self {
+        self.group = Some(group.into()).filter(|group| !group.is_empty());
+        self
+    }
+
+    /// How long each call may take, which the provider is told too. The default is the client's.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = timeout;
+        self
+    }
+
+    /// Sends this with each call, for the provider's `RpcContext` and filters.
+    pub fn attachment(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        let key = key.into();
+        self.attachments.retain(|(other, _)| *other != key);
+        self.attachments.push((key, value.into()));
+        self
+    }
+
+    /// Calls through Dubbo's generic `$invoke`: the provider turns maps into the objects that the
+    /// method takes, and returns objects as maps with a `class` key.
+    pub fn generic(mut self) -> Self {
+        self.generic = true;
+        self
+    }
+
+    /// Calls a method and blocks for its result.
+    pub fn call(&self, method: &str, types: &[&str], arguments: &[Value]) -> Result<Value, Error> {
+        Ok(self.prepare(method, types, arguments)?.wait()?.value)
+    }
+
+    /// Encodes a call, to be sent with a callback or as a future, or to see the reply's attachments.
+    pub fn prepare(
+        &self,
+        method: &str,
+        types: &[&str],
+        arguments: &[Value],
+    ) -> Result<Invocation, Error> {
+        self.encode(method, types, arguments, true).map(Invocation)
+    }
+
+    /// Calls a method one way: blocks until the request is written, and never learns what came of it.
+    pub fn send(&self, method: &str, types: &[&str], arguments: &[Value]) -> Result<(), Error> {
+        Ok(self.encode(method, types, arguments, false)?.send()?)
+    }
+
+    fn encode(
+        &self,
+        method: &str,
+        types: &[&str],
+        arguments: &[Value],
+        wants_reply: bool,
+    ) -> Result<Call<Dubbo>, Error> {
+        if types.len() != arguments.len() {
+            let (types, arguments) = (types.len(), arguments.len());
+            return Err(Error::Invalid(format!(
+                "{method} has {types} types but {arguments} arguments"
+            )));
+        }
+        let types: Vec<_> = types
+            .iter()
+            .map(|name| JavaType::parse(name))
+            .collect::<Result<_, _>>()?;
+        let body = (self.body(method, &types, arguments)).map_err(|error| {
+            Error::Invalid(format!(
+                "an argument of {method} cannot be encoded: {error}"
+            ))
+        })?;
+        Ok(self
+            .calls
+            .prepare(&Request { body, wants_reply })?
+            .timeout(self.timeout))
+    }
+
+    fn body(
+        &self,
+        method: &str,
+        types: &[JavaType<'_>],
+        arguments: &[Value],
+    ) -> Result<Vec<u8>, hessian::Error> {
+        let version = self.version.as_deref().unwrap_or(NO_VERSION);
+        let mut body = Encoder::after(Vec::with_capacity(256));
+        [PROTOCOL_VERSION, &self.name, version]
+            .into_iter()
+            .for_each(|text| body.string(text));
+        if self.generic {
+            ["$invoke", GENERIC_DESCRIPTOR, method]
+                .into_iter()
+                .for_each(|text| body.string(text));
+            body.array(Some("[string"), types, |body, java_type| {
+                body.string(&java_type.name());
+                Ok(())
+            })?;
+            body.array(Some("[object"), arguments, Encoder::value)?;
+        } else {
+            let mut descriptor = String::with_capacity(64);
+            types
+                .iter()
+                .for_each(|java_type| java_type.push_descriptor(&mut descriptor));
+            body.string(method);
+            body.string(&descriptor);
+            arguments
+                .iter()
+                .try_for_each(|argument| body.value(argument))?;
+        }
+
+        // The provider parses the timeout as an int. Of two entries with one key it keeps the later,
+        // so an attachment cannot send the call to another service.
+        let millis = self
+            .timeout
+            .as_millis()
+            .clamp(1, i32::MAX as u128)
+            .to_string();
+        let ours = [
+            ("path", &*self.name),
+            ("interface", &self.name),
+            ("version", version),
+            ("timeout", &millis),
+        ];
+        body.strings(
+            (self
+                .attachments
+                .iter()
+                .map(|(key, value)| (key.as_str(), value.as_str())))
+            .chain(ours)
+            .chain(self.group.as_deref().map(|group| ("group", group)))
+            .chain(self.generic.then_some(("generic", "true"))),
+        );
+        Ok(body.finish())
+    }
+}
+
+impl Invocation {
+    /// The id that a [late reply](shiftwork_call::ClientBuilder::on_late_reply) would come with.
+    pub fn id(&self) -> CallId {
+        self.0.id()
+    }
+
+    /// Sends the call and blocks until it ends.
+    pub fn wait(self) -> Result<Response, Error> {
+        self.0.wait()?
+    }
+
+    /// Sends the call and returns at once. Unless that fails, the callback runs exactly once, on the
+    /// client's executor.
+    pub fn then(
+        self,
+        callback: impl FnOnce(Result<Response, Error>) + Send + 'static,
+    ) -> Result<Canceller, Error> {
+        Ok(self
+            .0
+            .then(|outcome| callback(outcome.map_err(Error::Call).flatten()))?)
+    }
+
+    /// Sends the call now and returns its future, for any runtime. Dropping that cancels the call.
+    pub fn start(self) -> impl Future<Output = Result<Response, Error>> + Send + 'static {
+        let pending = self.0.start();
+        async move { pending.await? }
+    }
+}
