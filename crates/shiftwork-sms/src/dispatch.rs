@@ -84,7 +84,11 @@ impl Dispatcher {
         });
 
         let threads = books.settings.gateways.len() + 1;
-        let pool = platform.pool("dispatch", |pool| pool.threads(threads..=threads));
+        // Its tasks are meant never to end, so none of them is ever stuck.
+        let pool = platform.pool("dispatch", |pool| {
+            pool.threads(threads..=threads)
+                .on_stuck(Duration::MAX, |_| {})
+        });
         let pool = pool.map_err(cannot_start)?;
         let stop = Queue::bounded(1);
         let supervisor = Supervisor {
@@ -93,9 +97,10 @@ impl Dispatcher {
             pool: pool.clone(),
             stop: stop.clone(),
         };
+        let supervisor = pool.task().name("supervisor").submit(|| supervisor.run());
         Ok(Self {
             stop,
-            supervisor: Some(pool.submit(|| supervisor.run()).map_err(cannot_start)?),
+            supervisor: Some(supervisor.map_err(cannot_start)?),
             _platform: platform.clone(),
         })
     }
@@ -180,11 +185,12 @@ impl Supervisor {
     }
 
     fn start_lane(&self, gateway: usize) -> Option<Task<()>> {
+        let name = &self.shared.books.settings.gateways[gateway].name;
         let started = Lane::connect(self.shared.clone(), gateway).and_then(|lane| {
             self.bells.lock().push(lane.bell());
-            self.pool.submit(|| lane.run()).map_err(cannot_start)
+            let task = self.pool.task().name(format!("gateway {name}"));
+            task.submit(|| lane.run()).map_err(cannot_start)
         });
-        let name = &self.shared.books.settings.gateways[gateway].name;
         started
             .inspect_err(|error| tracing::error!(gateway = name, "{error}"))
             .ok()
