@@ -46,7 +46,7 @@ impl Shared {
     pub(super) fn new() -> Self {
         Self {
             signals: Queue::unbounded(),
-            should_look: AtomicBool::new(true),
+            should_look: AtomicBool::new(false),
             is_paused: AtomicBool::new(false),
             is_stopping: AtomicBool::new(false),
         }
