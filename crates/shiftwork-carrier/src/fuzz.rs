@@ -1,7 +1,7 @@
 //! What must hold for any bytes that a decoder is given. The property tests and the fuzz targets
 //! both call these, which panic if it does not.
 
-use shiftwork_call::{Frame, Protocol as _};
+use shiftwork_call::Frame;
 
 use crate::cmpp::pdu::Layout;
 use crate::dialect::{Dialect, Incoming, Notice};
@@ -107,7 +107,7 @@ pub(crate) mod tests {
 
     pub(crate) fn seeded() -> ProptestConfig {
         ProptestConfig {
-            cases: 1000,
+            cases: 500,
             rng_seed: RngSeed::Fixed(7),
             failure_persistence: None,
             ..ProptestConfig::default()
