@@ -22,6 +22,7 @@ mod service;
 // Reading what is stored, and serving it.
 mod http;
 mod intake;
+mod pages;
 mod records;
 mod retention;
 mod serve;

@@ -14,10 +14,11 @@ use shiftwork_outbox::Outbox;
 use self::chore::Chore;
 use self::metrics::Metrics;
 pub(crate) use self::signal::StopSignal;
+use crate::records::Records;
 use crate::retention::Purge;
 use crate::service::{self, Scope, Service, Target};
 use crate::settings::Settings;
-use crate::{http, intake, webhook};
+use crate::{http, intake, pages, webhook};
 
 /// Serves until the process is asked to stop.
 pub(crate) fn run(settings: Settings, paused: bool) -> anyhow::Result<()> {
@@ -90,7 +91,7 @@ fn listen(service: &Service, outbox: &Outbox) -> anyhow::Result<Console> {
         routes: http::routes(service)?,
         keys: http::console_keys(settings),
         collector: Some(Box::new(Metrics::new(service, outbox))),
-        ..Extension::default()
+        pages: pages::pages(Records::new(service.store().clone()))?,
     };
     let console = match Console::builder()
         .title("Shiftwork SMS")

@@ -1,0 +1,49 @@
+//! The service's pages in the console.
+//!
+//! They are scripts that call the HTTP API, as any client could. Only the charts need more: the
+//! counts by status, sampled each second.
+
+use std::io;
+use std::sync::Arc;
+
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{Query, State};
+use axum::routing::get;
+use axum::{Json, Router};
+use serde::Serialize;
+use shiftwork_console::seam::{Asset, History, Newer, Pages, Problem, Recent};
+
+use crate::records::{Counts, Filter, Records};
+
+const SCRIPTS: &[Asset] = shiftwork_console::assets!("pages":
+    "service.js", "campaigns.js", "gateways.js", "message.js", "messages.js", "overview.js",
+    "paging.js", "replies.js", "statuses.js", "test-send.js", "timeline.js",
+);
+
+#[derive(Serialize)]
+struct Traffic {
+    history: Recent<Counts>,
+}
+
+/// Samples the counts until the console that is given these pages stops.
+pub(crate) fn pages(records: Records) -> io::Result<Pages> {
+    // While the database does not answer, the charts have a gap and the API reports the cause.
+    let sample = move || records.counts(&Filter::default()).ok();
+    let history = Arc::new(History::record("console-counts", sample)?);
+    let routes = Router::new()
+        .route("/console/traffic", get(traffic))
+        .with_state(history);
+    Ok(Pages {
+        assets: SCRIPTS,
+        routes,
+    })
+}
+
+async fn traffic(
+    State(history): State<Arc<History<Counts>>>,
+    newer: Result<Query<Newer>, QueryRejection>,
+) -> Result<Json<Traffic>, Problem> {
+    Ok(Json(Traffic {
+        history: history.recent(&newer?.0),
+    }))
+}
