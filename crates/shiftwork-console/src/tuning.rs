@@ -10,8 +10,6 @@ use shiftwork::pool::ConfigError;
 use crate::problem::Problem;
 use crate::watched::Watched;
 
-const UNBOUNDED: usize = usize::MAX;
-
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Tuning {
@@ -47,29 +45,21 @@ impl Tuning {
         Ok(())
     }
 
-    /// A pool refuses an unbounded queue together with a range of threads, even for a moment.
-    /// So the queue gets its bound before the threads change, and loses it after.
     fn resize(&self, pool: &PoolHandle) -> Result<(), ConfigError> {
         let before = pool.stats();
         let threads = self.core_threads..=self.max_threads;
-        match self
-            .queue_capacity
-            .filter(|&capacity| capacity != UNBOUNDED)
-        {
-            Some(capacity) => {
+        let capacity = self.queue_capacity.unwrap_or(usize::MAX);
+        match pool.resize(threads.clone()) {
+            Ok(()) => pool.set_queue_capacity(capacity).or_else(|error| {
+                pool.resize(before.core_threads..=before.max_threads)?;
+                Err(error)
+            }),
+            // The queue is unbounded now, so it must get its bound before the pool may grow.
+            Err(ConfigError::UnreachableMax) => {
                 pool.set_queue_capacity(capacity)?;
-                pool.resize(threads).or_else(|error| {
-                    pool.set_queue_capacity(before.queue_capacity.unwrap_or(UNBOUNDED))?;
-                    Err(error)
-                })
+                pool.resize(threads)
             }
-            None => {
-                pool.resize(threads)?;
-                pool.set_queue_capacity(UNBOUNDED).or_else(|error| {
-                    pool.resize(before.core_threads..=before.max_threads)?;
-                    Err(error)
-                })
-            }
+            Err(error) => Err(error),
         }
     }
 }

@@ -29,6 +29,8 @@ const LIMIT_IN_SIGHT = 20;
 
 /** @type {number | null} How far along the time axis the pointer is, from 0 to 1. */
 let pointer = null;
+// A chart that goes with its page never hears the pointer leave.
+addEventListener("hashchange", () => (pointer = null));
 
 /**
  * @template {{time: number}} P
@@ -45,7 +47,7 @@ export function chart(title, points, format, series) {
   const hasData = points.some((point) => series.some(({ read, look }) => look !== "limit" && read(point) != null));
   return h("figure.chart", {},
     h("figcaption", {},
-      h("h3", {}, title),
+      h("strong", {}, title),
       h("ul.legend", {}, series.map(({ label, colour, read, look }) =>
         h(`li.${colour}.${look ?? "line"}`, {}, label, h("b", {}, format(shown && read(shown))))))),
     h("div.scale", { "aria-hidden": "true" },
@@ -55,7 +57,7 @@ export function chart(title, points, format, series) {
         h("path.grid", { d: [0, HEIGHT / 2, HEIGHT].map((y) => `M0 ${y}H${WIDTH}`).join("") }),
         hasData && series.flatMap((one) => lines(points, one, frame)),
         pointed && h("path.pointer", { d: `M${x(pointed.time, frame)} 0V${HEIGHT}` })),
-      !hasData && h("p", {}, "Nothing measured yet")),
+      !hasData && h("p", {}, "Nothing to measure in this time")),
     h("div.times", { "aria-hidden": "true" },
       h("span", {}, `${minutes} min ago`), h("span", {}, pointed ? clock(pointed.time) : "now")));
 }

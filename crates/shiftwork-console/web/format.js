@@ -8,6 +8,8 @@ const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 const brief = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 const calendar = new Intl.DateTimeFormat("sv", { dateStyle: "short", timeStyle: "medium" });
 
+/** In seconds. A program says "never" with the longest duration that there is. */
+const FOR_EVER = 1e15;
 /** @type {[string, number][]} */
 const UNITS = [["d", 86400], ["h", 3600], ["min", 60], ["s", 1], ["ms", 1e-3], ["µs", 1e-6], ["ns", 1e-9]];
 
@@ -18,7 +20,7 @@ export function count(value) {
 
 /** @param {Figure} value */
 export function compact(value) {
-  return value == null ? NONE : brief.format(value);
+  return value != null && value >= 100_000 ? brief.format(value) : count(value);
 }
 
 /** @param {Figure} perSecond */
@@ -29,6 +31,7 @@ export function rate(perSecond) {
 /** @param {Figure} seconds */
 export function duration(seconds) {
   if (seconds == null) return NONE;
+  if (seconds > FOR_EVER) return "unlimited";
   const unit = UNITS.find(([, size]) => seconds >= size * 0.9995);
   return unit ? `${brief.format(seconds / unit[1])} ${unit[0]}` : "0 s";
 }

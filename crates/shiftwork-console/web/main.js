@@ -6,7 +6,7 @@ import { poolsPage } from "./pools.js";
 import { queuesPage } from "./queues.js";
 import { Failure, get, key } from "./server.js";
 import { timersPage } from "./timers.js";
-import { empty, field } from "./widgets.js";
+import { empty, field, heading } from "./widgets.js";
 
 /** @import { Page, View } from "./view.js" */
 
@@ -73,15 +73,20 @@ function draw() {
   render("bar", bar(page));
   render("trouble", stale && h("p", {},
     h("strong", {}, stale.message), ` This page is as it was at ${clock(loadedAt)}, and will catch up by itself.`));
-  render("page", h("div", { "data-key": `${isLocked()} ${location.hash.split("?")[0]}` }, content()));
+  render("page", h("div", { "data-key": `${isLocked()} ${location.hash.split("?")[0]}` }, content(page)));
 }
 
-function content() {
+/** @param {Page | undefined} page */
+function content(page) {
   if (isLocked()) return keyForm();
   if (view) return view();
   if (!failure) return h("p.loading", {}, "Loading…");
-  if (failure.status === 0) return empty("Disconnected", `${failure.message} The console keeps trying.`);
-  return empty(failure.status === 404 ? "Not found" : "This page cannot be shown", failure.message);
+  return [
+    heading(page?.label ?? title),
+    failure.status === 0
+      ? empty("Disconnected", `${failure.message} The console keeps trying.`)
+      : empty(failure.status === 404 ? "Not found" : "This page cannot be shown", failure.message),
+  ];
 }
 
 /** @param {Page | undefined} open */

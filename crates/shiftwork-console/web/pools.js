@@ -2,7 +2,7 @@
 
 import { chart, sparkline } from "./chart.js";
 import { h } from "./dom.js";
-import { NONE, compact, count, duration, plural, rate } from "./format.js";
+import { NONE, compact, count, duration, rate } from "./format.js";
 import { Failure } from "./server.js";
 import { historyOf, loadToolkit, percentiles } from "./toolkit.js";
 import { tuneButton } from "./tuning.js";
@@ -69,9 +69,11 @@ function details(pool, points, tuning) {
     h("div.card", {}, figures(pool, now, `${count(pool.completed)} completed`)),
     h("div.charts.cards", {}, charts(points)),
     section("Threads", threads(pool),
-      h("p.footnote", {}, `Threads above the core size end after ${duration(pool.keep_alive_seconds)} idle. `,
-        `A task counts as stuck after ${duration(pool.stuck_after_seconds)}. `,
-        `The pool has had at most ${plural(pool.largest_threads, "thread")}.`)),
+      h("p.footnote", {}, [
+        `Keep-alive: ${duration(pool.keep_alive_seconds)}`,
+        `Time before a task counts as stuck: ${duration(pool.stuck_after_seconds)}`,
+        `Most threads so far: ${count(pool.largest_threads)}`,
+      ].join(" · "))),
     section("Tasks since the start", h("div.card", {}, stats(outcomes.map((outcome) =>
       stat(outcome[0].toUpperCase() + outcome.slice(1), count(pool[outcome])))))),
   ];
