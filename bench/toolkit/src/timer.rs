@@ -1,0 +1,224 @@
+//! The rows that measure timers. `Timers.java` does the same to the Java peers.
+
+use std::hint::black_box;
+use std::iter::successors;
+use std::sync::{Arc, Mutex, mpsc};
+use std::time::{Duration, Instant};
+
+use harness::{Bench, Metric, Round, Row, Usage, micros};
+use scheduled_thread_pool::{JobHandle, OnPoolDropBehavior, ScheduledThreadPool};
+use shiftwork::{Alarm, Timer};
+
+use crate::load::{p50_and_p99, wake_ups, xorshift};
+use crate::{CPU, OURS, P50, P99, RATE, WAKE_UPS, heap, java};
+
+const SCHEDULED: &str = "scheduled-thread-pool";
+const NETTY: &str = "HashedWheelTimer";
+const JAVA_PEERS: [&str; 3] = [NETTY, "ScheduledThreadPoolExecutor", "java.util.Timer"];
+
+pub fn measure(bench: &mut Bench) {
+    let pending = if bench.quick() { 1_000 } else { 1_000_000 };
+    after_and_cancel(bench, pending);
+    memory(bench, pending);
+    lateness(bench);
+    idle(bench);
+}
+
+trait AnyTimer {
+    type Handle;
+
+    fn start() -> Self;
+
+    fn schedule(&self, delay: Duration, task: impl FnOnce() + Send + 'static) -> Self::Handle;
+
+    fn cancel(handle: Self::Handle);
+}
+
+impl AnyTimer for Timer {
+    type Handle = Alarm;
+
+    fn start() -> Self {
+        Self::new()
+    }
+
+    fn schedule(&self, delay: Duration, task: impl FnOnce() + Send + 'static) -> Alarm {
+        self.after(delay, task).unwrap()
+    }
+
+    fn cancel(alarm: Alarm) {
+        assert!(alarm.cancel());
+    }
+}
+
+impl AnyTimer for ScheduledThreadPool {
+    type Handle = JobHandle;
+
+    fn start() -> Self {
+        let discard = OnPoolDropBehavior::DiscardPendingScheduled;
+        Self::builder()
+            .num_threads(1)
+            .on_drop_behavior(discard)
+            .build()
+    }
+
+    fn schedule(&self, delay: Duration, task: impl FnOnce() + Send + 'static) -> JobHandle {
+        self.execute_after(delay, task)
+    }
+
+    fn cancel(handle: JobHandle) {
+        handle.cancel();
+    }
+}
+
+/// Without end, sets timers that capture 24 bytes and are due in one to two hours.
+fn distant<T: AnyTimer>(timer: &T) -> impl Iterator<Item = T::Handle> {
+    const HOUR_MICROS: u64 = 3_600_000_000;
+    successors(Some(1), |&random| Some(xorshift(random))).map(|random| {
+        let captured = [random; 3];
+        let delay = Duration::from_micros(HOUR_MICROS + random % HOUR_MICROS);
+        timer.schedule(delay, move || {
+            black_box(captured);
+        })
+    })
+}
+
+fn with_java_peers<'a, const N: usize>(
+    row: Row<'a, N>,
+    workload: impl Fn(&str) -> String,
+) -> Row<'a, N> {
+    JAVA_PEERS.into_iter().fold(row, |row, peer| {
+        row.contender(peer, java::timed(workload(peer)))
+    })
+}
+
+fn after_and_cancel(bench: &mut Bench, pending: usize) {
+    const CROWDED: &str = "shiftwork with 10M pending";
+
+    fn run<T: AnyTimer>(round: Round, pending: usize) -> [f64; 1] {
+        let timer = T::start();
+        let mut timers = distant(&timer);
+        timers.by_ref().take(pending).for_each(drop);
+        let (start, mut pairs) = (Instant::now(), 0);
+        while start.elapsed() < round.time {
+            timers.by_ref().take(1024).for_each(T::cancel);
+            pairs += 1024;
+        }
+        [f64::from(pairs) / micros(start.elapsed())]
+    }
+
+    let row = Row::new("timer/after-cancel", [RATE])
+        .contender(OURS, |round| run::<Timer>(round, pending))
+        .contender(CROWDED, |round| run::<Timer>(round, 10 * pending))
+        .contender(SCHEDULED, |round| {
+            run::<ScheduledThreadPool>(round, pending)
+        });
+    let rates = bench.measure(with_java_peers(row, |peer| {
+        format!("after-cancel {peer} {pending}")
+    }));
+    bench.at_least(
+        format!("timer/after-cancel ÷ {SCHEDULED}"),
+        rates.ratio(RATE, OURS, &[SCHEDULED]),
+        2.0,
+    );
+    bench.at_least(
+        format!("timer/after-cancel ÷ {NETTY}"),
+        rates.ratio(RATE, OURS, &[NETTY]),
+        1.0,
+    );
+    bench.at_most(
+        "timer/after-cancel cost at 10M ÷ cost at 1M",
+        rates.ratio(RATE, OURS, &[CROWDED]),
+        2.0,
+    );
+}
+
+fn memory(bench: &mut Bench, pending: usize) {
+    const FIRST: Metric = Metric::lower("pending", "bytes a timer");
+    const AGAIN: Metric = Metric::lower(
+        "more after cancelling all and setting as many",
+        "bytes a timer",
+    );
+
+    fn run<T: AnyTimer>(pending: usize) -> [f64; 2] {
+        let timer = T::start();
+        let mut handles = Vec::with_capacity(pending);
+        [FIRST, AGAIN].map(|_| {
+            let used = heap::meter(|| {
+                handles.drain(..).for_each(T::cancel);
+                handles.extend(distant(&timer).take(pending));
+            });
+            used.growth as f64 / pending as f64
+        })
+    }
+
+    let row = Row::new("timer/memory", [FIRST, AGAIN])
+        .contender(OURS, |_| run::<Timer>(pending))
+        .contender(SCHEDULED, |_| run::<ScheduledThreadPool>(pending));
+    let bytes = bench.measure(row.rounds(3).without_warm_up());
+    bench.at_most(
+        "timer/memory bytes a timer",
+        bytes.series(FIRST, OURS),
+        96.0,
+    );
+    bench.at_most(
+        "timer/memory bytes a timer set after a cancel",
+        bytes.series(AGAIN, OURS),
+        1.0,
+    );
+}
+
+/// The CPU column shows whether a timer buys its precision by spinning.
+fn lateness(bench: &mut Bench) {
+    fn run<T: AnyTimer>(round: Round) -> [f64; 3] {
+        let timer = T::start();
+        let count = round.time.as_millis() as usize;
+        let samples = Arc::new(Mutex::new(Vec::with_capacity(count)));
+        let (running, finished) = mpsc::channel::<()>();
+        let start = Instant::now() + Duration::from_millis(5);
+        for due in (0..count).map(|millis| start + Duration::from_millis(millis as u64)) {
+            let (samples, running) = (Arc::clone(&samples), running.clone());
+            timer.schedule(due.saturating_duration_since(Instant::now()), move || {
+                let late = Instant::now().checked_duration_since(due);
+                samples.lock().unwrap().extend(late);
+                drop(running);
+            });
+        }
+        drop(running);
+        let usage = Usage::now();
+        finished.recv().unwrap_err();
+        let cpu = micros(usage.elapsed().cpu) / count as f64;
+        let mut samples = samples.lock().unwrap();
+        assert_eq!(samples.len(), count, "each timer must fire, and none early");
+        let [p50, p99] = p50_and_p99(&mut samples);
+        [p50, p99, cpu]
+    }
+
+    let row = Row::new("timer/lateness", [P50, P99, CPU])
+        .contender(OURS, run::<Timer>)
+        .contender(SCHEDULED, run::<ScheduledThreadPool>);
+    let late = bench.measure(with_java_peers(row, |peer| format!("lateness {peer}")));
+    bench.at_most(
+        format!("timer/lateness p50 ÷ {SCHEDULED}"),
+        late.ratio(P50, OURS, &[SCHEDULED]),
+        0.5,
+    );
+    bench.at_most(
+        format!("timer/lateness CPU ÷ {SCHEDULED}"),
+        late.ratio(CPU, OURS, &[SCHEDULED]),
+        1.2,
+    );
+}
+
+fn idle(bench: &mut Bench) {
+    fn run<T: AnyTimer>(round: Round) -> [f64; 1] {
+        let timer = T::start();
+        distant(&timer).take(100).for_each(drop);
+        [wake_ups(round)]
+    }
+
+    let row = Row::new("timer/idle", [WAKE_UPS])
+        .contender(OURS, run::<Timer>)
+        .contender(SCHEDULED, run::<ScheduledThreadPool>);
+    let idle = bench.measure(row.without_warm_up());
+    bench.at_most("timer/idle wake-ups", idle.series(WAKE_UPS, OURS), 0.0);
+}
