@@ -28,23 +28,25 @@ pub struct ClientBuilder<P: Protocol> {
     handlers: Handlers<P>,
 }
 
-impl<P: Protocol> ClientBuilder<P> {
-    pub(crate) fn new(connector: Connector, address: String, protocol: P) -> Self {
-        let executor = Box::new(connector.platform().clone());
-        let handlers = Handlers {
-            executor,
-            request: None,
-            late_reply: None,
-            state: None,
-        };
-        Self {
-            connector,
+impl Connector {
+    /// Begins a client for the peer at `host:port`. A name is looked up again at each attempt.
+    pub fn client<P: Protocol>(&self, address: impl ToString, protocol: P) -> ClientBuilder<P> {
+        let executor = Box::new(self.platform().clone());
+        ClientBuilder {
+            connector: self.clone(),
             protocol,
-            settings: Settings::new(address),
-            handlers,
+            settings: Settings::new(address.to_string()),
+            handlers: Handlers {
+                executor,
+                request: None,
+                late_reply: None,
+                state: None,
+            },
         }
     }
+}
 
+impl<P: Protocol> ClientBuilder<P> {
     /// How long a call may take in all: waiting for the connection and the window, being written,
     /// and being answered. The default is 30 seconds.
     pub fn timeout(mut self, timeout: Duration) -> Self {

@@ -11,13 +11,14 @@ use shiftwork::{Inbox, Task, TaskError, task};
 use crate::error::{CallError, Cause, ErrorKind};
 use crate::ids::CallId;
 use crate::link::{Link, Outcome, Waiter};
+use crate::owner::Owner;
 use crate::protocol::Protocol;
 use crate::settings::{Dispatch, after};
 
 /// An encoded request that has not been sent, from [`Client::prepare`](crate::Client::prepare).
 #[must_use = "nothing is sent until `wait`, `then`, `start` or `send`"]
 pub struct Call<P: Protocol> {
-    link: Arc<Link<P>>,
+    link: Arc<Owner<P>>,
     id: CallId,
     frame: Vec<u8>,
     timeout: Duration,
@@ -45,7 +46,7 @@ trait Cancel: Send + Sync {
 }
 
 impl<P: Protocol> Call<P> {
-    pub(crate) fn new(link: Arc<Link<P>>, id: CallId, frame: Vec<u8>) -> Self {
+    pub(crate) fn new(link: Arc<Owner<P>>, id: CallId, frame: Vec<u8>) -> Self {
         Self {
             timeout: link.settings.timeout,
             link,
@@ -100,7 +101,7 @@ impl<P: Protocol> Call<P> {
             Some(deadline),
             Waiter::Callback(Box::new(callback)),
         )?;
-        let link: Weak<Link<P>> = Arc::downgrade(&self.link);
+        let link: Weak<Link<P>> = Arc::downgrade(&self.link.0);
         Ok(Canceller { link, id: self.id })
     }
 
@@ -115,7 +116,7 @@ impl<P: Protocol> Call<P> {
             Waiter::Promise(promise),
         );
         PendingCall {
-            link: self.link,
+            link: self.link.0.clone(),
             id: self.id,
             task: begun.map(|()| task),
         }

@@ -7,12 +7,13 @@ use std::time::{Duration, Instant};
 use crate::call::Call;
 use crate::error::CallError;
 use crate::link::Link;
+use crate::owner::Owner;
 use crate::protocol::Protocol;
 use crate::settings::after;
 use crate::state::{State, Stats};
 
-/// How long past its deadline `close` waits for the I/O thread to confirm the end.
-const CLOSE_CONFIRMATION: Duration = Duration::from_secs(1);
+/// How long to wait for the I/O thread to confirm that it has ended a connection.
+const CONFIRMATION: Duration = Duration::from_secs(1);
 
 /// One connection to one peer, kept up for as long as the client lives and shared by its clones.
 ///
@@ -30,16 +31,13 @@ const CLOSE_CONFIRMATION: Duration = Duration::from_secs(1);
 /// # Ok(()) }
 /// ```
 pub struct Client<P: Protocol> {
-    owner: Arc<Owner<P>>,
+    link: Arc<Owner<P>>,
 }
-
-/// Closes the link when the last clone of a client goes.
-struct Owner<P: Protocol>(Arc<Link<P>>);
 
 impl<P: Protocol> Client<P> {
     pub(crate) fn new(link: Arc<Link<P>>) -> Self {
         Self {
-            owner: Arc::new(Owner(link)),
+            link: Arc::new(Owner(link)),
         }
     }
 
@@ -50,7 +48,7 @@ impl<P: Protocol> Client<P> {
 
     /// Gives a request its id and encodes it. Nothing is sent until the [`Call`] is told how.
     pub fn prepare(&self, request: &P::Outgoing) -> Result<Call<P>, CallError> {
-        let link = self.link();
+        let link = &self.link;
         let id = link.next_id();
         let frame = link.encode(link.ids.of(id), request)?;
         Ok(Call::new(link.clone(), id, frame))
@@ -58,7 +56,7 @@ impl<P: Protocol> Client<P> {
 
     /// Where the connection stands.
     pub fn state(&self) -> State {
-        self.link().lock().state.clone()
+        self.link.lock().state.clone()
     }
 
     /// Waits to be connected, through failed attempts. The error is the state after `wait`, or at
@@ -78,22 +76,29 @@ impl<P: Protocol> Client<P> {
     pub fn wait_state(&self, wait: Duration, mut wanted: impl FnMut(&State) -> bool) -> State {
         let deadline = after(Instant::now(), wait);
         loop {
-            let shared = self.link().lock();
+            let shared = self.link.lock();
             let (state, seen) = (shared.state.clone(), shared.changes);
             drop(shared);
             let left = deadline.saturating_duration_since(Instant::now());
             if wanted(&state) || left.is_zero() {
                 return state;
             }
-            self.link().wait_for_change(seen, left);
+            self.link.wait_for_change(seen, left);
         }
     }
 
-    /// Drops the present connection, if there is one, and makes another. Its calls end as
-    /// disconnected. Returns at once.
+    /// Drops the present connection, if there is one, and makes another in the background. Its
+    /// calls end as disconnected.
     pub fn reconnect(&self) {
-        self.link().lock().reconnect = true;
-        self.link().bell.ring();
+        let mut shared = self.link.lock();
+        if matches!(shared.state, State::Connected | State::Draining) {
+            shared.reconnect = true;
+            shared.let_calls_out(false);
+            let seen = shared.changes;
+            drop(shared);
+            self.link.bell.ring();
+            self.link.wait_for_change(seen, CONFIRMATION);
+        }
     }
 
     /// Closes for good, for every clone, and says whether that went gracefully.
@@ -101,16 +106,16 @@ impl<P: Protocol> Client<P> {
     /// New calls are refused. Calls and [`Responder`](crate::Responder)s under way may finish, and
     /// then the protocol's goodbye is exchanged. Whatever is left after `wait` is cut off.
     pub fn close(&self, wait: Duration) -> bool {
-        self.link().begin_close(after(Instant::now(), wait));
-        self.wait_state(wait.saturating_add(CLOSE_CONFIRMATION), |state| {
+        self.link.begin_close(after(Instant::now(), wait));
+        self.wait_state(wait.saturating_add(CONFIRMATION), |state| {
             matches!(state, State::Closed)
         });
-        self.link().lock().closed_gracefully
+        self.link.lock().closed_gracefully
     }
 
     /// The gauges and counters, all at one moment.
     pub fn stats(&self) -> Stats {
-        let shared = self.link().lock();
+        let shared = self.link.lock();
         let waiting = shared.table.waiting();
         Stats {
             in_flight: shared.table.len() - waiting,
@@ -121,39 +126,26 @@ impl<P: Protocol> Client<P> {
 
     /// The timeout of calls that set none of their own.
     pub fn timeout(&self) -> Duration {
-        self.link().settings.timeout
+        self.link.settings.timeout
     }
 
     /// The protocol that the client was built with.
     pub fn protocol(&self) -> &P {
-        &self.link().protocol
-    }
-
-    fn link(&self) -> &Arc<Link<P>> {
-        &self.owner.0
-    }
-}
-
-impl<P: Protocol> Drop for Owner<P> {
-    fn drop(&mut self) {
-        let last_deadline = self.0.lock().table.last_deadline();
-        let calls_over = last_deadline.unwrap_or_else(Instant::now);
-        self.0
-            .begin_close(after(calls_over, self.0.settings.timeout));
+        &self.link.protocol
     }
 }
 
 impl<P: Protocol> Clone for Client<P> {
     fn clone(&self) -> Self {
         Self {
-            owner: self.owner.clone(),
+            link: self.link.clone(),
         }
     }
 }
 
 impl<P: Protocol> fmt::Debug for Client<P> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let address = &self.link().settings.address;
+        let address = &self.link.settings.address;
         f.debug_struct("Client")
             .field("address", address)
             .field("state", &self.state())

@@ -31,10 +31,10 @@ pub(crate) struct Connection<P: Protocol> {
     readable: bool,
     hung_up: bool,
     stall: Option<Stall>,
-    heard: Instant,
-    /// When the protocol was last asked for a heartbeat.
-    probed: Instant,
-    heartbeat_unanswered: bool,
+    /// The last read or heartbeat.
+    quiet_since: Instant,
+    /// Set while a heartbeat is unanswered.
+    given_up_at: Option<Instant>,
     carried_a_reply: bool,
 }
 
@@ -73,9 +73,8 @@ impl<P: Protocol> Connection<P> {
             readable: true,
             hung_up: false,
             stall: None,
-            heard: now,
-            probed: now,
-            heartbeat_unanswered: false,
+            quiet_since: now,
+            given_up_at: None,
             carried_a_reply: false,
         }
     }
@@ -137,10 +136,7 @@ impl<P: Protocol> Connection<P> {
         self.stage = Stage::Open;
         let mut shared = self.link.lock();
         shared.stats.connects += 1;
-        shared
-            .outlet
-            .iter_mut()
-            .for_each(|outlet| outlet.takes_calls = true);
+        shared.let_calls_out(true);
         self.link.set_state(&mut shared, State::Connected);
     }
 
@@ -159,7 +155,7 @@ impl<P: Protocol> Connection<P> {
     ) -> Result<(), Cause> {
         if let Some(stall) = self.stall.take() {
             if stall == Stall::Handlers {
-                self.hear(context.now);
+                self.given_up_at = None;
             }
             self.hand_on(delivery)?;
         }
@@ -171,7 +167,7 @@ impl<P: Protocol> Connection<P> {
             Ok(len) => {
                 let drained = len < context.scratch.len() && self.transport.short_read_drains();
                 self.readable = self.hung_up || !drained;
-                self.hear(context.now);
+                (self.quiet_since, self.given_up_at) = (context.now, None);
                 self.buffer.extend_from_slice(&context.scratch[..len]);
                 self.hand_on(delivery)?;
             }
@@ -183,11 +179,6 @@ impl<P: Protocol> Connection<P> {
             self.link.bell.ring();
         }
         Ok(())
-    }
-
-    fn hear(&mut self, now: Instant) {
-        self.heard = now;
-        self.heartbeat_unanswered = false;
     }
 
     /// Hands on the whole frames in the buffer.
@@ -250,10 +241,7 @@ impl<P: Protocol> Connection<P> {
             (Frame::Answer(answer), _) => link.lock().push_urgent(&answer),
             (Frame::Goodbye(answer), _) => {
                 let mut shared = link.lock();
-                shared
-                    .outlet
-                    .iter_mut()
-                    .for_each(|outlet| outlet.takes_calls = false);
+                shared.let_calls_out(false);
                 shared.push_urgent(&answer);
                 link.flush(shared);
                 return Err(Cause::PeerClosed);
@@ -283,35 +271,22 @@ impl<P: Protocol> Connection<P> {
                 Err(Cause::ConnectTimeout)
             };
         }
-        let dead = after(self.heard, settings.silence);
-        if self.heartbeat_unanswered && now >= dead {
+        if self.given_up_at.is_some_and(|time| now >= time) {
             return Err(Cause::Silent);
         }
-        // A stall of our own passes for hearing from the peer, which must still hear from us.
-        let quiet_since = if self.stall.is_some() {
-            self.probed
-        } else {
-            self.heard.max(self.probed)
-        };
-        let mut next = after(quiet_since, settings.heartbeat);
-        if now >= next {
-            self.probed = now;
-            next = after(now, settings.heartbeat);
+        if now >= after(self.quiet_since, settings.heartbeat) {
+            self.quiet_since = now;
             let clogged = self.link.lock().is_clogged();
-            if !self.heartbeat_unanswered {
-                // The peer's time to answer counts from the asking, even if this thread ran late.
-                self.heard = self
-                    .heard
-                    .max(now.checked_sub(settings.heartbeat).unwrap_or(now));
+            if clogged || self.is_leaving() || self.queue(P::heartbeat).is_some() {
+                // The peer's time counts from the asking, even if this thread ran late.
+                self.given_up_at
+                    .get_or_insert(after(now, settings.silence - settings.heartbeat));
             }
-            self.heartbeat_unanswered |=
-                clogged || self.is_leaving() || self.queue(P::heartbeat).is_some();
         }
-        Ok(if self.heartbeat_unanswered {
-            next.min(after(self.heard, settings.silence))
-        } else {
-            next
-        })
+        let heartbeat = after(self.quiet_since, settings.heartbeat);
+        Ok(self
+            .given_up_at
+            .map_or(heartbeat, |time| time.min(heartbeat)))
     }
 
     /// Writes what is due, which once a graceful close has nothing to wait for is the goodbye.

@@ -5,8 +5,6 @@ use std::{fmt, io};
 
 use shiftwork::{Platform, PlatformHandle};
 
-use crate::builder::ClientBuilder;
-use crate::protocol::Protocol;
 use crate::reactor::{self, Mailbox};
 
 /// Makes clients, of any protocols, that share one I/O thread and one executor.
@@ -40,11 +38,6 @@ impl Connector {
     /// still run, but on the I/O thread.
     pub fn on(platform: &PlatformHandle) -> io::Result<Self> {
         Self::start(platform.clone(), None)
-    }
-
-    /// Begins a client for the peer at `host:port`. A name is looked up again at each attempt.
-    pub fn client<P: Protocol>(&self, address: impl ToString, protocol: P) -> ClientBuilder<P> {
-        ClientBuilder::new(self.clone(), address.to_string(), protocol)
     }
 
     fn start(platform: PlatformHandle, owned: Option<Platform>) -> io::Result<Self> {

@@ -16,6 +16,10 @@
 //! ```
 #![forbid(unsafe_code)]
 
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/calls.md")]
+struct Manual;
+
 mod builder;
 mod call;
 mod client;
@@ -26,6 +30,7 @@ mod error;
 mod ids;
 mod link;
 mod outlet;
+mod owner;
 mod protocol;
 mod reactor;
 mod responder;

@@ -314,6 +314,12 @@ impl<P: Protocol> Shared<P> {
         }
     }
 
+    pub(crate) fn let_calls_out(&mut self, allowed: bool) {
+        if let Some(outlet) = &mut self.outlet {
+            outlet.takes_calls = allowed;
+        }
+    }
+
     pub(crate) fn is_clogged(&self) -> bool {
         self.outlet.as_ref().is_some_and(Outlet::is_clogged)
     }

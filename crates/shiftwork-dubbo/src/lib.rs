@@ -17,6 +17,14 @@
 //! share one connection, and a blocked caller decodes its own reply. A call is never retried.
 #![forbid(unsafe_code)]
 
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/dubbo.md")]
+struct Manual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;
+
 mod client;
 mod error;
 pub mod hessian;

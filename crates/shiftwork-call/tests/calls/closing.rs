@@ -92,8 +92,9 @@ fn dropping_the_client_lets_its_calls_finish_and_frees_its_handlers() {
     let held = captured.clone();
     let (client, mut peer) =
         Server::new().connect(|client| client.on_late_reply(move |_, _| drop(held.clone())));
-    let future = client.prepare("under way").unwrap().start();
+    let call = client.prepare("under way").unwrap();
     drop(client);
+    let future = call.start();
     let id = peer.request("under way");
     peer.reply(id, "done");
     assert_eq!(block_on(future).unwrap().text, "done");

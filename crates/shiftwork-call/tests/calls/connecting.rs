@@ -39,6 +39,7 @@ fn every_connection_is_greeted_before_any_call_is_written() {
         caller.join().unwrap().unwrap();
         assert_eq!(client.stats().connects, connects);
         client.reconnect();
+        assert!(!client.state().is_connected());
         assert_eq!(peer.next(), None);
     }
 }
