@@ -2,13 +2,13 @@
 
 mod locks;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::fs::{self, File};
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::thread::sleep;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use rusqlite::config::DbConfig;
 use rusqlite::types::{Value as SqliteValue, ValueRef};
@@ -114,7 +114,7 @@ impl Sqlite {
     fn start_log(&self, driver: &rusqlite::Connection) -> Result<()> {
         let refused = |cause| Error::invalid(format!("{}: {cause}", self.path.display()));
         // When two processes switch at once, SQLite fails one without calling its busy handler.
-        let started = std::time::Instant::now();
+        let started = Instant::now();
         loop {
             match driver.query_row("PRAGMA journal_mode = WAL", [], |row| {
                 row.get::<_, String>(0)
@@ -151,8 +151,12 @@ const BUSY_POLL: Duration = Duration::from_micros(500);
 
 /// SQLite's own handler backs off to 100 ms, which would be added to an urgent message's time.
 fn wait_while_busy(tries: i32) -> bool {
+    thread_local!(static BUSY_SINCE: Cell<Instant> = Cell::new(Instant::now()));
+    if tries == 0 {
+        BUSY_SINCE.set(Instant::now());
+    }
     sleep(BUSY_POLL);
-    BUSY_POLL * tries.unsigned_abs() < BUSY_FOR
+    BUSY_SINCE.get().elapsed() < BUSY_FOR
 }
 
 struct SqliteConnection {
