@@ -66,3 +66,8 @@ pub mod seam {
         remove, reschedule, restore, take, waiting,
     };
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+#[doc = include_str!("../../../docs/outbox.md")]
+struct Manual;

@@ -13,7 +13,7 @@ pub(crate) const READY: &str = "";
 pub(crate) const LIVE_STATE: &str = "
     CASE WHEN holder IS NOT NULL THEN 'sending'
          WHEN lane <> '' THEN lane
-         WHEN due > $1 AND error IS NULL THEN 'scheduled'
+         WHEN due > $1 AND turn = 0 THEN 'scheduled'
          ELSE 'queued' END";
 
 /// Where an item is on its way.

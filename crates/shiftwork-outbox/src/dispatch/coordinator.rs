@@ -14,7 +14,7 @@ use super::policy::{Ending, Policy};
 use super::shares::Shares;
 use super::turn::{Turn, Turned};
 use super::workers::{Shared, Signal, Workers};
-use crate::send_table::{self, Lane, Node, Taken};
+use crate::send_table::{self, Lane, Node, Taken, Tenure};
 use crate::{control, enqueue};
 
 /// A lane may look due and give nothing, because another node has its rows locked.
@@ -82,7 +82,8 @@ impl Coordinator {
     }
 
     fn room(&self) -> usize {
-        if self.shared.is_halted() || self.node.holder().is_none() {
+        let may_take = self.node.holder().is_some() && self.node.tenure().lasts(Instant::now());
+        if self.shared.is_halted() || !may_take {
             return 0;
         }
         self.workers.window().saturating_sub(self.running)
@@ -157,14 +158,14 @@ impl Coordinator {
             wants: self.shares.plan(&self.due),
             room: self.room(),
         });
-        let asked = Instant::now();
+        let (asked, tenure) = (Instant::now(), self.node.tenure());
         let (this, topic, policy) = (turn.clone(), self.topic.clone(), self.policy.clone());
         match self
             .store
             .write_retrying(move |tx| this.run(tx, &topic, &policy))
             .wait()
         {
-            Ok(turned) => self.follow(turned, asked),
+            Ok(turned) => self.follow(turned, asked, &tenure),
             Err(error) => {
                 self.report(&error);
                 // Left unrecorded, they are recovered as unknown by the next dispatcher.
@@ -176,7 +177,7 @@ impl Coordinator {
         }
     }
 
-    fn follow(&mut self, turned: Turned, asked: Instant) {
+    fn follow(&mut self, turned: Turned, asked: Instant, tenure: &Arc<Tenure>) {
         self.due.retain(|lane| !turned.drained.contains(lane));
         if turned.has_rescheduled || !turned.drained.is_empty() {
             self.look_within(LOOK_AGAIN);
@@ -184,7 +185,7 @@ impl Coordinator {
         self.running += turned.taken.len();
         for item in turned.taken {
             self.shares.note(item.priority, &self.due);
-            self.workers.start(item, turned.now, asked);
+            self.workers.start(item, turned.now, asked, tenure.clone());
         }
     }
 

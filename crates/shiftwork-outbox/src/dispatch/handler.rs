@@ -45,7 +45,8 @@ impl Delivery {
         self.attempt
     }
 
-    /// Whether an earlier attempt may have got through. If this is false, none has.
+    /// Whether an earlier attempt may have got through. Of all the attempts at an item that get
+    /// through, at most one is not marked in this way.
     pub fn possible_duplicate(&self) -> bool {
         self.possible_duplicate
     }

@@ -12,7 +12,7 @@ use super::policy::Ending;
 use crate::error::{Error, Result};
 use crate::item::Id;
 use crate::priority::Priority;
-use crate::send_table::Taken;
+use crate::send_table::{Taken, Tenure};
 
 /// The queue holds about this much work, so that a slow dispatcher does not hoard what others
 /// could send.
@@ -117,8 +117,9 @@ impl Workers {
         self.pace = Some(self.pace.map_or(ran_for, |pace| (pace * 7 + ran_for) / 8));
     }
 
-    /// Runs the handler on an item that was taken at `now`. Exactly one `Ended` follows.
-    pub(super) fn start(&self, item: Taken, now: i64, asked: Instant) {
+    /// Runs the handler on an item that was `asked` for in this `tenure`, when the database's time
+    /// was `now`. Exactly one `Ended` follows.
+    pub(super) fn start(&self, item: Taken, now: i64, asked: Instant, tenure: Arc<Tenure>) {
         let life = item
             .expires_at
             .map(|at| Duration::from_millis(at.abs_diff(now)));
@@ -126,6 +127,7 @@ impl Workers {
         let attempt = Attempt {
             item: Some(item),
             deadline: life.and_then(|life| asked.checked_add(life)),
+            tenure,
             shared: self.shared.clone(),
         };
         let handler = self.handler.clone();
@@ -148,6 +150,8 @@ impl Workers {
 struct Attempt {
     item: Option<Taken>,
     deadline: Option<Instant>,
+    /// After it another node may have sent the item, and this would be an unmarked repeat.
+    tenure: Arc<Tenure>,
     shared: Arc<Shared>,
 }
 
@@ -155,7 +159,9 @@ impl Attempt {
     fn run(mut self, handler: &Handler) {
         IS_WORKER.set(true);
         let started = Instant::now();
-        let may_run = !self.shared.is_halted() && self.deadline.is_none_or(|at| started < at);
+        let may_run = !self.shared.is_halted()
+            && self.tenure.lasts(started)
+            && self.deadline.is_none_or(|at| started < at);
         let Some(mut item) = self.item.take_if(|_| may_run) else {
             return;
         };

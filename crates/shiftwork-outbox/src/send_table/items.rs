@@ -174,8 +174,9 @@ pub fn take(
     limit: usize,
     ids: Option<RangeInclusive<i64>>,
 ) -> Result<Vec<Taken>> {
-    // `id + 0` keeps the planners off the primary key. The array has PostgreSQL lock just one set
-    // of rows, where a join might run the subquery again.
+    // `id + 0` keeps the planners off the primary key. Statistics lag behind a queue, and PostgreSQL
+    // sorts the whole lane if it expects no more rows than the limit, so that is hidden from it.
+    // The array has it lock just one set of rows, where a join might run the subquery again.
     let sql = returning_taken!(
         "UPDATE outbox_items SET holder = $1, turn = turn + 1, possible_duplicate = unanswered
          --postgres WHERE id = ANY (ARRAY(
@@ -184,7 +185,7 @@ pub fn take(
              WHERE holder IS NULL AND topic = $2 AND lane = $3 AND priority = $4 AND due <= $5
                  AND id + 0 BETWEEN $7 AND $8
                  AND NOT EXISTS (SELECT 1 FROM outbox_pauses WHERE topic = $2)
-             ORDER BY due, id LIMIT $6 FOR UPDATE SKIP LOCKED
+             ORDER BY due, id LIMIT (SELECT $6) FOR UPDATE SKIP LOCKED
          --postgres )
          )"
     );
@@ -267,7 +268,7 @@ pub fn reschedule(tx: &mut Tx<'_>, topic: &str, items: &[(i64, i64, &str)]) -> R
 /// Up to `limit` ids that wait in a lane, due or not.
 pub fn waiting(tx: &mut Tx<'_>, topic: &str, lane: &str, limit: usize) -> Result<Vec<i64>> {
     let sql = "SELECT id FROM outbox_items WHERE topic = $1 AND lane = $2 AND holder IS NULL
-               ORDER BY priority, due LIMIT $3";
+               ORDER BY priority, due LIMIT (SELECT $3)";
     tx.query_map(sql, params![topic, lane, limit], |row| row.get(0))
 }
 

@@ -1,10 +1,41 @@
 //! Who is alive, on PostgreSQL: each node renews one row, which covers all that it holds.
 
-use std::time::Duration;
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::time::{Duration, Instant};
 
 use shiftwork_store::{Result, Tx, params};
 
 use super::items::Holder;
+
+/// A stretch of time in which a node has surely not been taken for dead. Once over, it stays over.
+pub(crate) struct Tenure {
+    start: Instant,
+    /// In milliseconds.
+    length: AtomicI64,
+}
+
+impl Tenure {
+    pub(super) fn new(start: Instant, lease: Duration) -> Self {
+        Self {
+            start,
+            length: milliseconds(lease).into(),
+        }
+    }
+
+    pub(crate) fn lasts(&self, now: Instant) -> bool {
+        milliseconds(now - self.start) < self.length.load(Ordering::Relaxed)
+    }
+
+    /// Takes in a renewal that was `asked` for then, and tells whether it came in time.
+    pub(super) fn extend(&self, asked: Instant, lease: Duration) -> bool {
+        let in_time = self.lasts(Instant::now());
+        if in_time {
+            self.length
+                .store(milliseconds(asked - self.start + lease), Ordering::Relaxed);
+        }
+        in_time
+    }
+}
 
 /// What a node learns by renewing its lease.
 pub(super) struct Roll {

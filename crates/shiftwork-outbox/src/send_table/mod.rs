@@ -18,7 +18,7 @@ pub(crate) use self::items::{Contents, insert};
 pub use self::items::{
     Holder, Lane, NEVER, NewItem, Taken, enqueue, lanes, remove, reschedule, restore, take, waiting,
 };
-pub(crate) use self::lease::milliseconds;
+pub(crate) use self::lease::{Tenure, milliseconds};
 pub use self::node::{Event, Node, NodeSettings};
 
 /// Creates the outbox's tables, or brings them up to date.

@@ -13,11 +13,12 @@ use shiftwork::{Alarm, Schedule, Timer};
 use shiftwork_store::{DispatchLock, Error, Result, Store, Subscription, Tx};
 
 use super::items::{self, Holder, Taken};
-use super::lease::{self, milliseconds};
+use super::lease::{self, Tenure, milliseconds};
 
 const RECOVERY_BATCH: usize = 500;
 /// How often to try for SQLite's lock, or look whether it is wanted. Neither touches the database.
 const LOCK_EVERY: Duration = Duration::from_millis(100);
+const MAX_LEASE: Duration = Duration::from_secs(24 * 3600);
 const RENEW_EVERY: Duration = Duration::from_secs(1);
 
 /// How a [`Node`] behaves.
@@ -59,14 +60,23 @@ impl Node {
     /// `on_event` must not block.
     pub fn start(
         store: &Store,
-        settings: NodeSettings,
+        mut settings: NodeSettings,
         recover: impl Fn(&mut Tx<'_>, &[Taken]) -> Result<()> + Send + Sync + 'static,
         on_event: impl Fn(Event) + Send + Sync + 'static,
     ) -> Result<Self> {
+        settings.lease = settings.lease.min(MAX_LEASE);
         let on_event = Arc::new(on_event);
+        let lock = store.dispatch_lock(&settings.topic)?;
+        // A lock never runs out, and a lease has yet to be stored.
+        let tenure = if lock.is_some() {
+            Duration::MAX
+        } else {
+            Duration::ZERO
+        };
         let keeper = Arc::new(Keeper {
             store: store.clone(),
-            lock: store.dispatch_lock(&settings.topic)?,
+            lock,
+            tenure: Mutex::new(Arc::new(Tenure::new(Instant::now(), tenure))),
             settings: Arc::new(settings),
             holder: Holder(fastrand::i64(1..)),
             role: Mutex::new(Role::Waiting),
@@ -103,6 +113,11 @@ impl Node {
     /// The name to take items under, unless this process may not take any just now.
     pub fn holder(&self) -> Option<Holder> {
         (*self.keeper.role() == Role::Dispatching).then_some(self.keeper.holder)
+    }
+
+    /// What is taken now is safe from recovery for as long as this lasts.
+    pub(crate) fn tenure(&self) -> Arc<Tenure> {
+        self.keeper.tenure().clone()
     }
 
     /// Lets another process dispatch, after [`Event::Yield`]. This one goes on trying to.
@@ -146,6 +161,7 @@ struct Keeper {
     settings: Arc<NodeSettings>,
     holder: Holder,
     role: Mutex<Role>,
+    tenure: Mutex<Arc<Tenure>>,
     recover: Arc<Recover>,
     on_event: Arc<dyn Fn(Event) + Send + Sync>,
 }
@@ -153,6 +169,17 @@ struct Keeper {
 impl Keeper {
     fn role(&self) -> MutexGuard<'_, Role> {
         self.role.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn tenure(&self) -> MutexGuard<'_, Arc<Tenure>> {
+        self.tenure.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn note_renewal(&self, asked: Instant) {
+        let mut tenure = self.tenure();
+        if !tenure.extend(asked, self.settings.lease) {
+            *tenure = Arc::new(Tenure::new(asked, self.settings.lease));
+        }
     }
 
     /// Starts or stops dispatching, and says so.
@@ -277,12 +304,14 @@ impl Beat {
         let NodeSettings { guest, lease, .. } = *settings;
         let renewal =
             move |tx: &mut Tx<'_>| lease::renew(tx, holder, &settings.topic, guest, lease);
+        let asked = Instant::now();
         let roll = self
             .keeper
             .store
             .write(renewal)
             .wait()
             .inspect_err(|_| self.grant_grace())?;
+        self.keeper.note_renewal(asked);
         self.keeper.allow(!(guest && roll.has_resident));
         if self.is_failing || self.is_late() {
             self.grant_grace();

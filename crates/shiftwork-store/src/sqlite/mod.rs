@@ -83,7 +83,13 @@ impl Sqlite {
     fn lock_file(&self, name: &str) -> Result<File> {
         let path = self.locks.join(name);
         fs::create_dir_all(&self.locks)
-            .and_then(|()| File::options().append(true).create(true).open(&path))
+            .and_then(|()| {
+                File::options()
+                    .write(true)
+                    .create(true)
+                    .truncate(false)
+                    .open(&path)
+            })
             .map_err(|error| Error::invalid(format!("{}: {error}", path.display())))
     }
 

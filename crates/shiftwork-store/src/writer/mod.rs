@@ -158,6 +158,7 @@ impl Work {
             self.commit(batch);
             if self.is_behind() && Instant::now() >= self.retry_at {
                 self.catch_up();
+                self.retry_at = Instant::now() + RETRY_EVERY;
             }
         }
         self.catch_up();
@@ -216,9 +217,9 @@ impl Work {
         }
     }
 
-    fn note_failure(&mut self, error: &Error) {
+    fn note_failure(&self, error: &Error) {
         let now = Instant::now();
-        self.retry_at = now + RETRY_EVERY;
+
         self.record.failures.fetch_add(1, Ordering::Relaxed);
         let previous = lock(&self.record.last_failure).replace((now, error.clone()));
         // One line for an outage, not one for each try.
