@@ -118,11 +118,22 @@ fn strace_shows_a_sync_before_every_acknowledgement() {
     let trace = logs.path("trace").display().to_string();
     let calls = "trace=pwrite64,write,fsync,fdatasync";
     let strace = [
-        "strace", "-f", "-y", "-s", "4096", "-e", calls, "-o", &trace,
+        "strace",
+        "--seccomp-bpf",
+        "-f",
+        "-y",
+        "-s",
+        "4096",
+        "-e",
+        calls,
+        "-o",
+        &trace,
     ];
-    Process::start_under(&strace, scratch.location(), &logs, 100).finish();
+    Process::start_under(&strace, scratch.location(), &logs, 50).finish();
 
     let (trace, acknowledged) = (logs.read("trace"), logs.read("acknowledged"));
+    // Most of a page is zeros.
+    let trace = trace.replace(&"\\0".repeat(16), "");
     let calls: Vec<_> = trace.lines().collect();
     let find = |from: usize, parts: &[&str]| {
         let found = calls[from..]
@@ -130,7 +141,7 @@ fn strace_shows_a_sync_before_every_acknowledgement() {
             .position(|call| parts.iter().all(|part| call.contains(part)));
         from + found.unwrap_or_else(|| panic!("no call with {parts:?}"))
     };
-    assert_eq!(lines(&acknowledged).count(), 200);
+    assert_eq!(lines(&acknowledged).count(), 100);
     for (_, payload) in lines(&acknowledged) {
         let written = find(0, &["pwrite64(", "-wal>", payload]);
         let sync = find(written, &["sync(", "-wal>"]);

@@ -204,12 +204,6 @@ fn delay_and_expiry_follow_the_databases_clock(location: &str) {
     assert_eq!(receiver.calls().len(), 2);
 }
 
-/// Has a dispatcher see a quick handler, so that it takes items ahead.
-fn warm_up(outbox: &shiftwork_outbox::Outbox, gate: &Gate) {
-    gate.answer(Outcome::Done);
-    wait_for(outbox, outbox.enqueue(item("warm")).unwrap(), State::Done);
-}
-
 fn item_that_expires_in_memory_is_not_sent(location: &str) {
     let ((outbox, _), receiver, gate) = (open(location), Receiver::default(), Gate::new());
     let _dispatcher = quick(&outbox)

@@ -139,3 +139,33 @@ fn postgres_node_lost_in_the_last_attempt_leaves_a_visible_state() {
     wait_for(&heir, last, State::Done);
     receiver.assert_each_once(2);
 }
+
+#[test]
+#[ignore = "needs PostgreSQL: run scripts/interop postgres"]
+fn postgres_node_past_its_lease_sends_nothing_from_its_memory() {
+    let scratch = Scratch::postgres();
+    let proxy = Proxy::start(scratch.location());
+    let ((cut_off, _), (heir, _)) = (open(proxy.url()), open(scratch.location()));
+    let (receiver, gate) = (Receiver::default(), Gate::new());
+    let settings = quick(&cut_off).threads(1).queue_capacity(5).lease(LEASE);
+    let _cut_off = settings.start(receiver.gated(&gate)).unwrap();
+    warm_up(&cut_off, &gate);
+    heir.enqueue_all(["running", "waiting"].map(item)).unwrap();
+    receiver.wait_for_calls(2);
+
+    proxy.set(Fault::Cut);
+    let next = quick(&heir)
+        .threads(1)
+        .lease(LEASE)
+        .start(receiver.accepting())
+        .unwrap();
+    wait_until_done(&heir, 3);
+    next.stop();
+    proxy.set(Fault::None);
+    gate.open();
+    wait_for(&heir, heir.enqueue(item("later")).unwrap(), State::Done);
+    assert_eq!(
+        receiver.calls(),
+        ["warm", "running", "running*", "waiting*", "later"]
+    );
+}

@@ -63,6 +63,12 @@ pub(crate) fn wait_until_done(outbox: &Outbox, count: u64) {
     eventually(&format!("{count} items are done"), is_done);
 }
 
+/// Has a dispatcher see a quick handler, so that it takes items ahead.
+pub(crate) fn warm_up(outbox: &Outbox, gate: &Gate) {
+    gate.answer(Outcome::Done);
+    wait_for(outbox, outbox.enqueue(item("warm")).unwrap(), State::Done);
+}
+
 /// Logs every call of its handlers: the payload, with `*` if it was marked as a possible duplicate.
 #[derive(Clone, Default)]
 pub(crate) struct Receiver(Arc<Mutex<Vec<String>>>);
@@ -116,7 +122,7 @@ impl Receiver {
     #[track_caller]
     pub(crate) fn assert_each_once(&self, count: usize) {
         let mut calls = self.calls();
-        calls.sort_by_key(|call| call.parse::<usize>().ok());
+        calls.sort_by_cached_key(|call| call.parse::<usize>().ok());
         assert_eq!(calls, (0..count).map(|n| n.to_string()).collect::<Vec<_>>());
     }
 }
