@@ -118,8 +118,12 @@ impl Dialed {
         if number.is_empty() {
             return Err(RecipientError::Empty);
         }
-        if is_scientific(number) {
-            return Err(RecipientError::Rounded);
+        if number.contains(['e', 'E']) && number.replace(',', ".").parse::<f64>().is_ok() {
+            let digits = every_digit(number).ok_or(RecipientError::Rounded)?;
+            return Ok(Self {
+                plus: false,
+                digits,
+            });
         }
         let mut number = without_number_format(number);
         // A spreadsheet works out `+86-13800138000` as a subtraction.
@@ -185,8 +189,15 @@ fn without_number_format(cell: &str) -> Cow<'_, str> {
     }
 }
 
-fn is_scientific(cell: &str) -> bool {
-    cell.contains(['e', 'E']) && cell.replace(',', ".").parse::<f64>().is_ok()
+/// The digits of a number in scientific notation, if it shows them all, as `1.3800138000E+10` does.
+fn every_digit(cell: &str) -> Option<String> {
+    let (mantissa, exponent) = cell.split_once(['e', 'E'])?;
+    let (first, rest) = mantissa.split_once(['.', ','])?;
+    // A spreadsheet keeps 15 digits, and pads with zeros beyond them.
+    let exponent = exponent.parse().ok().filter(|exponent| *exponent < 15)?;
+    let (rest, fraction) = rest.split_at_checked(exponent)?;
+    let is_whole = matches!(first.as_bytes(), [b'1'..=b'9']) && fraction.bytes().all(|b| b == b'0');
+    is_whole.then(|| format!("{first}{rest}"))
 }
 
 fn is_date(cell: &str) -> bool {
@@ -218,6 +229,7 @@ mod tests {
             "13800138000,00",
             "13,800,138,000.00",
             "13.800.138.000",
+            "1.3800138000E+10",
         ] {
             assert_eq!(read(typed, "").as_deref(), Ok("13800138000"), "{typed}");
             assert_eq!(read(typed, "CN").as_deref(), Ok("8613800138000"), "{typed}");
@@ -286,6 +298,8 @@ mod tests {
             ("  ", "", Empty),
             ("1.38E+10", "", Rounded),
             ("1,38001e10", "CN", Rounded),
+            ("1.3800138E+10", "", Rounded),
+            ("8.613800138000120E+15", "", Rounded),
             ("-13800137914", "", Arithmetic),
             ("13800138000.5", "", Arithmetic),
             ("2026-12-25", "", Arithmetic),

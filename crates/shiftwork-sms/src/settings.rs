@@ -78,7 +78,12 @@ impl Settings {
                 .next()
                 .and_then(|key| key.split('[').next())
                 .unwrap_or("");
-            malformed(error.inner(), format!("{key}: {}", error.inner().message()))
+            let cause = match error.inner().message() {
+                // That message would show the value, which may be a password.
+                message if message.ends_with("expected a string") => "this must be text in quotes",
+                message => message,
+            };
+            malformed(error.inner(), format!("{key}: {cause}"))
         })?;
         let folder = path.parent().unwrap_or(Path::new(""));
         table

@@ -35,7 +35,6 @@ pub(crate) struct Plan {
     pub(crate) first_repeats: Vec<Repeat>,
 }
 
-#[derive(Serialize)]
 pub(crate) struct Repeat {
     pub(crate) to: Recipient,
     pub(crate) line: u32,
@@ -75,10 +74,17 @@ impl Plan {
         let (mut seen, now) = (Seen::default(), Timestamp::now());
 
         files::read(path, options, |Row { line, to, text }| {
-            let checked = text.and_then(|text| {
-                let message = plan.draft(to.clone(), text.clone()).check(settings, now);
-                Ok((message.map_err(|invalid| invalid.to_string())?.to, text))
-            });
+            let checked = match text {
+                Err(cause) => Err(cause),
+                Ok(text) => match plan.draft(to.clone(), text.clone()).check(settings, now) {
+                    Ok(message) => Ok((message.to, text)),
+                    Err(invalid) if matches!(invalid.field, "to" | "text") => {
+                        Err(invalid.to_string())
+                    }
+                    // The fault is in what all rows share.
+                    Err(invalid) => return Err(invalid.into()),
+                },
+            };
             report(line, checked.as_ref().err().map(String::as_str));
             let Ok((recipient, text)) = checked else {
                 plan.invalid += 1;

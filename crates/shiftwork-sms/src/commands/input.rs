@@ -7,7 +7,7 @@ use clap::Args;
 use encoding_rs::Encoding;
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::output::{counted, notice};
+use super::output::{counted, notice, printable};
 use crate::files::{self, Template};
 
 /// More would push the first of them off the screen. A redirected standard error gets them all.
@@ -43,23 +43,6 @@ impl FileFlags {
             include_hidden: self.include_hidden,
         }
     }
-
-    /// Refuses a file with bad rows, unless they are to be skipped and some good ones are left.
-    pub(super) fn accept(&self, valid: u64, invalid: u64) -> Result<()> {
-        let bad = counted(invalid, "bad row");
-        ensure!(
-            valid > 0,
-            "the file has {bad} and no good ones, so nothing was stored"
-        );
-        ensure!(
-            invalid == 0 || self.skip_invalid,
-            "the file has {bad}, so nothing was stored. Mend the file, or use --skip-invalid"
-        );
-        if invalid > 0 {
-            notice!("Leaving out {bad}.");
-        }
-        Ok(())
-    }
 }
 
 fn encoding(label: &str) -> Result<&'static Encoding, &'static str> {
@@ -70,8 +53,9 @@ fn encoding(label: &str) -> Result<&'static Encoding, &'static str> {
 /// Counts rows as they are checked, and lists the bad ones.
 pub(super) struct Checking {
     spinner: ProgressBar,
-    listed: u64,
-    most: u64,
+    most_listed: u64,
+    invalid: u64,
+    first_fault: String,
 }
 
 impl Checking {
@@ -79,25 +63,49 @@ impl Checking {
         let style = ProgressStyle::with_template("Checking {human_pos} rows");
         Self {
             spinner: ProgressBar::no_length().with_style(style.expect("the template is valid")),
-            listed: 0,
-            most: if stderr().is_terminal() {
+            most_listed: if stderr().is_terminal() {
                 BAD_ROWS_ON_A_TERMINAL
             } else {
                 u64::MAX
             },
+            invalid: 0,
+            first_fault: String::new(),
         }
     }
 
     pub(super) fn row(&mut self, line: u32, fault: Option<&str>) {
         self.spinner.inc(1);
         let Some(cause) = fault else { return };
-        if self.listed < self.most {
-            self.spinner.suspend(|| notice!("line {line}: {cause}"));
-        } else if self.listed == self.most {
+        let fault = format!("line {line}: {}", printable(cause));
+        if self.invalid < self.most_listed {
+            self.spinner.suspend(|| notice!("{fault}"));
+        } else if self.invalid == self.most_listed {
             self.spinner
                 .suspend(|| notice!("... and more: add `2> bad-rows.txt` to get them all"));
         }
-        self.listed += 1;
+        if self.invalid == 0 {
+            self.first_fault = fault;
+        }
+        self.invalid += 1;
+    }
+
+    /// Refuses a file with bad rows, unless they are to be skipped and some good ones are left.
+    pub(super) fn verdict(self, flags: &FileFlags) -> Result<()> {
+        self.spinner.finish_and_clear();
+        let (bad, first) = (counted(self.invalid, "bad row"), &self.first_fault);
+        ensure!(
+            self.invalid < self.spinner.position(),
+            "the file has {bad} and no good ones, beginning at {first}"
+        );
+        ensure!(
+            self.invalid == 0 || flags.skip_invalid,
+            "the file has {bad}, beginning at {first}\n\
+             Nothing was stored. Mend the file, or leave such rows out with --skip-invalid."
+        );
+        if self.invalid > 0 {
+            notice!("Leaving out {bad}.");
+        }
+        Ok(())
     }
 }
 

@@ -92,7 +92,7 @@ fn parse_all(typed: &[String], region: Option<Region>) -> Result<Vec<String>> {
 }
 
 fn read_all(file: &Path, flags: &FileFlags, region: Option<Region>) -> Result<Vec<String>> {
-    let (mut numbers, mut invalid, mut checking) = (Vec::new(), 0, Checking::begin());
+    let (mut numbers, mut checking) = (Vec::new(), Checking::begin());
     files::read(
         file,
         &flags.options(Some(Template::default())),
@@ -100,14 +100,9 @@ fn read_all(file: &Path, flags: &FileFlags, region: Option<Region>) -> Result<Ve
             let number =
                 text.and_then(|_| Recipient::parse(&to, region).map_err(|e| e.to_string()));
             checking.row(line, number.as_ref().err().map(String::as_str));
-            match number {
-                Ok(number) => numbers.push(number.into()),
-                Err(_) => invalid += 1,
-            }
+            numbers.extend(number.map(String::from));
             Ok(())
         },
     )?;
-    drop(checking);
-    flags.accept(numbers.len() as u64, invalid)?;
-    Ok(numbers)
+    checking.verdict(flags).map(|()| numbers)
 }

@@ -90,15 +90,15 @@ impl Send {
                 self.send_one(context, &context::open(settings)?, &common, message)
             };
         };
-        let plan = self.plan(file, &common, &settings)?;
+        let mut checking = Checking::begin();
+        let plan = self.plan(file, &common, &settings, &mut checking)?;
+        let verdict = checking.verdict(&self.reading);
+        point_out_repeats(&plan);
         if self.dry_run {
             DryRun::new(settings)?.of_campaign(context, &plan, self.append)?;
-            return self
-                .reading
-                .accept(plan.valid, plan.invalid)
-                .map(|()| Exit::Done);
+            return verdict.map(|()| Exit::Done);
         }
-        self.reading.accept(plan.valid, plan.invalid)?;
+        verdict?;
         self.send_campaign(context, &context::open(settings)?, &common, &plan)
     }
 
@@ -150,29 +150,20 @@ impl Send {
         })
     }
 
-    fn plan(&self, file: &Path, common: &Draft, settings: &Settings) -> Result<Plan> {
+    fn plan(
+        &self,
+        file: &Path,
+        common: &Draft,
+        settings: &Settings,
+        checking: &mut Checking,
+    ) -> Result<Plan> {
         let template = self.text.as_deref().map(str::parse).transpose();
         let options = self
             .reading
             .options(template.map_err(|cause| anyhow!("--text: {cause}"))?);
-        let mut checking = Checking::begin();
-        let report = move |line, fault: Option<&str>| checking.row(line, fault);
-        let plan = Plan::check(file, &options, common.clone(), settings, report)?;
-        for Repeat {
-            to,
-            line,
-            first_line,
-        } in &plan.first_repeats
-        {
-            notice!("line {line}: {to} is repeated from line {first_line}");
-        }
-        if plan.repeated > 0 {
-            notice!(
-                "Repeated numbers: {}. Each gets its message.",
-                counted(plan.repeated, "row")
-            );
-        }
-        Ok(plan)
+        Plan::check(file, &options, common.clone(), settings, |line, fault| {
+            checking.row(line, fault)
+        })
     }
 
     fn send_one(
@@ -287,6 +278,23 @@ impl Send {
         }
         let _dispatcher = watch.service.dispatch(watch.scope.clone())?;
         watch.wait(interrupt)
+    }
+}
+
+fn point_out_repeats(plan: &Plan) {
+    for Repeat {
+        to,
+        line,
+        first_line,
+    } in &plan.first_repeats
+    {
+        notice!("line {line}: {to} is repeated from line {first_line}");
+    }
+    if plan.repeated > 0 {
+        notice!(
+            "Repeated numbers: {}. Each gets its message.",
+            counted(plan.repeated, "row")
+        );
     }
 }
 

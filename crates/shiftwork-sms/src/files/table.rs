@@ -29,6 +29,7 @@ pub(super) struct Table<'a> {
     /// What the last row that named a column of numbers lacked to be the header.
     near_miss: Option<String>,
     header: Option<Header>,
+    total: Total,
 }
 
 struct Header {
@@ -46,6 +47,7 @@ impl<'a> Table<'a> {
             opening: Vec::new(),
             near_miss: None,
             header: None,
+            total: Total::default(),
         }
     }
 
@@ -54,7 +56,8 @@ impl<'a> Table<'a> {
             return Ok(());
         }
         if let Some(header) = &self.header {
-            return (self.visit)(header.row(line, cells, self.layout));
+            let row = header.row(line, cells, self.layout);
+            return (self.visit)(self.total.check(row));
         }
         let names: Vec<String> = cells
             .iter()
@@ -163,11 +166,36 @@ impl Header {
     }
 }
 
+/// Recognises a row of totals, in which a spreadsheet has added up the phone numbers too.
+#[derive(Default)]
+struct Total {
+    rows: u32,
+    sum: u128,
+}
+
+impl Total {
+    fn check(&mut self, row: Row) -> Row {
+        let number = Recipient::parse(&row.to, None).ok();
+        let Some(value) = number.and_then(|number| number.as_str().parse::<u128>().ok()) else {
+            return row;
+        };
+        if self.rows > 1 && value == self.sum {
+            return Row::damaged(
+                row.line,
+                "this is a total: its number is the sum of those above",
+            );
+        }
+        self.rows += 1;
+        self.sum += value;
+        row
+    }
+}
+
 fn is_blank(cell: &Cell) -> bool {
     cell.as_ref().is_ok_and(|text| text.trim().is_empty())
 }
 
-/// Whether a cell is a phone number, and too long to be a count or a date.
+/// Whether a cell is a phone number, and too long to be a count.
 fn is_number(cell: &str) -> bool {
-    Recipient::parse(cell, None).is_ok_and(|number| number.as_str().len() > 8)
+    Recipient::parse(cell, None).is_ok_and(|number| number.as_str().len() >= 7)
 }

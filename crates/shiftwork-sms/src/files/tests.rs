@@ -150,6 +150,15 @@ fn a_stray_quote_never_swallows_other_rows() {
 }
 
 #[test]
+fn a_row_of_totals_is_not_texted() {
+    let text = "name,to\nAnn,13800138000\nAnn,13800138000\nTotal,27600276000";
+    assert_rows_begin(
+        rows("a.csv", text, &with_text("Hi")),
+        &["138", "138", "line 4: this is a total"],
+    );
+}
+
+#[test]
 fn a_header_that_leaves_doubt_is_refused() {
     for (text, causes) in [
         (
@@ -329,7 +338,7 @@ fn workbook(sheets: &[(&str, &str)]) -> Vec<u8> {
 fn a_workbook_gives_the_clean_rows() {
     let sheet =
         "Spring sale\n\n|手机号|内容\n|#13800138000|Hi, \"Ann\"|a note\n\n|#1.3800138001E10@1|你好";
-    let file = workbook(&[("Empty", ""), ("List", sheet)]);
+    let file = workbook(&[("Read me", "Made for spring|#2026"), ("List", sheet)]);
     assert_eq!(rows("a.xlsx", &file, &Options::default()).unwrap(), CLEAN);
     assert_refused(rows("a.xlsx", &file[..200], &Options::default()), &["XLSX"]);
     assert_refused(rows("a.xls", OFFICE_97, &Options::default()), &[".xlsx"]);

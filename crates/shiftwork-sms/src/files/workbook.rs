@@ -11,6 +11,7 @@ use ssfmt::{FormatOptions, NumberFormat};
 use super::columns::Cell;
 use super::table::{Layout, Table};
 use super::{Options, Visit};
+use crate::recipient::Recipient;
 
 type Archive<'a> = zip::ZipArchive<&'a mut BufReader<File>>;
 type Workbook = Xlsx<BufReader<File>>;
@@ -94,7 +95,7 @@ fn unpacked_size(archive: &mut Archive) -> Result<u64> {
     })
 }
 
-/// The sheet that was asked for, or else the only visible one with anything in it.
+/// The sheet that was asked for, or else the only visible one with a phone number in it.
 fn choose_sheet(workbook: &mut Workbook, wanted: Option<&str>) -> Result<String> {
     if let Some(wanted) = wanted {
         let names = workbook.sheet_names();
@@ -105,24 +106,32 @@ fn choose_sheet(workbook: &mut Workbook, wanted: Option<&str>) -> Result<String>
             .cloned()
             .with_context(|| format!("no sheet is {wanted:?}: it has {names:?}"));
     }
-    let mut filled = Vec::new();
-    for sheet in workbook.sheets_metadata().to_vec() {
-        let is_shown = sheet.typ == SheetType::WorkSheet && sheet.visible == SheetVisible::Visible;
-        if is_shown && has_values(workbook, &sheet.name)? {
-            filled.push(sheet.name);
+    let mut visible = workbook.sheets_metadata().to_vec();
+    visible.retain(|sheet| {
+        sheet.typ == SheetType::WorkSheet && sheet.visible == SheetVisible::Visible
+    });
+    let mut lists = Vec::new();
+    for sheet in &visible {
+        if has_numbers(workbook, &sheet.name)? {
+            lists.push(&sheet.name);
         }
     }
-    match &filled[..] {
-        [] => bail!("there are no rows of data"),
+    match lists[..] {
+        // Reading it will tell what is wrong.
+        [] => Ok(visible
+            .first()
+            .context("it has no visible sheet")?
+            .name
+            .clone()),
         [name] => Ok(name.clone()),
-        _ => bail!("the sheets {filled:?} all have data: choose one with --sheet"),
+        _ => bail!("the sheets {lists:?} all have numbers: choose one with --sheet"),
     }
 }
 
-fn has_values(workbook: &mut Workbook, sheet: &str) -> Result<bool> {
+fn has_numbers(workbook: &mut Workbook, sheet: &str) -> Result<bool> {
     let mut reader = workbook.worksheet_cells_reader(sheet)?;
     while let Some(cell) = reader.next_cell()? {
-        if *cell.get_value() != DataRef::Empty {
+        if shown(cell.get_value(), None).is_ok_and(|text| Recipient::parse(&text, None).is_ok()) {
             return Ok(true);
         }
     }
@@ -139,8 +148,8 @@ fn number_format(style: &Style) -> Option<NumberFormat> {
 fn shown(value: &DataRef, format: Option<&NumberFormat>) -> Cell {
     match value {
         DataRef::Empty => Ok(String::new()),
-        DataRef::SharedString(text) => Ok((*text).into()),
-        DataRef::String(text) | DataRef::DateTimeIso(text) => Ok(text.clone()),
+        DataRef::SharedString(text) => Ok(text.replace("\r\n", "\n")),
+        DataRef::String(text) | DataRef::DateTimeIso(text) => Ok(text.replace("\r\n", "\n")),
         DataRef::Int(number) => shown_number(*number as f64, format),
         DataRef::Float(number) => shown_number(*number, format),
         DataRef::Bool(truth) => Ok(truth.to_string().to_uppercase()),
@@ -156,14 +165,16 @@ fn shown_number(number: f64, format: Option<&NumberFormat>) -> Cell {
     if !(0.0..EXACT_BELOW).contains(&number.abs()) {
         return Err("the spreadsheet has rounded this long number: format the column as text");
     }
-    Ok(match format {
-        Some(format) => format.format(number, &FormatOptions::default()),
+    match format {
+        Some(format) => Some(format.format(number, &FormatOptions::default()))
+            .filter(|text| !text.trim().is_empty())
+            .ok_or("the cell's number format cannot be reproduced: choose a plainer one"),
         // To 15 digits, which hides the binary error of a sum such as 0.1 + 0.2.
-        None => format!("{number:.14e}")
+        None => Ok(format!("{number:.14e}")
             .parse()
             .unwrap_or(number)
-            .to_string(),
-    })
+            .to_string()),
+    }
 }
 
 /// A date's format follows the reader's locale, so it is written in the one order that all read.

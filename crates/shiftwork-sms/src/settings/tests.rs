@@ -88,6 +88,11 @@ fn a_bad_setting_is_reported_with_its_line_and_cause() {
             2,
             "give `key` or `key_env`",
         ),
+        (
+            GATEWAY.replace("\"888888\"", "888888"),
+            6,
+            "password: this must be text in quotes",
+        ),
         (gateway("window = 0"), 7, "window: 0 is not between 1 and"),
         (gateway("rate = 0"), 7, "above zero"),
         (gateway("prefixes = ['8x']"), 7, "not digits"),

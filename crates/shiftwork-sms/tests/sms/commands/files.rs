@@ -16,6 +16,15 @@ fn one_bad_row_stops_the_whole_file_unless_it_is_skipped() {
         "line 5: 13800138000 is repeated from line 2",
         "--skip-invalid",
     ]);
+    site.run(&[
+        "send",
+        "--file",
+        "list.csv",
+        "--skip-invalid",
+        "--expires-at",
+        "2001-01-01",
+    ])
+    .refused(&["error: list.csv: expires_at"]);
     assert!(!site.path("shiftwork.db").exists());
 
     let result = site
