@@ -27,6 +27,8 @@ use crate::job::Job;
 /// ```
 pub trait Executor: Send + Sync {
     /// Never blocks and never runs the job on the caller, whatever `WhenFull` says.
+    ///
+    /// A pool may start a thread for the job, which takes as long as its spawner and start hook do.
     fn post(&self, job: Job) -> Result<(), Rejected<Job>>;
 }
 

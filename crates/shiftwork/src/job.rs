@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use crate::inline_fn::InlineFn;
-use crate::task::{self, Draft, Host, Runnable, TaskError, Ticket, Unhosted};
+use crate::inline_fn::{InlineFn, Once};
+use crate::task::{self, Draft, Host, Panic, Runnable, TaskError, Ticket, Unhosted};
 
 /// 48 bytes, which with a table pointer and a timestamp fill one cache line of a pool's ring.
 type Closure = InlineFn<6>;
@@ -13,26 +13,26 @@ type Closure = InlineFn<6>;
 ///
 /// Dropping a job that stands for a [`Task`](crate::Task) ends that task as
 /// [`TaskError::ShutDown`].
-pub struct Job(Kind);
+// A task's ticket is stored like a closure. As an enum, a job would be moved in pieces of mixed
+// sizes, on which a processor stalls for longer than an empty task takes.
+pub struct Job(Closure);
 
-enum Kind {
-    Closure(Closure),
-    Task(Ticket),
+impl Once for Ticket {
+    fn call(self) {
+        self.run(&Unhosted);
+    }
 }
 
 impl Job {
     /// Wraps a closure.
     #[inline(always)]
     pub fn new(body: impl FnOnce() + Send + 'static) -> Self {
-        Self(Kind::Closure(Closure::new(body)))
+        Self(Closure::new(body))
     }
 
     /// Runs it on this thread. A panic goes to the job's task if it has one, and else to the caller.
-    pub fn run(self) {
-        match self.0 {
-            Kind::Closure(closure) => task::context::within(None, || closure.call()),
-            Kind::Task(ticket) => ticket.run(&Unhosted),
-        }
+    pub fn run(mut self) {
+        task::context::within(None, || self.0.call());
     }
 
     pub(crate) const fn is_inline<F>() -> bool {
@@ -48,32 +48,35 @@ impl Job {
     }
 
     pub(crate) fn of_ticket(ticket: Ticket) -> Self {
-        Self(Kind::Task(ticket))
+        Self(Closure::inline(ticket))
     }
 
-    /// For an executor's own thread, between jobs. It never unwinds.
-    #[inline(always)]
-    pub(crate) fn run_on(self, host: &impl Host) {
-        match self.0 {
-            Kind::Closure(closure) => {
-                host.begin(None);
-                match task::catch(|| closure.call()) {
-                    Ok(()) => host.end(None, None),
-                    Err(panic) => {
-                        host.end(None, Some(&panic));
-                        panic.dispose();
-                    }
-                }
+    /// For an executor's own thread, between jobs. It leaves the job empty, and never unwinds.
+    pub(crate) fn run_on(&mut self, host: &impl Host) {
+        if let Some(ticket) = self.0.downcast_ref::<Ticket>() {
+            ticket.run(host);
+            // This may drop a result that nobody wants.
+            return task::contain(|| self.0.clear());
+        }
+        host.begin(None);
+        match self.call() {
+            Ok(()) => host.end(None, None),
+            Err(panic) => {
+                host.end(None, Some(&panic));
+                panic.dispose();
             }
-            Kind::Task(ticket) => ticket.run(host),
         }
     }
 
+    /// Runs it with no host, and leaves it empty.
+    #[inline(always)]
+    pub(crate) fn call(&mut self) -> Result<(), Panic> {
+        task::catch(|| self.0.call())
+    }
+
+    #[inline(always)]
     pub(crate) fn task(&self) -> Option<&dyn Runnable> {
-        match &self.0 {
-            Kind::Closure(_) => None,
-            Kind::Task(ticket) => Some(ticket.task()),
-        }
+        self.0.downcast_ref().map(Ticket::task)
     }
 
     /// Whether its task has ended or started by another way, so that nothing is left to run.

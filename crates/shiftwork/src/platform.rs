@@ -39,9 +39,9 @@ pub struct Platform(PlatformHandle);
 pub struct PlatformHandle(Arc<Shared>);
 
 struct Shared {
-    timer: Timer,
-    workers: Pool,
-    named: Mutex<Vec<Pool>>,
+    timer: TimerHandle,
+    workers: PoolHandle,
+    named: Mutex<Vec<PoolHandle>>,
     /// Set under `named`, so that no pool is added unnoticed.
     ending: AtomicBool,
 }
@@ -56,12 +56,12 @@ impl Platform {
     pub fn with_workers(
         settings: impl FnOnce(PoolBuilder) -> PoolBuilder,
     ) -> Result<Self, ConfigError> {
-        let workers = settings(Pool::builder().name("worker")).build()?;
+        let workers = settings(Pool::builder().name("worker")).build_unowned()?;
         Ok(Self(PlatformHandle(Arc::new(Shared {
             timer: Timer::builder()
                 .name("timer")
                 .run_on(workers.handle())
-                .build(),
+                .build_unowned(),
             workers,
             named: Mutex::default(),
             ending: AtomicBool::new(false),
@@ -152,24 +152,22 @@ impl PlatformHandle {
         name: &str,
         settings: impl FnOnce(PoolBuilder) -> PoolBuilder,
     ) -> Result<PoolHandle, ConfigError> {
-        let find = |pools: &[Pool]| {
-            pools
-                .iter()
-                .find(|pool| pool.name() == name)
-                .map(|pool| pool.handle())
-        };
+        let find = |pools: &[PoolHandle]| pools.iter().find(|pool| pool.name() == name).cloned();
         if let Some(pool) = find(&self.0.named.lock()) {
             return Ok(pool);
         }
-        // Made outside the lock, since `settings` is user code. If it is not kept, it is dropped there too.
-        let pool = settings(Pool::builder()).name(name).build()?;
-        let (handle, mut named) = (pool.handle(), self.0.named.lock());
-        let earlier = find(&named);
-        if earlier.is_none() && !self.0.ending.load(Ordering::Relaxed) {
-            named.push(pool);
+        // Made outside the lock, since `settings` is user code.
+        let pool = settings(Pool::builder()).name(name).build_unowned()?;
+        let mut named = self.0.named.lock();
+        if let Some(earlier) = find(&named) {
+            return Ok(earlier);
         }
-        drop(named);
-        Ok(earlier.unwrap_or(handle))
+        if self.0.ending.load(Ordering::Relaxed) {
+            pool.shutdown();
+        } else {
+            named.push(pool.clone());
+        }
+        Ok(pool)
     }
 
     /// Every pool: the shared workers, then the named ones in the order that they were made.
@@ -177,7 +175,7 @@ impl PlatformHandle {
         let named = self.0.named.lock();
         std::iter::once(&self.0.workers)
             .chain(&*named)
-            .map(|pool| pool.handle())
+            .cloned()
             .collect()
     }
 

@@ -19,6 +19,8 @@ use crate::sync::{Mutex, Padded, UnsafeCell};
 const FIRST_BLOCK_SLOTS: usize = if cfg!(loom) { 1 } else { 8 };
 const BLOCK_BYTES: usize = if cfg!(loom) { 0 } else { 8 * 1024 };
 const SPARE_BLOCKS: usize = 16;
+const CACHE_LINE: usize = 64;
+const PREFETCH_LINES: usize = 16;
 
 pub(crate) fn ring<T>() -> (Writer<T>, Reader<T>, Gauge<T>) {
     let shared = Arc::new(Shared {
@@ -79,16 +81,28 @@ struct Cursor<T> {
 }
 
 impl<T> Cursor<T> {
+    /// The index of the slot that this end is to use next.
     #[inline(always)]
-    fn advance(&mut self, next_block: impl FnOnce(&mut Self)) -> &Slot<T> {
+    fn next_slot(&mut self, next_block: impl FnOnce(&mut Self)) -> usize {
         if self.index >= self.block.len() {
             next_block(self);
-            self.index = 0;
         }
-        let index = self.index;
+        self.index
+    }
+
+    #[inline(always)]
+    fn advance(&mut self) {
         self.index += 1;
         self.count = self.count.wrapping_add(1);
-        &self.block[index]
+    }
+
+    /// Asks for the cache line that lies `lines` past the next slot, if the block reaches that far.
+    #[inline(always)]
+    fn prefetch(&self, lines: usize) {
+        let ahead = lines * CACHE_LINE / size_of::<T>().max(1);
+        if let Some(slot) = self.block.get(self.index + ahead) {
+            prefetch_for_writing(slot);
+        }
     }
 
     #[cold]
@@ -98,6 +112,8 @@ impl<T> Cursor<T> {
         let empty = |_| Slot(UnsafeCell::new(MaybeUninit::uninit()));
         self.block = (blocks.spare.pop()).unwrap_or_else(|| (0..slots).map(empty).collect());
         blocks.unread.push_back(self.block.clone());
+        self.index = 0;
+        (0..PREFETCH_LINES).for_each(|lines| self.prefetch(lines));
     }
 
     #[cold]
@@ -108,30 +124,33 @@ impl<T> Cursor<T> {
         if emptied.len() == full_block_slots::<T>() && blocks.spare.len() < SPARE_BLOCKS {
             blocks.spare.push(emptied);
         }
+        self.index = 0;
     }
 }
 
 pub(crate) struct Writer<T>(Cursor<T>);
 
 impl<T> Writer<T> {
+    /// `item` is called once its slot is known, so that the compiler builds it there.
     #[inline(always)]
-    pub(crate) fn push(&mut self, item: T) {
+    pub(crate) fn push(&mut self, item: impl FnOnce() -> T) {
         self.write(item);
         self.publish();
     }
 
     pub(crate) fn extend(&mut self, items: impl Iterator<Item = T>) {
-        items.for_each(|item| self.write(item));
+        items.for_each(|item| self.write(|| item));
         self.publish();
     }
 
     #[inline(always)]
-    fn write(&mut self, item: T) {
-        let slot = self.0.advance(Cursor::chain_block);
+    fn write(&mut self, item: impl FnOnce() -> T) {
+        let index = self.0.next_slot(Cursor::chain_block);
+        self.0.prefetch(PREFETCH_LINES);
         // SAFETY: the block is new or the reader has given it up, and the reader stays away from
         // this slot until `publish` counts it.
-        slot.0
-            .with_mut(|slot| unsafe { slot.cast::<T>().write(item) });
+        (self.0.block[index].0).with_mut(|slot| unsafe { slot.cast::<T>().write(item()) });
+        self.0.advance();
     }
 
     #[inline(always)]
@@ -155,30 +174,47 @@ impl<T> Reader<T> {
         self.seen_written != self.cursor.count
     }
 
+    /// Like `!has_item()`, for a lane that is nearly always empty.
     #[inline(always)]
-    pub(crate) fn pop(&mut self) -> Option<T> {
-        let item = self.read()?;
-        self.publish();
-        Some(item)
+    pub(crate) fn is_empty(&self) -> bool {
+        self.cursor.shared.written.load(Ordering::Relaxed) == self.cursor.count
+    }
+
+    /// Panics unless [`has_item`](Self::has_item) has said that there is one.
+    #[inline(always)]
+    pub(crate) fn pop(&mut self) -> T {
+        self.read::<true>()
     }
 
     /// Moves up to `max` items to the end of `items`, and says how many.
     pub(crate) fn pop_many(&mut self, items: &mut Vec<T>, max: usize) -> usize {
-        let before = items.len();
-        items.extend(std::iter::from_fn(|| self.read()).take(max));
+        let count = |reader: &Self| {
+            reader
+                .seen_written
+                .wrapping_sub(reader.cursor.count)
+                .min(max)
+        };
+        if count(self) < max {
+            self.seen_written = self.cursor.shared.written.load(Ordering::Acquire);
+        }
+        let count = count(self);
+        items.extend((0..count).map(|_| self.read::<false>()));
         self.publish();
-        items.len() - before
+        count
     }
 
+    /// Reading the item comes last, so that the compiler moves it straight to where it is wanted.
     #[inline(always)]
-    fn read(&mut self) -> Option<T> {
-        if !self.has_item() {
-            return None;
+    fn read<const PUBLISH: bool>(&mut self) -> T {
+        assert!(self.seen_written != self.cursor.count);
+        let index = self.cursor.next_slot(Cursor::follow_chain);
+        self.cursor.advance();
+        if PUBLISH {
+            self.publish();
         }
-        let slot = self.cursor.advance(Cursor::follow_chain);
-        // SAFETY: the writer has counted this slot, so it holds an item. The cursor has moved on,
-        // so it is read once.
-        Some(slot.0.with_mut(|slot| unsafe { slot.cast::<T>().read() }))
+        // SAFETY: the writer has counted this slot, so it holds an item, and cannot have the block
+        // back before `follow_chain`. The cursor has moved on, so the item is read once.
+        (self.cursor.block[index].0).with_mut(|slot| unsafe { slot.cast::<T>().read() })
     }
 
     #[inline(always)]
@@ -191,7 +227,9 @@ impl<T> Reader<T> {
 
 impl<T> Drop for Reader<T> {
     fn drop(&mut self) {
-        while self.read().is_some() {}
+        while self.has_item() {
+            self.pop();
+        }
     }
 }
 
@@ -206,5 +244,17 @@ impl<T> Gauge<T> {
     pub(crate) fn len(&self) -> usize {
         let read = self.read();
         self.0.written.load(Ordering::Acquire).wrapping_sub(read)
+    }
+}
+
+/// Each slot was last in the reader's cache. Without this, the writer's next atomic instruction waits
+/// for that line to come over, which for a task takes longer than everything else together.
+#[inline(always)]
+fn prefetch_for_writing<T>(_slot: &T) {
+    #[cfg(all(target_arch = "x86_64", not(miri)))]
+    // SAFETY: a prefetch is a hint. It changes nothing that a program can see, and never faults.
+    unsafe {
+        let line = std::ptr::from_ref(_slot).addr();
+        std::arch::asm!("prefetchw [{}]", in(reg) line, options(nomem, nostack, preserves_flags));
     }
 }

@@ -135,7 +135,7 @@ impl<T, const LANES: usize> Channel<T, LANES> {
         wakers.extend(front.nappers.pop_all());
         wakers.extend(std::iter::from_fn(|| back.pick_sleeper()));
         drop((front, back));
-        wakers.into_iter().for_each(Waker::wake);
+        wakers.into_iter().for_each(wake_now);
     }
 }
 
@@ -161,51 +161,56 @@ impl<T, const LANES: usize> Back<T, LANES> {
 }
 
 impl<T, const LANES: usize> Front<T, LANES> {
-    /// The first item of the most urgent lane, or of a lane that has been overtaken too often.
+    /// The lane that nearly all items use. With a constant for it, a pop follows no computed pointer.
+    const USUAL: usize = LANES / 2;
+
     #[inline(always)]
-    fn pop(&mut self) -> Option<T> {
-        if LANES == 1 {
-            return self.lanes[0].pop();
+    fn only_usual_lane_has_items(&mut self) -> bool {
+        let unused = |lane: usize| lane == Self::USUAL || self.lanes[lane].is_empty();
+        (0..LANES).all(unused) && self.lanes[Self::USUAL].has_item()
+    }
+
+    /// The first item of the most urgent lane, or of one that has been overtaken too often.
+    fn pop_by_priority(&mut self) -> Option<T> {
+        let waiting = self.lanes.each_mut().map(Reader::has_item);
+        let lanes = (0..LANES).filter(|&lane| waiting[lane]);
+        let starved = lanes
+            .clone()
+            .rfind(|&lane| self.overtakes[lane] >= MOST_OVERTAKES);
+        let chosen = starved.or(lanes.clone().next())?;
+        for overtaken in lanes.filter(|&lane| lane > chosen) {
+            self.overtakes[overtaken] += 1;
         }
-        let mut chosen = None;
-        for lane in 0..LANES {
-            if !self.lanes[lane].has_item() {
-                continue;
-            }
-            if chosen.is_none() || self.overtakes[lane] >= MOST_OVERTAKES {
-                chosen = Some(lane);
-            } else {
-                self.overtakes[lane] += 1;
-            }
-        }
-        let lane = chosen?;
-        self.overtakes[lane] = 0;
-        self.lanes[lane].pop()
+        self.overtakes[chosen] = 0;
+        Some(self.lanes[chosen].pop())
     }
 
     /// The putter to wake for one freed slot.
     #[inline(always)]
     fn putter_needed(&mut self) -> Option<Waker> {
-        if !self.putters.is_empty() {
-            return self.putters.pop_oldest();
+        let napper_is_due = self.pops_until_napper == 1;
+        self.pops_until_napper = self.pops_until_napper.saturating_sub(1);
+        if self.putters.is_empty() && !napper_is_due {
+            return None;
         }
-        match self.pops_until_napper {
-            0 => None,
-            1 => {
-                self.pops_until_napper = 0;
-                self.nappers.pop_newest()
-            }
-            _ => {
-                self.pops_until_napper -= 1;
-                None
-            }
-        }
+        self.pick_putter()
+    }
+
+    #[cold]
+    fn pick_putter(&mut self) -> Option<Waker> {
+        (self.putters.pop_oldest()).or_else(|| self.nappers.pop_newest())
     }
 }
 
 #[inline(always)]
 fn wake(waker: Option<Waker>) {
     if let Some(waker) = waker {
-        waker.wake();
+        wake_now(waker);
     }
+}
+
+/// A future's waker is foreign code. Its panic must not cost the caller an item that it has taken.
+#[cold]
+fn wake_now(waker: Waker) {
+    crate::task::contain(|| waker.wake());
 }

@@ -32,7 +32,7 @@ impl<T, const LANES: usize> Channel<T, LANES> {
             return Err(value);
         }
         back.credit -= 1;
-        back.lanes[lane].push(into_item(value));
+        back.lanes[lane].push(|| into_item(value));
         let taker = back.sleeper_needed();
         drop(back);
         wake(taker);
@@ -122,7 +122,7 @@ impl<T, const LANES: usize> Frozen<'_, T, LANES> {
     /// Puts the item, whatever the capacity.
     pub(crate) fn push(mut self, lane: usize, item: T) {
         self.back.credit = 0;
-        self.back.lanes[lane].push(item);
+        self.back.lanes[lane].push(|| item);
         let taker = self.back.sleeper_needed();
         drop(self);
         wake(taker);
@@ -130,7 +130,8 @@ impl<T, const LANES: usize> Frozen<'_, T, LANES> {
 
     /// Takes a lane's first item, and wakes nobody for the room.
     pub(crate) fn evict(&mut self, lane: usize) -> Option<T> {
-        self.front.lanes[lane].pop()
+        let lane = &mut self.front.lanes[lane];
+        lane.has_item().then(|| lane.pop())
     }
 
     /// Removes and returns the items that `unwanted` picks, most urgent lane first.

@@ -49,13 +49,12 @@ impl<T, const LANES: usize> Channel<T, LANES> {
     #[inline(always)]
     fn pop(&self, then: impl FnOnce(&mut Front<T, LANES>, bool)) -> Option<T> {
         let mut front = self.front.lock();
-        let item = front.pop();
+        let item = front.pop_by_priority();
         then(&mut front, item.is_some());
-        let item = item?;
-        let putter = front.putter_needed();
+        let putter = item.as_ref().and_then(|_| front.putter_needed());
         drop(front);
         wake(putter);
-        Some(item)
+        item
     }
 
     /// Why a pop found nothing, given whether the channel was closed before it.
@@ -82,25 +81,41 @@ impl<T, const LANES: usize> Channel<T, LANES> {
         }
         let putters: Vec<_> = (0..count).filter_map(|_| front.putter_needed()).collect();
         drop(front);
-        putters.into_iter().for_each(|putter| putter.wake());
+        putters.into_iter().for_each(super::wake_now);
         count
     }
 
     #[inline(always)]
     pub(crate) fn take(&self, taker: &impl Taker) -> Result<T, TakeError> {
-        let claim = |_: &mut _, got| {
-            if got {
-                taker.claimed();
-            }
-        };
-        match self.pop(claim) {
-            Some(item) => Ok(item),
-            None => self.wait_for_item(taker),
+        let mut item = None;
+        self.claim(taker, &mut item);
+        item.map_or_else(|| self.wait_for_item(taker), Ok)
+    }
+
+    /// The fast path of `take`, for the usual lane. It fills `item`, which is empty, because
+    /// returning a large value costs copies.
+    #[inline(always)]
+    pub(crate) fn claim(&self, taker: &impl Taker, item: &mut Option<T>) {
+        let mut front = self.front.lock();
+        if front.only_usual_lane_has_items() {
+            taker.claimed();
+            front.overtakes[Front::<T, LANES>::USUAL] = 0;
+            item.get_or_insert_with(|| front.lanes[Front::<T, LANES>::USUAL].pop());
+            let putter = front.putter_needed();
+            drop(front);
+            wake(putter);
         }
     }
 
+    /// The slow path of `take`.
     #[inline(never)]
-    fn wait_for_item<K: Taker>(&self, taker: &K) -> Result<T, TakeError> {
+    pub(crate) fn wait_for_item<K: Taker>(&self, taker: &K) -> Result<T, TakeError> {
+        let claim = |_: &mut _, found: bool| _ = found.then(|| taker.claimed());
+        if LANES > 1
+            && let Some(item) = self.pop(claim)
+        {
+            return Ok(item);
+        }
         let mut wait = ItemWait::begin(self);
         if wait.start_searching() <= MOST_SEARCHERS_SPINNING {
             (self.item_spinner).spin(|| self.len() > 0 || self.is_closed());
@@ -174,11 +189,11 @@ impl<'a, T, const LANES: usize> ItemWait<'a, T, LANES> {
     /// accepted for one who already has an item, or has given up.
     fn look(&mut self, last: bool, claimed: impl FnOnce()) -> Result<T, TakeError> {
         let closed = self.channel.is_closed();
-        let item = self.channel.pop(|front, got| {
-            if got {
+        let item = self.channel.pop(|front, found| {
+            if found {
                 claimed();
             }
-            if got || last {
+            if found || last {
                 front.waiting_takers -= 1;
                 self.counted = false;
             }

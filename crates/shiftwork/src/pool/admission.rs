@@ -22,6 +22,8 @@ use crate::wait::Deadline;
 pub(super) enum IfFull {
     Policy,
     Refuse,
+    /// For the crate's own offers, whose refusal costs the user nothing and is not counted.
+    Forget,
     Wait(Duration),
 }
 
@@ -30,9 +32,20 @@ struct Applicant<'a> {
     into_job: &'a mut dyn FnMut() -> Job,
     lane: usize,
     stamp: Stamp,
+    /// Kept here because it may be a user's value, which must not be dropped under a lock.
+    spawn_error: Option<io::Error>,
 }
 
-impl Applicant<'_> {
+impl<'a> Applicant<'a> {
+    fn new(into_job: &'a mut dyn FnMut() -> Job, lane: usize, stamp: Stamp) -> Self {
+        Self {
+            into_job,
+            lane,
+            stamp,
+            spawn_error: None,
+        }
+    }
+
     fn accept(&mut self) -> Queued {
         let (job, stamp) = ((self.into_job)(), self.stamp);
         Queued { job, stamp }
@@ -66,15 +79,11 @@ impl Shared {
         };
         let mut work = Some(work);
         let into_job = &mut || into_job(work.take().expect(ONCE));
-        let outcome = self.admit_slowly(
-            Applicant {
-                into_job,
-                lane,
-                stamp,
-            },
-            if_full,
-        );
-        outcome.map_err(|refusal| self.reject(refusal, work))
+        let outcome = self.admit_slowly(Applicant::new(into_job, lane, stamp), if_full);
+        outcome.map_err(|refusal| match if_full {
+            IfFull::Forget => refusal.of(work.expect(ONCE)),
+            _ => self.reject(refusal, work),
+        })
     }
 
     pub(super) async fn admit_async<W>(
@@ -96,11 +105,7 @@ impl Shared {
             wait.step_out();
             let waker = cx.waker().clone();
             let into_job = &mut || into_job(work.take().expect(ONCE));
-            match self.consider(&mut Applicant {
-                into_job,
-                lane,
-                stamp,
-            }) {
+            match self.consider(&mut Applicant::new(into_job, lane, stamp)) {
                 Verdict::Decided(outcome) => {
                     Poll::Ready(outcome.map_err(|refusal| self.reject(refusal, work.take())))
                 }
@@ -125,7 +130,7 @@ impl Shared {
         let deadline = match if_full {
             IfFull::Wait(wait) => Some(Deadline::after(wait)),
             IfFull::Policy if blocks() => Some(Deadline::Never),
-            IfFull::Policy | IfFull::Refuse => None,
+            IfFull::Policy | IfFull::Refuse | IfFull::Forget => None,
         };
         let may_wait = || deadline.filter(|deadline| !deadline.has_passed());
         if may_wait().is_some()
@@ -155,19 +160,20 @@ impl Shared {
     /// The JDK's order of admission.
     fn consider(&self, task: &mut Applicant<'_>) -> Verdict<'_> {
         self.sweep_stale_tickets();
-        let mut spawn_error: Option<io::Error> = None;
+        task.spawn_error = None;
         let mut roster = self.roster.lock();
         loop {
             if self.channel.is_closed() {
                 return Verdict::Decided(Err(RejectReason::ShutDown.into()));
             }
             let (threads, limits) = (roster.workers.len(), roster.limits);
-            let may_grow = spawn_error.is_none() && threads < limits.max;
+            let may_grow = task.spawn_error.is_none() && threads < limits.max;
             if !may_grow || threads >= limits.least() {
-                if threads == 0 {
-                    return Verdict::Decided(Err(Refusal::no_thread(spawn_error)));
+                // A start hook cannot wait for its own thread to be confirmed.
+                if roster.confirmed() == 0 && (threads == 0 || context::works_for(self)) {
+                    return Verdict::Decided(Err(Refusal::no_thread(task.spawn_error.take())));
                 }
-                if roster.confirmed() == 0 && !context::works_for(self) {
+                if roster.confirmed() == 0 {
                     // Queued now, the task would be stranded if those threads failed to start.
                     roster = roster.wait(Deadline::Never, "a pool's thread to start");
                     continue;
@@ -195,7 +201,7 @@ impl Shared {
                     go.complete(Some(Box::new(task.accept())));
                     return Verdict::Decided(Ok(()));
                 }
-                Err(error) => spawn_error = Some(error),
+                Err(error) => task.spawn_error = Some(error),
             }
             roster = self.roster.lock();
         }

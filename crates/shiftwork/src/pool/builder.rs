@@ -6,7 +6,7 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use super::config::{Config, ConfigError, Growth, Limits, TaskInfo, WhenFull};
-use super::handle::Pool;
+use super::handle::{Pool, PoolHandle};
 use super::shared::Shared;
 use super::stats::WorkerStats;
 use crate::job::Job;
@@ -192,11 +192,16 @@ impl PoolBuilder {
 
     /// Makes the pool. No thread starts yet.
     pub fn build(self) -> Result<Pool, ConfigError> {
+        self.build_unowned().map(Pool)
+    }
+
+    /// For an owner that ends the pool itself.
+    pub(crate) fn build_unowned(self) -> Result<PoolHandle, ConfigError> {
         self.limits.check(self.queue_capacity)?;
         if self.config.name.contains('\0') {
             return Err(ConfigError::NulInName);
         }
-        Ok(Pool::owning(Shared::new(
+        Ok(PoolHandle(Shared::new(
             self.config,
             self.limits,
             self.queue_capacity,

@@ -39,17 +39,11 @@ use crate::wait::{Deadline, Thread};
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Debug)]
-pub struct Pool(PoolHandle);
+pub struct Pool(pub(super) PoolHandle);
 
 /// Uses a [`Pool`] from anywhere, without keeping it alive. Two are equal if their pool is the same.
 #[derive(Clone)]
 pub struct PoolHandle(pub(super) Arc<Shared>);
-
-impl Pool {
-    pub(super) fn owning(shared: Arc<Shared>) -> Self {
-        Self(PoolHandle(shared))
-    }
-}
 
 impl Deref for Pool {
     type Target = PoolHandle;
@@ -253,7 +247,7 @@ impl PoolHandle {
         if !self.is_own_thread() {
             threads.into_iter().for_each(Thread::join);
         }
-        (pool.stuck_timer.as_ref()).is_none_or(|timer| timer.terminate_by(deadline))
+        true
     }
 
     /// Shuts down, waits for every accepted task, and joins the threads. It may be called again.
@@ -276,6 +270,7 @@ impl PoolHandle {
             return Ok(());
         }
         if self.join_threads(deadline) {
+            (self.0.stuck_timer.as_ref()).inspect(|timer| _ = timer.terminate_by(deadline));
             return Ok(());
         }
         let mut workers = self.workers();
@@ -287,6 +282,7 @@ impl PoolHandle {
     /// Gives up on an orderly end, and says how many queued tasks that cost.
     pub(crate) fn abandon(&self) -> usize {
         self.0.roster.lock().detached = true;
+        self.0.stuck_timer.as_ref().inspect(|timer| timer.abandon());
         let jobs = self.shutdown_now().into_iter();
         jobs.map(|job| usize::from(job.discard(TaskError::ShutDown)))
             .sum()

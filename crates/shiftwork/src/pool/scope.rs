@@ -12,6 +12,7 @@ use std::mem::{self, ManuallyDrop};
 use std::sync::Arc;
 use std::task::Waker;
 
+use super::admission::IfFull;
 use super::handle::PoolHandle;
 use crate::task::{self, Details, Draft, Outcome, Panic, Runnable, TaskError, Unhosted, context};
 use crate::wait::{self, Deadline, Monitor};
@@ -129,7 +130,8 @@ impl<'scope> Scope<'scope, '_> {
         if invite {
             let invitation = Invitation(Some(self.ledger.clone()));
             let clock = wait::virtual_clock();
-            let _refused = self.pool.try_execute(move || invitation.accept(clock));
+            let help = move || invitation.accept(clock);
+            let _refused = self.pool.task().execute_or(help, IfFull::Forget);
         }
         task
     }

@@ -22,10 +22,10 @@ use crate::channel::{Channel, Frozen, WakeOrder};
 use crate::job::Job;
 use crate::sync::atomic::{AtomicBool, AtomicIsize, Ordering};
 use crate::sync::{Mutex, Padded};
-use crate::timer::Timer;
+use crate::timer::{Timer, TimerHandle};
 use crate::wait::{self, Monitor, MonitorGuard};
 
-#[repr(align(64))]
+#[repr(C, align(64))]
 pub(super) struct Queued {
     pub(super) job: Job,
     pub(super) stamp: Stamp,
@@ -47,7 +47,7 @@ pub(super) struct Shared {
     pub(super) at_max: AtomicBool,
     pub(super) stopping: AtomicBool,
     pub(super) config: Config,
-    pub(super) stuck_timer: Option<Timer>,
+    pub(super) stuck_timer: Option<TimerHandle>,
     pub(super) epoch: Instant,
     pub(super) this: Weak<Self>,
 }
@@ -59,7 +59,7 @@ impl Shared {
         let watch = |_| {
             Timer::builder()
                 .name(format!("{}-watch", config.name))
-                .build()
+                .build_unowned()
         };
         Arc::new_cyclic(|this| Self {
             channel,

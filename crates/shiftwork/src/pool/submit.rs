@@ -100,7 +100,7 @@ impl<'a> TaskBuilder<'a> {
     }
 
     #[inline(always)]
-    fn execute_or<F>(self, body: F, if_full: IfFull) -> Result<(), Rejected<F>>
+    pub(super) fn execute_or<F>(self, body: F, if_full: IfFull) -> Result<(), Rejected<F>>
     where
         F: FnOnce() + Send + 'static,
     {

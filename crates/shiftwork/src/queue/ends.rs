@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::fifo::Fifo;
-use crate::channel::{Channel, PutError, TakeError};
+use crate::channel::{PutError, TakeError};
 use crate::sync::atomic::Ordering;
 use crate::wait::Deadline;
 
@@ -39,7 +39,8 @@ pub struct Consumer<T>(Arc<Fifo<T>>);
 impl<T> Queue<T> {
     /// A queue of at most `capacity` items. Memory is taken as they arrive.
     ///
-    /// At capacity 0 it is a direct hand-off: a put succeeds only when a taker is waiting.
+    /// At capacity 0 it is a direct hand-off: a put succeeds only when a taker is there. A
+    /// `try_take` meets a thread that is blocked in `put`, but not a pending `put_async`.
     pub fn bounded(capacity: usize) -> Self {
         Self(Arc::new(Fifo::new(capacity)))
     }
@@ -157,7 +158,7 @@ macro_rules! taking_methods {
             /// Takes the oldest item if there is one now.
             #[inline]
             pub fn try_take(&self) -> Result<T, TakeError> {
-                self.0.channel.try_take()
+                self.0.try_take()
             }
 
             /// Takes the oldest item, waiting at most `wait`. A timeout is [`TakeError::Empty`].
@@ -178,7 +179,7 @@ macro_rules! taking_methods {
 
             /// Appends up to `max` items to `items`, waiting only for the first, and says how many.
             pub fn take_batch(&self, items: &mut Vec<T>, max: usize) -> Result<usize, TakeError> {
-                self.0.take_batch(items, max, |_| self.take())
+                self.0.take_batch(items, max, || self.take())
             }
 
             /// Like [`take_batch`](Self::take_batch), without waiting.
@@ -187,7 +188,7 @@ macro_rules! taking_methods {
                 items: &mut Vec<T>,
                 max: usize,
             ) -> Result<usize, TakeError> {
-                self.0.take_batch(items, max, Channel::try_take)
+                self.0.take_batch(items, max, || self.try_take())
             }
 
             /// Like [`take_batch`](Self::take_batch), waiting at most `wait` for the first item.
@@ -197,7 +198,7 @@ macro_rules! taking_methods {
                 max: usize,
                 wait: Duration,
             ) -> Result<usize, TakeError> {
-                self.0.take_batch(items, max, |_| self.take_timeout(wait))
+                self.0.take_batch(items, max, || self.take_timeout(wait))
             }
 
             /// Takes items, waiting for each, until the queue is closed and drained.

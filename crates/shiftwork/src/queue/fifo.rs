@@ -1,14 +1,17 @@
 //! What a `Queue` adds to the channel: the rule for room, batches, and the count of its ends.
 
 use std::future::poll_fn;
-use std::task::Poll;
+use std::task::{Poll, Waker};
 
 use crate::channel::{Channel, Frozen, PutError, RoomWait, TakeError, WakeOrder};
+use crate::sync::Mutex;
 use crate::sync::atomic::AtomicUsize;
-use crate::wait::Deadline;
+use crate::wait::{self, Deadline, Waiters};
 
 pub(super) struct Fifo<T> {
     pub(super) channel: Channel<T>,
+    /// The items of threads that are blocked in a hand-off, within reach of a take that does not wait.
+    offers: Mutex<Waiters<(T, Waker)>>,
     pub(super) producers: AtomicUsize,
     pub(super) consumers: AtomicUsize,
 }
@@ -22,6 +25,7 @@ impl<T> Fifo<T> {
     pub(super) fn new(capacity: usize) -> Self {
         Self {
             channel: Channel::new(capacity, WakeOrder::Oldest),
+            offers: Mutex::default(),
             producers: AtomicUsize::new(0),
             consumers: AtomicUsize::new(0),
         }
@@ -92,8 +96,34 @@ impl<T> Fifo<T> {
                 }
                 Attempt::Full(item, full) => (item, full),
             };
-            wait.block(full, deadline, "room in a queue");
+            if self.channel.capacity() > 0 {
+                wait.block(full, deadline, "room in a queue");
+                continue;
+            }
+            let offer = self.offers.lock().push((item, wait::waker()));
+            wait.block(full, deadline, "a taker to hand an item to");
+            let untaken = self.offers.lock().remove(offer);
+            let Some((kept, _)) = untaken else {
+                // It may also have been woken for a taker that waits.
+                self.channel.wake_putter();
+                return Ok(());
+            };
+            item = kept;
         }
+    }
+
+    #[inline]
+    pub(super) fn try_take(&self) -> Result<T, TakeError> {
+        match self.channel.try_take() {
+            Err(TakeError::Empty) if self.channel.capacity() == 0 => self.take_offer(),
+            outcome => outcome,
+        }
+    }
+
+    fn take_offer(&self) -> Result<T, TakeError> {
+        let (item, putter) = self.offers.lock().pop_oldest().ok_or(TakeError::Empty)?;
+        putter.wake();
+        Ok(item)
     }
 
     pub(super) async fn put_async(&self, item: T) -> Result<(), PutError<T>> {
@@ -136,13 +166,13 @@ impl<T> Fifo<T> {
         &self,
         items: &mut Vec<T>,
         max: usize,
-        first: impl FnOnce(&Channel<T>) -> Result<T, TakeError>,
+        first: impl FnOnce() -> Result<T, TakeError>,
     ) -> Result<usize, TakeError> {
         let count = self.channel.pop_many(items, max);
         if count > 0 || max == 0 {
             return Ok(count);
         }
-        items.push(first(&self.channel)?);
+        items.push(first()?);
         Ok(1 + self.channel.pop_many(items, max - 1))
     }
 }

@@ -27,6 +27,8 @@ const STARTED: u8 = 1;
 const FINISHED: u8 = 2;
 const CANCELLED: u8 = 4;
 const DISOWNED: u8 = 8;
+/// Its closure is being dropped unrun, and the result is decided.
+const DISCARDED: u8 = 16;
 
 pub(super) struct Cell<F, T> {
     flags: AtomicU8,
@@ -64,11 +66,11 @@ impl<F, T> Cell<F, T> {
     }
 
     /// Takes the closure, if nobody else has.
-    fn claim(&self) -> Option<F> {
+    fn claim(&self, flags: u8) -> Option<F> {
         let mut state = self.state.lock();
         match mem::replace(&mut state.stage, Stage::Running) {
             Stage::Queued(body) => {
-                self.set(STARTED, &state);
+                self.set(STARTED | flags, &state);
                 Some(body)
             }
             later => {
@@ -113,7 +115,7 @@ impl<F, T> Cell<F, T> {
 impl<F: FnOnce() -> T + Send, T: Send> Cell<F, T> {
     /// Ends a queued task behind the back of whoever holds its ticket.
     fn withdraw(&self, why: TaskError) -> bool {
-        let Some(body) = self.claim() else {
+        let Some(body) = self.claim(DISCARDED) else {
             return false;
         };
         if let Some(origin) = self.origin()
@@ -129,7 +131,7 @@ impl<F: FnOnce() -> T + Send, T: Send> Cell<F, T> {
 impl<F: FnOnce() -> T + Send, T: Send> Interrupt for Cell<F, T> {
     fn cancel(&self) -> bool {
         let state = self.state.lock();
-        if self.has(FINISHED | CANCELLED) {
+        if self.has(FINISHED | DISCARDED) {
             return false;
         }
         if matches!(state.stage, Stage::Running) {
@@ -152,10 +154,11 @@ impl<F: FnOnce() -> T + Send, T: Send> Interrupt for Cell<F, T> {
 
 impl<F: FnOnce() -> T + Send, T: Send> Runnable for Cell<F, T> {
     fn run(&self, host: &dyn Host) {
-        let Some(body) = self.claim() else {
+        let overdue = self.is_overdue();
+        let Some(body) = self.claim(if overdue { DISCARDED } else { 0 }) else {
             return host.stale(self.origin());
         };
-        if self.is_overdue() {
+        if overdue {
             host.expired();
             return self.discard(body, TaskError::Expired);
         }
@@ -172,7 +175,9 @@ impl<F: FnOnce() -> T + Send, T: Send> Runnable for Cell<F, T> {
     }
 
     fn abandon(&self, why: TaskError) -> bool {
-        self.claim().map(|body| self.discard(body, why)).is_some()
+        self.claim(DISCARDED)
+            .map(|body| self.discard(body, why))
+            .is_some()
     }
 
     fn is_queued(&self) -> bool {
@@ -211,6 +216,10 @@ impl<F: FnOnce() -> T + Send, T: Send> Outcome<T> for Cell<F, T> {
         }
     }
 
+    fn holds(&self, test: fn(&T) -> bool) -> bool {
+        matches!(&self.state.lock().stage, Stage::Finished(Ok(value)) if test(value))
+    }
+
     fn expiry(&self) -> Deadline {
         let deadline = self.details.deadline.filter(|_| self.is_queued());
         deadline.map_or(Deadline::Never, Deadline::At)
@@ -238,7 +247,7 @@ impl<F: FnOnce() -> T + Send, T: Send> Draft<F, T> {
 
     /// For a draft that has been cloned, and so may have been run.
     pub(crate) fn try_into_body(self) -> Option<F> {
-        self.0.claim()
+        self.0.claim(DISCARDED)
     }
 }
 
@@ -264,13 +273,10 @@ impl Ticket {
         &*self.0
     }
 
-    /// Also contains a panic in the destructor of a result that nobody wants.
+    /// It never unwinds.
     #[inline(never)]
-    pub(crate) fn run(self, host: &dyn Host) {
-        contain(move || {
-            context::run(self.0.clone(), host);
-            drop(self);
-        });
+    pub(crate) fn run(&self, host: &dyn Host) {
+        contain(|| context::run(self.0.clone(), host));
     }
 }
 

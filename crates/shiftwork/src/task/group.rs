@@ -48,19 +48,29 @@ pub fn join_all_timeout<T>(
 /// assert_eq!(task::first_success(tries)?, 7);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-pub fn first_success<T, E>(
+pub fn first_success<T: 'static, E: 'static>(
     tasks: impl IntoIterator<Item = Task<Result<T, E>>>,
 ) -> Result<T, NoSuccess<E>> {
     first_success_timeout(tasks, Duration::MAX)
 }
 
 /// Like [`first_success`], but gives up and cancels them all after `wait`.
-pub fn first_success_timeout<T, E>(
+pub fn first_success_timeout<T: 'static, E: 'static>(
     tasks: impl IntoIterator<Item = Task<Result<T, E>>>,
     wait: Duration,
 ) -> Result<T, NoSuccess<E>> {
     let deadline = Deadline::after(wait);
-    let mut tasks: Completions<_> = tasks.into_iter().collect();
+    let tasks: Vec<_> = tasks.into_iter().collect();
+    let rivals: Vec<_> = tasks.iter().map(|task| task.0.clone()).collect();
+    // The winner's thread cancels the rest, since this one may be busy running a loser.
+    let cancel_losers = move |number: usize| {
+        if rivals[number].holds(Result::is_ok) {
+            rivals.iter().rev().for_each(|rival| _ = rival.cancel());
+        }
+    };
+    let (all, mut tasks) = (tasks, Completions::new());
+    tasks.on_finish = Some(Arc::new(cancel_losers));
+    tasks.extend(all);
     let mut outcome = Err(NoSuccess::NoTasks);
     while outcome.is_err() && !tasks.is_empty() {
         let Some((_, result)) = tasks.next_until(deadline) else {
@@ -96,18 +106,27 @@ pub struct Completions<T> {
     early: BTreeMap<usize, Result<T, TaskError>>,
     expiries: BTreeSet<(Deadline, usize)>,
     finished: Arc<Monitor<VecDeque<usize>>>,
+    on_finish: Option<OnFinish>,
     added: usize,
     /// The tasks below this number have been offered help.
     helped: usize,
 }
 
-struct Finished(Arc<Monitor<VecDeque<usize>>>, usize);
+type OnFinish = Arc<dyn Fn(usize) + Send + Sync>;
+
+/// The waker of one task.
+struct Finished {
+    number: usize,
+    list: Arc<Monitor<VecDeque<usize>>>,
+    then: Option<OnFinish>,
+}
 
 impl Wake for Finished {
     fn wake(self: Arc<Self>) {
-        let mut finished = self.0.lock();
-        finished.push_back(self.1);
-        finished.notify_all();
+        let mut list = self.list.lock();
+        list.push_back(self.number);
+        list.notify_all();
+        self.then.iter().for_each(|then| then(self.number));
     }
 }
 
@@ -119,6 +138,7 @@ impl<T> Completions<T> {
             early: BTreeMap::new(),
             expiries: BTreeSet::new(),
             finished: Arc::new(Monitor::new(VecDeque::new())),
+            on_finish: None,
             added: 0,
             helped: 0,
         }
@@ -137,7 +157,11 @@ impl<T> Completions<T> {
     }
 
     fn watch(&mut self, number: usize, task: Task<T>) {
-        let finished = Arc::new(Finished(self.finished.clone(), number));
+        let finished = Arc::new(Finished {
+            number,
+            list: self.finished.clone(),
+            then: self.on_finish.clone(),
+        });
         if let Some(result) = task.0.poll(&|| finished.clone().into()) {
             self.early.insert(number, result);
             finished.wake();

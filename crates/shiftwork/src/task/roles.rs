@@ -34,6 +34,8 @@ pub(crate) trait Outcome<T>: Runnable {
     fn is_finished(&self) -> bool;
     /// Takes the result, or has `waker` woken when there is one.
     fn poll(&self, waker: &dyn Fn() -> Waker) -> Option<Result<T, TaskError>>;
+    /// Whether it holds a value that passes `test`, which runs under its lock.
+    fn holds(&self, test: fn(&T) -> bool) -> bool;
     /// When a waiter should poll again, to find the task expired.
     fn expiry(&self) -> Deadline;
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::handle::Timer;
+use super::handle::{Timer, TimerHandle};
 use super::shared::{Config, Entry, OnShutdown, Shared};
 use super::wheel::Wheel;
 use crate::executor::Executor;
@@ -73,7 +73,12 @@ impl TimerBuilder {
 
     /// Makes the timer. Its thread starts with the first task.
     pub fn build(self) -> Timer {
-        Timer::owning(Shared::new(self.0))
+        Timer(self.build_unowned())
+    }
+
+    /// For an owner that ends the timer itself.
+    pub(crate) fn build_unowned(self) -> TimerHandle {
+        TimerHandle::new(Shared::new(self.0))
     }
 }
 

@@ -83,7 +83,7 @@ fn take_due(
 impl Run {
     fn run_here(self, timer: &Arc<Shared>) {
         match self {
-            Self::Once(Entry::Task(ticket)) => ticket.run(&**timer),
+            Self::Once(Entry::Task(ticket)) => task::contain(move || ticket.run(&**timer)),
             other => task::contain(|| other.into_job(timer).0.run()),
         }
     }
@@ -94,7 +94,7 @@ impl Run {
             Self::Series(turn, key) => (Job::new(|| turn.run()), Some(key)),
             Self::Once(Entry::Routed(entry, _)) => Self::Once(*entry).into_job(timer),
             Self::Once(Entry::Task(ticket)) => (Job::of_ticket(ticket), None),
-            Self::Once(Entry::Once(body)) => {
+            Self::Once(Entry::Once(mut body)) => {
                 let timer = timer.clone();
                 (Job::new(move || timer.run_reported(|| body.call())), None)
             }

@@ -38,23 +38,13 @@ use crate::wait::{Deadline, Thread};
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Debug)]
-pub struct Timer(TimerHandle);
+pub struct Timer(pub(super) TimerHandle);
 
 /// Uses a [`Timer`] from anywhere, without keeping it alive. Two are equal if their timer is the same.
 #[derive(Clone)]
 pub struct TimerHandle {
     shared: Arc<Shared>,
     route: Option<Arc<dyn Executor>>,
-}
-
-impl Timer {
-    pub(super) fn owning(shared: Shared) -> Self {
-        let shared = Arc::new(shared);
-        Self(TimerHandle {
-            shared,
-            route: None,
-        })
-    }
 }
 
 impl Deref for Timer {
@@ -76,6 +66,14 @@ impl Drop for Timer {
 }
 
 impl TimerHandle {
+    pub(super) fn new(shared: Shared) -> Self {
+        let shared = Arc::new(shared);
+        Self {
+            shared,
+            route: None,
+        }
+    }
+
     /// A handle for another thread.
     pub fn handle(&self) -> Self {
         self.clone()

@@ -8,9 +8,9 @@ use std::sync::Arc;
 use std::time::Instant;
 
 pub(super) use hire::hire;
-use run::Run;
 
 use super::roster::{Activity, Worker};
+use super::sampling::Stamp;
 use super::shared::{Queued, Shared};
 use crate::channel::{TakeError, Taker};
 use crate::sync::atomic::Ordering;
@@ -18,33 +18,43 @@ use crate::wait::{self, Deadline};
 
 /// Serves the queue until the worker leaves the roster, or has passed its place to a new thread.
 fn serve(pool: &Shared, worker: &Arc<Worker>, first: Option<Queued>) {
-    let watched = pool.config.watches_every_task();
-    // Says whether this thread has been replaced.
-    let run = |queued: Queued| {
-        let run = Run::on(pool, worker, queued.stamp, watched);
-        queued.job.run_on(&run);
-        run.panicked() && pool.config.replace_after_panic && hire::replace(pool, worker)
-    };
-    if first.is_some_and(run) {
-        return;
-    }
+    let (watched, this) = (pool.config.watches_every_task(), &**worker);
+    let mut next = first;
     loop {
-        if pool.over_max.load(Ordering::Relaxed) && leave(pool, worker, Reason::Surplus) {
+        if let Some(queued) = &mut next {
+            if watched || queued.stamp != Stamp::UNSAMPLED || queued.job.task().is_some() {
+                run::in_full(pool, worker, queued);
+            } else {
+                run::plainly(pool, this, &mut queued.job);
+            }
+            if pool.config.replace_after_panic
+                && run::take_panicked()
+                && hire::replace(pool, worker)
+            {
+                return;
+            }
+        }
+        next = None;
+        if pool.over_max.load(Ordering::Relaxed) && leave(pool, this, Reason::Surplus) {
             return;
         }
-        let idling = Idling {
-            pool,
-            worker,
-            since: Cell::new(None),
-        };
-        let gone = match pool.channel.take(&idling) {
-            Ok(queued) => run(queued),
-            Err(TakeError::Empty) => leave(pool, worker, Reason::IdleTooLong),
-            Err(TakeError::Closed) => leave(pool, worker, Reason::Drained),
-        };
-        if gone {
+        pool.channel.claim(&Idling::new(pool, this), &mut next);
+        if next.is_none() && !await_task(pool, this, &mut next) {
             return;
         }
+    }
+}
+
+/// Says whether the worker is still on the roster.
+#[inline(never)]
+fn await_task(pool: &Shared, worker: &Worker, next: &mut Option<Queued>) -> bool {
+    match pool.channel.wait_for_item(&Idling::new(pool, worker)) {
+        Ok(queued) => {
+            *next = Some(queued);
+            true
+        }
+        Err(TakeError::Empty) => !leave(pool, worker, Reason::IdleTooLong),
+        Err(TakeError::Closed) => !leave(pool, worker, Reason::Drained),
     }
 }
 
@@ -53,6 +63,18 @@ struct Idling<'a> {
     pool: &'a Shared,
     worker: &'a Worker,
     since: Cell<Option<Instant>>,
+}
+
+impl<'a> Idling<'a> {
+    #[inline(always)]
+    fn new(pool: &'a Shared, worker: &'a Worker) -> Self {
+        let since = Cell::new(None);
+        Self {
+            pool,
+            worker,
+            since,
+        }
+    }
 }
 
 impl Taker for Idling<'_> {

@@ -4,50 +4,59 @@ use std::cell::Cell;
 use std::sync::Arc;
 use std::time::Instant;
 
+use crate::job::Job;
 use crate::pool::config::TaskInfo;
 use crate::pool::roster::{Activity, Worker};
 use crate::pool::sampling::Stamp;
-use crate::pool::shared::Shared;
+use crate::pool::shared::{Queued, Shared};
 use crate::sync::atomic::Ordering;
+use crate::sync::per_thread;
 use crate::task::{self, Home, Host, Origin, Panic, Runnable, context};
 use crate::timer::Alarm;
 use crate::wait;
 
+per_thread! {
+    static HAS_PANICKED: Cell<bool> = Cell::new(false);
+}
+
+/// Whether a task has panicked on this thread since the last call.
+pub(super) fn take_panicked() -> bool {
+    HAS_PANICKED.with(Cell::take)
+}
+
+/// Runs a closure that nothing but the counters has to hear of.
+#[inline(always)]
+pub(super) fn plainly(pool: &Shared, worker: &Worker, job: &mut Job) {
+    if let Err(panic) = job.call() {
+        after_task(pool, None, Some(&panic));
+        panic.dispose();
+    }
+    worker.complete_task();
+}
+
+/// Runs any task.
+#[inline(never)]
+pub(super) fn in_full(pool: &Shared, worker: &Arc<Worker>, queued: &mut Queued) {
+    queued.job.run_on(&Run {
+        pool,
+        worker,
+        stamp: queued.stamp,
+        watched: pool.config.watches_every_task() || queued.stamp != Stamp::UNSAMPLED,
+        watch: Cell::new(None),
+    });
+}
+
 /// A task that a worker has taken from the queue.
-pub(super) struct Run<'a> {
+struct Run<'a> {
     pool: &'a Shared,
     worker: &'a Arc<Worker>,
     stamp: Stamp,
     /// Whether there is more to do than to count it, even if it has no name.
     watched: bool,
-    panicked: Cell<bool>,
     watch: Cell<Option<(Instant, Option<Alarm>)>>,
 }
 
-impl<'a> Run<'a> {
-    #[inline(always)]
-    pub(super) fn on(
-        pool: &'a Shared,
-        worker: &'a Arc<Worker>,
-        stamp: Stamp,
-        watched: bool,
-    ) -> Self {
-        Self {
-            pool,
-            worker,
-            stamp,
-            watched: watched || stamp != Stamp::UNSAMPLED,
-            panicked: Cell::new(false),
-            watch: Cell::new(None),
-        }
-    }
-
-    #[inline(always)]
-    pub(super) fn panicked(&self) -> bool {
-        self.panicked.get()
-    }
-
-    #[cold]
+impl Run<'_> {
     fn begin_watched(&self, name: Option<&Arc<str>>) {
         let began = wait::now();
         let mut shown = self.worker.shown.lock();
@@ -69,9 +78,7 @@ impl<'a> Run<'a> {
         self.pool.stuck_timer.as_ref()?.after(limit, report).ok()
     }
 
-    #[cold]
     fn end_watched(&self, name: Option<&Arc<str>>, panic: Option<&Panic>) {
-        self.panicked.set(panic.is_some());
         after_task(self.pool, name, panic);
         let Some((began, alarm)) = self.watch.take() else {
             return;
@@ -94,14 +101,12 @@ impl<'a> Run<'a> {
 }
 
 impl Host for Run<'_> {
-    #[inline(always)]
     fn begin(&self, name: Option<&Arc<str>>) {
         if self.watched || name.is_some() {
             self.begin_watched(name);
         }
     }
 
-    #[inline(always)]
     fn end(&self, name: Option<&Arc<str>>, panic: Option<&Panic>) {
         if self.watched || name.is_some() || panic.is_some() {
             self.end_watched(name, panic);
@@ -178,6 +183,7 @@ fn before_task(pool: &Shared, name: Option<&Arc<str>>) {
 
 fn after_task(pool: &Shared, name: Option<&Arc<str>>, panic: Option<&Panic>) {
     if let Some(panic) = panic {
+        HAS_PANICKED.with(|flag| flag.set(true));
         pool.tally.lock().panicked += 1;
         if let Some(hook) = &pool.config.on_panic {
             task::contain(|| hook(info(name), panic));
