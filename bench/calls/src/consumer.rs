@@ -1,0 +1,91 @@
+//! Our side of a round: callers in a closed loop, as in the Java consumer.
+//!
+//! To the line `CALLERS MILLIS` it answers with the calls made, the seconds taken, the p99 and the
+//! CPU time in seconds, its process id, its threads beside the callers and the main one, and its
+//! context switches.
+
+use std::time::{Duration, Instant};
+use std::{io, thread};
+
+use harness::{Usage, percentile};
+use shiftwork_call::{BoxError, Connector, Dispatch};
+use shiftwork_dubbo::{Client, Value};
+
+use crate::echo::{BODY, Echo};
+use crate::process;
+
+pub(crate) fn of_echo(port: &str, dispatch: Dispatch) -> Result<(), BoxError> {
+    let builder = Connector::new()?.client(format!("127.0.0.1:{port}"), Echo);
+    let client = builder.dispatch(dispatch).build()?;
+    answer(|caller| {
+        let body = [caller as u8; BODY];
+        assert_eq!(client.call(&body).expect("the call succeeds"), body);
+    })
+}
+
+pub(crate) fn of_dubbo(port: &str) -> Result<(), BoxError> {
+    let client = Client::connect(format!("127.0.0.1:{port}"))?;
+    let sample = client
+        .service("interop.Sample")
+        .timeout(Duration::from_secs(10));
+    answer(|_| {
+        let reply = sample.call("greet", &["java.lang.String"], &[Value::from("Ada")]);
+        assert_eq!(
+            reply.expect("the call succeeds").as_str(),
+            Some("Hello, Ada")
+        );
+    })
+}
+
+fn answer(call: impl Fn(usize) + Sync) -> Result<(), BoxError> {
+    for line in io::stdin().lines() {
+        let line = line?;
+        let (callers, millis) = line.split_once(' ').ok_or("expected CALLERS MILLIS")?;
+        round(
+            callers.parse()?,
+            Duration::from_millis(millis.parse()?),
+            &call,
+        );
+    }
+    Ok(())
+}
+
+fn round(callers: usize, time: Duration, call: &(impl Fn(usize) + Sync)) {
+    let (usage, start) = (Usage::now(), Instant::now());
+    let (latencies, threads): (Vec<_>, _) = thread::scope(|scope| {
+        let spawn = |caller| scope.spawn(move || call_until(start + time, || call(caller)));
+        let callers: Vec<_> = (0..callers).map(spawn).collect();
+        thread::sleep((time / 2).saturating_sub(start.elapsed()));
+        let threads = process::status("self", "Threads");
+        (
+            callers
+                .into_iter()
+                .map(|caller| caller.join().expect("no caller fails"))
+                .collect(),
+            threads,
+        )
+    });
+    let (usage, seconds) = (usage.elapsed(), start.elapsed().as_secs_f64());
+    let mut latencies = latencies.concat();
+    println!(
+        "{} {seconds} {} {} {} {} {}",
+        latencies.len(),
+        percentile(&mut latencies, 99.0).as_secs_f64(),
+        usage.cpu.as_secs_f64(),
+        std::process::id(),
+        (threads - 1.0 - callers as f64).max(0.0),
+        usage.switches,
+    );
+}
+
+fn call_until(end: Instant, call: impl Fn()) -> Vec<Duration> {
+    let mut latencies = Vec::new();
+    let mut before = Instant::now();
+    while before < end || latencies.is_empty() {
+        call();
+        let after = Instant::now();
+        latencies.push(after - before);
+        before = after;
+    }
+    latencies
+}

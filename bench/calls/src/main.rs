@@ -1,0 +1,177 @@
+//! Blocking calls over one connection, at 1, 8 and 64 callers.
+//!
+//! The `modes` rows set caller mode beside pool mode, against an echo server. The `dubbo` rows set
+//! `shiftwork-dubbo` beside Dubbo's own consumer, against one Java provider; they need Java and
+//! Maven, and `--quick` leaves them out.
+//!
+//! Each server and each contender is a process of its own, so that threads, context switches, CPU
+//! time and memory are the consumer's alone. Ours are this program again, in another role.
+
+mod consumer;
+mod echo;
+mod process;
+
+use std::env;
+use std::process::Command;
+use std::time::Duration;
+
+use harness::{Bench, Metric, Program, Round, Row};
+use shiftwork_call::{BoxError, Dispatch};
+
+const RATE: Metric = Metric::higher("calls", "k/s");
+const P99: Metric = Metric::lower("p99", "µs");
+const CPU: Metric = Metric::lower("CPU a call", "µs");
+const THREADS: Metric = Metric::lower("threads", "beside the callers");
+const SWITCHES: Metric = Metric::lower("context switches", "a call");
+const MEMORY: Metric = Metric::lower("resident memory", "MiB");
+
+const CALLERS: [usize; 3] = [1, 8, 64];
+const INTEROP: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../interop/dubbo");
+
+fn main() -> Result<(), BoxError> {
+    let arguments: Vec<String> = env::args().skip(1).collect();
+    match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["--role", "echo"] => echo::serve(),
+        ["--role", "caller-mode", port] => consumer::of_echo(port, Dispatch::Caller),
+        ["--role", "pool-mode", port] => consumer::of_echo(port, Dispatch::Pool),
+        ["--role", "dubbo", port] => consumer::of_dubbo(port),
+        _ => {
+            let mut bench = Bench::from_args();
+            modes(&mut bench)?;
+            if !bench.quick() {
+                dubbo(&mut bench)?;
+            }
+            bench.finish();
+            Ok(())
+        }
+    }
+}
+
+fn modes(bench: &mut Bench) -> Result<(), BoxError> {
+    let mut server = role(&["echo"])?;
+    let port = port_of(&mut server);
+    for (callers, target) in CALLERS.into_iter().zip([Some(1.2), None, Some(1.4)]) {
+        let mut row = Row::new(
+            row_name("modes", callers),
+            [RATE, P99, CPU, THREADS, SWITCHES],
+        );
+        for (name, mode) in [("caller mode", "caller-mode"), ("pool mode", "pool-mode")] {
+            let mut consumer = role(&[mode, &port])?;
+            row = row.contender(name, move |round| {
+                let answer = consumer.ask::<7>(&request(callers, round.time));
+                let ([rate, p99, cpu, _], [calls, .., threads, switches]) =
+                    (figures(&answer), answer);
+                [rate, p99, cpu, threads, switches / calls]
+            });
+        }
+        let ratio = bench
+            .measure(row)
+            .ratio(RATE, "caller mode", &["pool mode"]);
+        if let Some(target) = target {
+            bench.at_least(
+                format!("{callers} calling: caller mode / pool mode"),
+                ratio,
+                target,
+            );
+        }
+    }
+    Ok(())
+}
+
+fn dubbo(bench: &mut Bench) -> Result<(), BoxError> {
+    // Java's clock of CPU time ticks every 10 ms.
+    const SHORTEST_ROUND: Duration = Duration::from_millis(700);
+    // The JIT compilers of a consumer and the provider need about this long on two cores.
+    const WARM_UP: Duration = Duration::from_secs(25);
+    const JAVA: [(&str, &str); 2] = [
+        ("Java", ""),
+        ("Java, 64 MiB heap", "-Xmx64m -XX:+UseSerialGC"),
+    ];
+
+    if !CALLERS
+        .iter()
+        .any(|&callers| bench.wants(&row_name("dubbo", callers)))
+    {
+        return Ok(());
+    }
+    if !Command::new(format!("{INTEROP}/build")).status()?.success() {
+        return Err("cannot build the Java programs".into());
+    }
+    let mut provider = java(&["Provider", "0"], "")?;
+    let port = port_of(&mut provider);
+    let mut peers = Vec::new();
+    for (name, options) in JAVA {
+        let mut consumer = java(&["Consumer", &port], options)?;
+        consumer.ask::<5>(&request(8, WARM_UP));
+        peers.push((name, consumer));
+    }
+    let mut ours = role(&["dubbo", &port])?;
+
+    for callers in CALLERS {
+        let request = |round: Round| request(callers, round.time.max(SHORTEST_ROUND));
+        let mut row = Row::new(row_name("dubbo", callers), [RATE, P99, CPU, MEMORY])
+            .contender("shiftwork", |round| {
+                figures(&ours.ask::<7>(&request(round)))
+            });
+        for (name, peer) in &mut peers {
+            row = row.contender(*name, move |round| figures(&peer.ask::<5>(&request(round))));
+        }
+        let measured = bench.measure(row);
+        let ratio = |metric| measured.ratio(metric, "shiftwork", &JAVA.map(|(name, _)| name));
+        bench.at_least(
+            format!("{callers} calling: calls / Java's"),
+            ratio(RATE),
+            1.3,
+        );
+        bench.at_most(
+            format!("{callers} calling: CPU a call / Java's"),
+            ratio(CPU),
+            1.0 / 3.0,
+        );
+        bench.at_most(
+            format!("{callers} calling: memory / Java's"),
+            ratio(MEMORY),
+            0.1,
+        );
+    }
+    Ok(())
+}
+
+fn row_name(group: &str, callers: usize) -> String {
+    format!("{group}/{callers}-callers")
+}
+
+fn request(callers: usize, time: Duration) -> String {
+    format!("{callers} {}", time.as_millis())
+}
+
+/// The rate, p99, CPU time and memory, from the five numbers that every consumer's answer starts with.
+fn figures(answer: &[f64]) -> [f64; 4] {
+    let [calls, seconds, p99, cpu, id] = *answer.first_chunk().expect("five numbers");
+    let resident = process::status(&id.to_string(), "VmRSS");
+    [
+        calls / seconds / 1e3,
+        p99 * 1e6,
+        cpu / calls * 1e6,
+        resident / 1024.0,
+    ]
+}
+
+fn role(arguments: &[&str]) -> Result<Program, BoxError> {
+    Ok(Program::start(
+        Command::new(env::current_exe()?)
+            .arg("--role")
+            .args(arguments),
+    )?)
+}
+
+fn java(arguments: &[&str], options: &str) -> Result<Program, BoxError> {
+    let mut launch = Command::new(format!("{INTEROP}/launch"));
+    Ok(Program::start(
+        launch.args(arguments).env("JVM_OPTIONS", options),
+    )?)
+}
+
+fn port_of(server: &mut Program) -> String {
+    server.ask::<1>("port")[0].to_string()
+}
