@@ -4,6 +4,7 @@
 
 mod access;
 mod api;
+mod batch;
 mod body;
 mod campaigns;
 mod messages;

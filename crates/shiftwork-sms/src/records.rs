@@ -13,6 +13,7 @@ mod sql;
 mod timeline;
 mod usage;
 
+use std::collections::HashMap;
 use std::iter;
 
 use jiff::tz::TimeZone;
@@ -42,9 +43,21 @@ impl Records {
         self.store.read(|tx| Ok(Message::read(tx, &[id])?.pop()))
     }
 
-    /// The message that `owner` stored under this idempotency key.
-    pub(crate) fn message_by_key(&self, owner: Option<&str>, key: &str) -> Result<Option<Message>> {
-        self.store.read(|tx| Message::read_by_key(tx, owner, key))
+    /// The messages that `owner` stored under these idempotency keys. With no keys, it does not
+    /// block.
+    pub(crate) fn messages_by_key(
+        &self,
+        owner: Option<&str>,
+        keys: &[&str],
+    ) -> Result<HashMap<String, Message>> {
+        if keys.is_empty() {
+            return Ok(HashMap::new());
+        }
+        let messages = self
+            .store
+            .read(|tx| Message::read_by_key(tx, owner, keys))?;
+        let keyed = |message: Message| Some((message.key.clone()?, message));
+        Ok(messages.into_iter().filter_map(keyed).collect())
     }
 
     /// Each write of one of the message's parts, oldest first.

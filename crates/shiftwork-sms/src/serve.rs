@@ -72,6 +72,9 @@ impl Server {
                 purge.step()
             })?,
         ];
+        for chore in &chores {
+            console.watch_timer(&chore.timer);
+        }
         Ok(Self {
             console,
             _chores: chores,

@@ -1,32 +1,24 @@
 //! Routes that take new messages.
 
+use std::collections::BTreeMap;
+
 use axum::Json;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
 
 use super::access::Caller;
 use super::api::{Api, in_time};
+use super::batch::Batch;
 use super::body::Body;
 use super::refusal::Refusal;
 use crate::intake::NewMessage;
-use crate::message::{Draft, Invalid};
+use crate::message::{Checked, Invalid};
 use crate::records::Message;
 use crate::service::{Stored, SubmitError};
 use crate::settings::Scope;
 
-const MAX_BATCH: usize = 1000;
 const KEY_HEADER: &str = "Idempotency-Key";
-
-/// Messages that are stored together or not at all.
-#[derive(Deserialize, Serialize, ToSchema)]
-#[serde(deny_unknown_fields, expecting = "an object with `messages`")]
-pub(super) struct Batch<T> {
-    #[schema(min_items = 1, max_items = 1000)]
-    messages: Vec<T>,
-}
 
 /// Send a message
 ///
@@ -52,8 +44,25 @@ pub(super) async fn one(
             format!("it differs from the {KEY_HEADER} header"),
         ));
     }
-    let mut stored = store(&api, &caller, vec![message], |_, field| field.to_owned()).await?;
-    Ok((StatusCode::ACCEPTED, Json(stored.remove(0))))
+    // The usual way needs no thread but this one and the writer.
+    let mut answers = match check(&api, &caller, message) {
+        Ok(message) => {
+            let stored = in_time(api.service.submit(vec![message])).await?;
+            let stored = stored.map_err(|error| refuse(error, |_| String::new()))?;
+            if stored[0].repeated {
+                api.answer(move |api| describe(api, &caller, stored))
+                    .await?
+                    .0
+            } else {
+                describe(&api, &caller, stored)?
+            }
+        }
+        Err(unfit) => {
+            let first = move |api: &Api| excuse(api, &caller, vec![unfit], |_| String::new());
+            api.answer(first).await?.0
+        }
+    };
+    Ok((StatusCode::ACCEPTED, Json(answers.remove(0))))
 }
 
 /// Send up to 1,000 messages
@@ -73,21 +82,16 @@ pub(super) async fn batch(
     Body(Batch { mut messages }): Body<Batch<NewMessage>>,
 ) -> Result<(StatusCode, Json<Batch<Message>>), Refusal> {
     caller.need(Scope::Send)?;
-    if !(1..=MAX_BATCH).contains(&messages.len()) {
-        let cause = format!(
-            "a batch holds 1 to {MAX_BATCH} messages, not {}",
-            messages.len()
-        );
-        return Err(Refusal::invalid("messages", cause));
-    }
     if let Some(key) = header_key(&headers)? {
         for (place, message) in messages.iter_mut().enumerate() {
             message.key_or(&format!("{key}/{place}"));
         }
     }
-    let path = |place, field: &str| format!("messages[{place}].{field}");
-    let messages = store(&api, &caller, messages, path).await?;
-    Ok((StatusCode::ACCEPTED, Json(Batch { messages })))
+    // Checking a thousand messages would hold up the login codes that share this thread.
+    let stored = api
+        .answer(move |api| store_all(api, &caller, messages))
+        .await?;
+    Ok((StatusCode::ACCEPTED, stored))
 }
 
 fn header_key(headers: &HeaderMap) -> Result<Option<&str>, Refusal> {
@@ -98,85 +102,98 @@ fn header_key(headers: &HeaderMap) -> Result<Option<&str>, Refusal> {
     Ok(key.transpose().map_err(bad)?.filter(|key| !key.is_empty()))
 }
 
-/// Gives one message back for each that it was given. `path` names a field of the message at a
-/// place in the body.
-async fn store(
+fn store_all(
     api: &Api,
     caller: &Caller,
     messages: Vec<NewMessage>,
-    path: fn(usize, &str) -> String,
-) -> Result<Vec<Message>, Refusal> {
-    let now = Timestamp::now();
-    let (mut places, mut checked, mut answers) = (Vec::new(), Vec::new(), Vec::new());
+) -> Result<Batch<Message>, Refusal> {
+    let (mut fit, mut unfit) = (Vec::new(), Vec::new());
     for (place, message) in messages.into_iter().enumerate() {
-        let refuse =
-            |invalid: Invalid| Refusal::invalid(&path(place, invalid.field), invalid.cause);
-        let (draft, read) = message.into_draft(&api.settings().timezone);
-        read.map_err(refuse)?;
-        let key = draft.key.clone();
-        match (Draft {
-            owner: caller.name.clone(),
-            ..draft
-        })
-        .check(api.settings(), now)
-        {
-            Ok(message) => {
-                places.push(place);
-                checked.push(message);
-            }
-            // What was good the first time may have expired since, or lost its gateway.
-            Err(invalid) => match first_with_key(api, caller, key).await? {
-                Some(first) => answers.push((place, first)),
-                None => return Err(refuse(invalid)),
-            },
+        match check(api, caller, message) {
+            Ok(message) => fit.push((place, message)),
+            Err(message) => unfit.push((place, message)),
         }
     }
-    let stored = in_time(api.service.submit(checked))
-        .await?
-        .map_err(|error| match error {
-            SubmitError::Store(error) => error.into(),
-            SubmitError::OverLimit { index, cause } => Refusal::of_field(
-                StatusCode::TOO_MANY_REQUESTS,
-                &path(places[index], "to"),
-                cause,
-            ),
-        })?;
-    let described = if stored.iter().any(|message| message.repeated) {
-        api.answer(|api| describe(api, stored)).await?.0
-    } else {
-        describe(api, stored)?
-    };
-    answers.extend(places.into_iter().zip(described));
-    answers.sort_by_key(|&(place, _)| place);
-    Ok(answers.into_iter().map(|(_, message)| message).collect())
+    let path = |place: usize| format!("messages[{place}].");
+    let (places, unfit): (Vec<_>, _) = unfit.into_iter().unzip();
+    let excused = excuse(api, caller, unfit, |index| path(places[index]))?;
+    let mut answers = BTreeMap::from_iter(places.into_iter().zip(excused));
+
+    let (places, fit): (Vec<_>, _) = fit.into_iter().unzip();
+    let stored = api.service.submit(fit).join()?;
+    let stored = stored.map_err(|error| refuse(error, |index| path(places[index])))?;
+    answers.extend(places.into_iter().zip(describe(api, caller, stored)?));
+    Ok(Batch {
+        messages: answers.into_values().collect(),
+    })
 }
 
-async fn first_with_key(
+fn check(api: &Api, caller: &Caller, message: NewMessage) -> Result<Checked, Unfit> {
+    let (mut draft, read) = message.into_draft(&api.settings().timezone);
+    draft.owner = caller.name.clone();
+    // PostgreSQL could not look up a key that holds a NUL, and none is ever stored.
+    let key = draft.key.clone().filter(|key| !key.contains('\0'));
+    let checked = read.and_then(|()| draft.check(api.settings(), Timestamp::now()));
+    checked.map_err(|invalid| Unfit { invalid, key })
+}
+
+/// A message that failed its checks.
+struct Unfit {
+    invalid: Invalid,
+    key: Option<String>,
+}
+
+/// What was good the first time may have expired since, or lost its gateway, so a known key still
+/// gets its message. Any other is refused, and `path` leads to it in the body.
+fn excuse(
     api: &Api,
     caller: &Caller,
-    key: Option<String>,
-) -> Result<Option<Message>, Refusal> {
-    let Some(key) = key.filter(|key| !key.contains('\0')) else {
-        return Ok(None);
+    unfit: Vec<Unfit>,
+    path: impl Fn(usize) -> String,
+) -> Result<Vec<Message>, Refusal> {
+    let keys: Vec<_> = unfit
+        .iter()
+        .filter_map(|message| message.key.as_deref())
+        .collect();
+    let firsts = api.records.messages_by_key(caller.name.as_deref(), &keys)?;
+    let excuse = |(index, Unfit { invalid, key })| {
+        let first = key.and_then(|key| firsts.get(&key).cloned());
+        first.ok_or_else(|| Refusal::invalid(&(path(index) + invalid.field), invalid.cause))
     };
-    let owner = caller.name.clone();
-    let first = api.answer(move |api| Ok(api.records.message_by_key(owner.as_deref(), &key)?));
-    Ok(first.await?.0)
+    unfit.into_iter().enumerate().map(excuse).collect()
 }
 
-/// Blocks only for a repeat, which has to be read back.
-fn describe(api: &Api, stored: Vec<Stored>) -> Result<Vec<Message>, Refusal> {
-    let describe = |stored: Stored| {
-        if stored.repeated {
-            let gone = || Refusal::unavailable("the first message with this key is being deleted");
-            api.records.message(stored.id)?.ok_or_else(gone)
-        } else {
-            Ok(Message::just_stored(
-                stored.id,
-                stored.message,
-                stored.created_at,
-            ))
+/// `path` leads to one of the submitted messages in the body.
+fn refuse(error: SubmitError, path: impl FnOnce(usize) -> String) -> Refusal {
+    match error {
+        SubmitError::Store(error) => error.into(),
+        SubmitError::OverLimit { index, cause } => Refusal::of_field(
+            StatusCode::TOO_MANY_REQUESTS,
+            &format!("{}to", path(index)),
+            cause,
+        ),
+    }
+}
+
+/// Blocks only for repeats, which have to be read back.
+fn describe(api: &Api, caller: &Caller, stored: Vec<Stored>) -> Result<Vec<Message>, Refusal> {
+    let repeats = stored.iter().filter(|stored| stored.repeated);
+    let keys: Vec<_> = repeats
+        .filter_map(|repeat| repeat.message.key.as_deref())
+        .collect();
+    let firsts = api.records.messages_by_key(caller.name.as_deref(), &keys)?;
+    let describe = |Stored {
+                        id,
+                        repeated,
+                        created_at,
+                        message,
+                    }| {
+        if !repeated {
+            return Ok(Message::just_stored(id, message, created_at));
         }
+        let first = message.key.and_then(|key| firsts.get(&key).cloned());
+        first
+            .ok_or_else(|| Refusal::unavailable("the first message with this key is being deleted"))
     };
     stored.into_iter().map(describe).collect()
 }

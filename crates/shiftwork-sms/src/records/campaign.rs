@@ -39,9 +39,9 @@ pub(super) fn page(tx: &mut Tx, paging: &Paging) -> Result<Page<Campaign>> {
 
 fn select(tx: &mut Tx, query: Query) -> Result<Vec<Campaign>> {
     let mut campaigns = Vec::new();
-    for row in query.rows(tx)? {
-        let name: String = row.get(1)?;
-        let counts = Counts::read(tx, Some(&name))?;
+    let rows = query.rows(tx)?;
+    let names: Vec<String> = rows.iter().map(|row| row.get(1)).collect::<Result<_>>()?;
+    for (row, counts) in rows.iter().zip(Counts::read_each(tx, &names)?) {
         let (canceled, paused, importing) = (row.get(3)?, row.get(4)?, row.get(5)?);
         let some = |statuses: &[Status]| statuses.iter().any(|&status| counts.of(status) > 0);
         // Messages may be added to a canceled campaign, or retried, and then it runs again.
@@ -55,9 +55,9 @@ fn select(tx: &mut Tx, query: Query) -> Result<Vec<Campaign>> {
         };
         campaigns.push(Campaign {
             id: row.get(0)?,
-            name,
+            name: row.get(1)?,
             state,
-            created_at: sql::time(&row, 2)?,
+            created_at: sql::time(row, 2)?,
             total: counts.total(),
             counts,
         });

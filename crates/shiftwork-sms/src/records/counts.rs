@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Serialize, Serializer};
-use shiftwork_store::{Result, Tx};
+use shiftwork_store::{Result, Tx, params};
 
 use super::sql::{self, Query};
 use crate::message::Status;
@@ -31,32 +31,54 @@ impl Counts {
 
     /// The running totals, of one campaign or of everything.
     pub(super) fn read(tx: &mut Tx, campaign: Option<&str>) -> Result<Self> {
-        let mut counts = Self::read_as_stored(tx, campaign)?;
-        if counts.of(Status::Queued) > 0 {
-            // A message cannot leave `queued` before its time without finishing, so the index
-            // answers alone.
-            let select =
-                "SELECT count(*) FROM sms_message\n--sqlite INDEXED BY sms_message_scheduled";
-            let early = Query::new(select)
-                .and("finished_at IS NULL")
-                .and_if("campaign =", campaign)
-                .and_if("send_at >", Some(tx.now()))
-                .and(COMMITTED);
-            let scheduled = early.read(tx, |row| row.get::<u64>(0))?.iter().sum();
-            let scheduled = counts.of(Status::Queued).min(scheduled);
-            counts.0[Status::Queued as usize] -= scheduled;
-            counts.0[Status::Scheduled as usize] = scheduled;
-        }
-        Ok(counts)
+        Self::read_as_stored(tx, campaign)?.with_scheduled(tx, campaign)
     }
 
-    /// The same, but quicker for leaving the scheduled among the queued.
+    /// The same for each of some campaigns, in one query unless they are running.
+    pub(super) fn read_each(tx: &mut Tx, campaigns: &[String]) -> Result<Vec<Self>> {
+        let select = "SELECT campaign, status, CAST(sum(n) AS BIGINT) FROM sms_count
+            WHERE campaign = ANY($1) GROUP BY campaign, status";
+        let mut totals = BTreeMap::<String, Self>::new();
+        for row in tx.query(select, params![campaigns])? {
+            let status: Status = sql::name(&row, 1)?;
+            totals.entry(row.get(0)?).or_default().0[status as usize] = row.get(2)?;
+        }
+        let finish = |name: &String| {
+            totals
+                .remove(name)
+                .unwrap_or_default()
+                .with_scheduled(tx, Some(name))
+        };
+        campaigns.iter().map(finish).collect()
+    }
+
+    /// The totals with the scheduled still among the queued, which is quicker.
     pub(super) fn read_as_stored(tx: &mut Tx, campaign: Option<&str>) -> Result<Self> {
         let totals = Query::new("SELECT status, CAST(sum(n) AS BIGINT) FROM sms_count")
             .and_if("campaign =", campaign)
             .then("GROUP BY status");
         let totals = totals.read(tx, |row| Ok((sql::name(row, 0)?, row.get(1)?)))?;
         Ok(totals.into_iter().collect())
+    }
+
+    /// Sets the queued whose time has not come apart from the rest.
+    fn with_scheduled(mut self, tx: &mut Tx, campaign: Option<&str>) -> Result<Self> {
+        let queued = self.of(Status::Queued);
+        if queued == 0 {
+            return Ok(self);
+        }
+        // A message cannot leave `queued` before its time without finishing, so the index answers
+        // alone.
+        let select = "SELECT count(*) FROM sms_message\n--sqlite INDEXED BY sms_message_scheduled";
+        let early = Query::new(select)
+            .and("finished_at IS NULL")
+            .and_if("campaign =", campaign)
+            .and_if("send_at >", Some(tx.now()))
+            .and(COMMITTED);
+        let scheduled = queued.min(early.read(tx, |row| row.get::<u64>(0))?.iter().sum());
+        self.0[Status::Queued as usize] = queued - scheduled;
+        self.0[Status::Scheduled as usize] = scheduled;
+        Ok(self)
     }
 }
 

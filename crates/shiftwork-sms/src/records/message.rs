@@ -2,10 +2,10 @@
 
 use jiff::Timestamp;
 use serde::Serialize;
-use shiftwork_store::{Result, Row, Tx};
+use shiftwork_store::{Result, Row, Tx, params};
 use utoipa::ToSchema;
 
-use super::sql::{self, Query};
+use super::sql;
 use crate::message::{Checked, MessageId, Status};
 use crate::schema::COMMITTED;
 use crate::settings::Priority;
@@ -89,17 +89,21 @@ impl Message {
         let ids: Vec<i64> = ids.iter().map(|id| id.0).collect();
         let sql = format!("{SELECT} WHERE id = ANY($1) AND {COMMITTED}");
         let now = tx.now();
-        tx.query_map(&sql, shiftwork_store::params![&ids], |row| {
-            Self::from_row(row, now)
-        })
+        tx.query_map(&sql, params![&ids], |row| Self::from_row(row, now))
     }
 
-    pub(super) fn read_by_key(tx: &mut Tx, owner: Option<&str>, key: &str) -> Result<Option<Self>> {
-        let query = Query::new(SELECT)
-            .and_if("key =", Some(key))
-            .and_if("coalesce(owner, '') =", owner.or(Some("")));
+    pub(super) fn read_by_key(
+        tx: &mut Tx,
+        owner: Option<&str>,
+        keys: &[&str],
+    ) -> Result<Vec<Self>> {
+        let sql = format!(
+            "{SELECT} WHERE key = ANY($1) AND key IS NOT NULL AND coalesce(owner, '') = $2"
+        );
         let now = tx.now();
-        Ok(query.read(tx, |row| Self::from_row(row, now))?.pop())
+        tx.query_map(&sql, params![keys, owner.unwrap_or("")], |row| {
+            Self::from_row(row, now)
+        })
     }
 
     pub(super) fn from_row(row: &Row, now: i64) -> Result<Self> {

@@ -8,7 +8,7 @@ use shiftwork::{Alarm, Schedule, Timer, task};
 /// waits for the step in progress.
 pub(super) struct Chore {
     alarm: Alarm,
-    _timer: Timer,
+    pub(super) timer: Timer,
 }
 
 impl Chore {
@@ -37,7 +37,7 @@ impl Chore {
         let schedule = Schedule::fixed_delay(period).first_after(Duration::ZERO);
         Ok(Self {
             alarm: timer.repeat(schedule, pass)?,
-            _timer: timer,
+            timer,
         })
     }
 }

@@ -131,8 +131,10 @@ fn a_batch_is_stored_whole_or_not_at_all(database: &str) {
     );
     let too_often = post(vec![plain(2), plain(1), plain(1), plain(1)]);
     assert_eq!(too_often.problem(429, "limit")["field"], "messages[3].to");
-    post((0..1001).map(plain).collect()).problem(422, "1000");
-    post(Vec::new()).problem(422, "not 0");
+    for size in [0, 1001] {
+        let refused = post((0..size).map(plain).collect());
+        assert_eq!(refused.problem(422, "1 to 1000")["field"], "messages");
+    }
     assert_eq!(rig.client.get("/v1/status").json(200)["total"], 0);
 
     let keyed = rig.client.with("Idempotency-Key", "friday");
@@ -140,6 +142,8 @@ fn a_batch_is_stored_whole_or_not_at_all(database: &str) {
     let ids = keyed.send_all(batch());
     assert_eq!(rig.client.message(&ids[999])["to"], number(999));
     assert_eq!(keyed.send_all(batch()), ids);
+    let expired = message(1, json!({ "expires_at": "2001-01-01T00:00:00Z" }));
+    assert_eq!(keyed.send_all([plain(0), expired, plain(2)]), ids[..3]);
     assert_eq!(rig.client.find("order=oldest&limit=1000"), ids);
     assert_eq!(rig.client.get("/v1/status").json(200)["total"], 1000);
 }
