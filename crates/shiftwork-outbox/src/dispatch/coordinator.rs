@@ -19,6 +19,8 @@ use crate::{control, enqueue};
 
 /// A lane may look due and give nothing, because another node has its rows locked.
 const LOOK_AGAIN: Duration = Duration::from_millis(20);
+/// A turn that took longer met an outage, and says nothing of the next.
+const MAX_TURN: Duration = Duration::from_millis(20);
 const AFTER_ERROR: Duration = Duration::from_secs(1);
 
 pub(super) struct Coordinator {
@@ -36,6 +38,7 @@ pub(super) struct Coordinator {
     due: Vec<Lane>,
     has_intake: bool,
     look_at: Option<Instant>,
+    turn_took: Duration,
 }
 
 impl Coordinator {
@@ -60,13 +63,15 @@ impl Coordinator {
             due: Vec::new(),
             has_intake: false,
             look_at: None,
+            turn_took: Duration::ZERO,
         }
     }
 
     /// Returns once it is told to stop and every outcome is recorded.
     pub(super) fn run(mut self) {
         while !(self.is_stopping() && self.running == 0 && self.ended.is_empty()) {
-            self.receive();
+            self.receive(self.has_work().then(Instant::now).or(self.look_at));
+            self.gather();
             let is_time = self.look_at.take_if(|at| *at <= Instant::now()).is_some();
             if self.shared.should_look.swap(false, Ordering::SeqCst) || is_time {
                 self.look();
@@ -93,16 +98,25 @@ impl Coordinator {
         !self.ended.is_empty() || self.has_intake || (!self.due.is_empty() && self.room() > 0)
     }
 
-    /// Takes in the signals that have come, and waits for one if there is nothing else to do.
-    fn receive(&mut self) {
+    /// A commit costs much the same however little it carries, so this waits for handlers that
+    /// should end in a fraction of its time.
+    fn gather(&mut self) {
+        let patience = self.turn_took.min(MAX_TURN) / 2;
+        if self.ended.is_empty() || self.workers.time_for(self.running) > patience {
+            return;
+        }
+        let deadline = Instant::now() + patience;
+        while self.running > 0 && Instant::now() < deadline {
+            self.receive(Some(deadline));
+        }
+    }
+
+    /// Takes in the signals that have come. If there are none, it waits for one until `deadline`.
+    fn receive(&mut self, deadline: Option<Instant>) {
         let (queue, mut signals) = (&self.shared.signals, Vec::new());
-        let _ = match self.look_at {
-            _ if self.has_work() => queue.try_take_batch(&mut signals, usize::MAX),
+        let _ = match deadline.map(|at| at.saturating_duration_since(Instant::now())) {
+            Some(wait) => queue.take_batch_timeout(&mut signals, usize::MAX, wait),
             None => queue.take_batch(&mut signals, usize::MAX),
-            Some(at) => {
-                let wait = at.saturating_duration_since(Instant::now());
-                queue.take_batch_timeout(&mut signals, usize::MAX, wait)
-            }
         };
         for signal in signals {
             if let Signal::Ended(item, ending, ran_for) = signal {
@@ -178,6 +192,7 @@ impl Coordinator {
     }
 
     fn follow(&mut self, turned: Turned, asked: Instant, tenure: &Arc<Tenure>) {
+        self.turn_took = asked.elapsed();
         self.due.retain(|lane| !turned.drained.contains(lane));
         if turned.has_rescheduled || !turned.drained.is_empty() {
             self.look_within(LOOK_AGAIN);

@@ -113,6 +113,11 @@ impl Workers {
                 .min((rounds * self.threads as f64) as usize)
     }
 
+    /// About how long so many items will take.
+    pub(super) fn time_for(&self, items: usize) -> Duration {
+        self.pace.unwrap_or_default() * items.div_ceil(self.threads) as u32
+    }
+
     pub(super) fn note_pace(&mut self, ran_for: Duration) {
         self.pace = Some(self.pace.map_or(ran_for, |pace| (pace * 7 + ran_for) / 8));
     }
