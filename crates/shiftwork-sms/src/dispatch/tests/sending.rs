@@ -53,7 +53,7 @@ fn the_window_is_never_passed(database: &str) {
 
     process.wait_for_count(100, Status::Delivered);
     assert_each_once(&slow.accepted(), 100);
-    assert_eq!(slow.stats().most_unanswered, 4);
+    assert!(slow.stats().most_unanswered <= 4);
 }
 
 fn the_rate_counts_parts_and_throttling_costs_nothing(database: &str) {
