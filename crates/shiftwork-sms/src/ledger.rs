@@ -34,8 +34,7 @@ pub(crate) use rows::{Entry, forget};
 /// The service's topic in the outbox, and the name of the lock.
 pub(crate) const TOPIC: &str = "_sms";
 
-/// What a transaction needs besides the database. It holds no `Store`, because a write that
-/// dropped the last one would wait for itself.
+/// What a transaction needs besides the database.
 pub(crate) struct Books {
     pub(crate) settings: Settings,
     pub(crate) webhooks: Webhooks,

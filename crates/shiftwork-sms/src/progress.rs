@@ -289,7 +289,7 @@ impl Progress {
                 if self.writes.is_empty() {
                     self.gateway = None;
                 }
-                self.wait(Status::Queued, self.due_at, at);
+                self.wait(Status::Queued, self.due_at.min(at.now), at);
             }
             Answer::Transient(fault) => {
                 self.fault = Some(fault.clone());

@@ -1,6 +1,7 @@
 //! The service's tables and views.
 //!
-//! A released step is never edited: a change to the schema is a new file at the end of the list.
+//! A released step is never edited: a change to the schema is a new file at the end of the list,
+//! and a new fixture in `tests/fixtures`.
 
 use shiftwork_outbox::seam;
 use shiftwork_store::{Result, Store};
@@ -8,7 +9,7 @@ use shiftwork_store::{Result, Store};
 /// A condition on `sms_message` that leaves out the rows of imports that are still open.
 pub(crate) const COMMITTED: &str = "(import IS NULL OR import NOT IN (SELECT id FROM sms_import))";
 
-const STEPS: &[&str] = &[
+pub(crate) const STEPS: &[&str] = &[
     include_str!("schema/001_messages.sql"),
     include_str!("schema/002_intake.sql"),
 ];

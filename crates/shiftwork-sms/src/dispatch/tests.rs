@@ -5,6 +5,7 @@ mod evidence;
 mod intake;
 mod nodes;
 mod sending;
+mod upgrades;
 
 use std::path::Path;
 use std::time::{Duration, Instant};

@@ -18,6 +18,7 @@ on_both_stores!(
     bad_numbers_pause_nothing,
     scheduled_messages_wait_and_stale_ones_expire,
     a_stop_finishes_what_is_in_flight,
+    steps_of_the_clock_neither_stall_nor_hurry_a_gateway,
 );
 
 fn every_part_goes_out_once_and_is_reported(database: &str) {
@@ -328,4 +329,19 @@ fn a_stop_finishes_what_is_in_flight(database: &str) {
     process.dispatch(Scope::Everything);
     process.wait_for_count(200, Status::Delivered);
     assert_each_once(&main.accepted(), 200);
+}
+
+fn steps_of_the_clock_neither_stall_nor_hurry_a_gateway(database: &str) {
+    const HOUR: i64 = 3600 * 1000;
+    let main = cmpp();
+    let process = Process::serve(database, &gateway("main", &main, "rate = 40"));
+    let start = Instant::now();
+    process.send_all(drafts(45, Priority::Normal, None));
+    for (accepted, step) in [(10, -HOUR), (25, 24 * HOUR)] {
+        eventually("headway", || main.accepted().len() >= accepted);
+        process.service.store().step_clock(step);
+    }
+    process.wait_for_count(45, Status::Delivered);
+    assert!(start.elapsed() >= Duration::from_millis(38 * 25));
+    assert_each_once(&main.accepted(), 45);
 }
