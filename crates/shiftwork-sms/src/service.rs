@@ -20,8 +20,8 @@ use crate::webhook::Webhooks;
 pub(crate) use crate::dispatch::{Dispatcher, GatewayState, GatewayStatus, Scope};
 pub(crate) use crate::ledger::pauses::{Pause, Target};
 pub(crate) use crate::ledger::walk::{Selection, Tally};
-pub(crate) use control::{Change, Remaining};
-pub(crate) use import::{Import, StoredRow};
+pub(crate) use control::Change;
+pub(crate) use import::StoredRow;
 pub(crate) use submit::{Stored, SubmitError};
 
 /// A database of messages and the settings to send them by. Clones share it.

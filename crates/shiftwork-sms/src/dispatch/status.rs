@@ -28,19 +28,6 @@ pub(crate) enum GatewayState {
     LoginRefused,
 }
 
-impl GatewayState {
-    pub(crate) fn as_str(self) -> &'static str {
-        match self {
-            Self::Idle => "idle",
-            Self::Connecting => "connecting",
-            Self::Up => "up",
-            Self::Throttled => "throttled",
-            Self::Down => "down",
-            Self::LoginRefused => "login_refused",
-        }
-    }
-}
-
 /// A gateway as this process sees it. The counts run from the start of the process.
 #[derive(Clone, Debug, Default, Serialize, utoipa::ToSchema)]
 pub(crate) struct GatewayStatus {

@@ -1,7 +1,7 @@
 //! Stores what handsets send: joins long messages, drops repeats, and acts on opt-out keywords.
 
 use shiftwork_carrier::{Concat, Encoding, Inbound};
-use shiftwork_store::{Result, Tx, params};
+use shiftwork_store::{Param, Result, Tx, params};
 
 use super::Ledger;
 use super::rows::parse;
@@ -19,16 +19,22 @@ const WHOLE: Concat = Concat {
     number: 1,
 };
 
+const SAME_DELIVERY: &str = "
+SELECT 1 FROM sms_fragment
+--sqlite INDEXED BY sms_fragment_sender
+WHERE gateway = $1 AND sender = $2 AND recipient = $3 AND reference = $4 AND total = $5
+    AND gateway_id = $6 AND content = $7";
+
 const SAME_PART: &str = "
-SELECT content, gateway_id, joined FROM sms_fragment
+SELECT content, joined FROM sms_fragment
 --sqlite INDEXED BY sms_fragment_sender
 WHERE gateway = $1 AND sender = $2 AND recipient = $3 AND reference = $4 AND total = $5
     AND part = $6";
 
 const KEEP_PART: &str = "
-INSERT INTO sms_fragment
-    (gateway, sender, recipient, reference, total, part, gateway_id, encoding, content, received_at)
-VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)";
+INSERT INTO sms_fragment (gateway, sender, recipient, reference, total, part, gateway_id, encoding,
+    content, joined, received_at)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)";
 
 const WAITING_PARTS: &str = "
 SELECT id, encoding, content FROM sms_fragment
@@ -65,26 +71,31 @@ pub(crate) fn receive(ledger: &mut Ledger, gateway: &str, inbound: &Inbound) -> 
         reference: concat.reference,
         total: concat.total,
     };
-    let [gateway, sender, recipient, reference, total] = envelope.params();
-    let number = concat.number.into();
-
-    let same_part = [gateway, sender, recipient, reference, total, number];
-    for row in ledger.tx.query(SAME_PART, same_part)? {
-        // Someone may well send the same short text twice; only the gateway's id shows a repeat.
-        let has_same_id = inbound.id.is_some() && row.get::<Option<String>>(1)? == inbound.id;
-        if row.get::<Vec<u8>>(0)? == part.bytes && (has_same_id || concat.total > 1) {
-            return Ok(());
-        }
-        // The reference has come round again, so the earlier message will never be whole.
-        if !row.get::<bool>(2)? {
-            join(ledger, &envelope, 1)?;
-        }
+    let is_whole = concat.total == 1;
+    let is_repeat = match is_whole {
+        true => is_repeated_delivery(ledger.tx, &envelope, inbound)?,
+        false => is_repeated_part(ledger, &envelope, concat.number, &part.bytes)?,
+    };
+    if is_repeat {
+        return Ok(());
     }
 
-    let (id, encoding) = (inbound.id.as_ref(), part.encoding.as_str());
-    let rest = params![id, encoding, &part.bytes, ledger.at.now];
-    (ledger.tx).execute(KEEP_PART, [&same_part[..], &rest].concat())?;
-    join(ledger, &envelope, concat.total)
+    let (id, encoding, now) = (inbound.id.as_ref(), part.encoding.as_str(), ledger.at.now);
+    let row = envelope.and(params![
+        concat.number,
+        id,
+        encoding,
+        &part.bytes,
+        is_whole,
+        now
+    ]);
+    ledger.tx.execute(KEEP_PART, row)?;
+    if is_whole {
+        let text = shiftwork_carrier::join([(part.encoding, &*part.bytes)]);
+        store(ledger, &envelope, &text, true)
+    } else {
+        join(ledger, &envelope, concat.total)
+    }
 }
 
 /// Stores the long messages whose missing parts are overdue, and forgets old parts.
@@ -110,35 +121,70 @@ fn overdue(tx: &mut Tx, before: i64) -> Result<Vec<Envelope>> {
     })
 }
 
+/// Someone may well send the same short text twice, so only the gateway's id shows a repeat.
+fn is_repeated_delivery(tx: &mut Tx, envelope: &Envelope, inbound: &Inbound) -> Result<bool> {
+    let same = envelope.and(params![inbound.id.as_ref(), &inbound.part.bytes]);
+    Ok(tx.query_opt(SAME_DELIVERY, same)?.is_some())
+}
+
+/// A part that differs from a waiting one with its number shows that the reference has come round
+/// again. The earlier message will then never be whole, and is stored as it is.
+fn is_repeated_part(
+    ledger: &mut Ledger,
+    envelope: &Envelope,
+    number: u8,
+    content: &[u8],
+) -> Result<bool> {
+    let same_number = envelope.and(params![number]);
+    let known: Vec<(Vec<u8>, bool)> =
+        (ledger.tx).query_map(SAME_PART, same_number, |row| Ok((row.get(0)?, row.get(1)?)))?;
+    let is_repeat = known.iter().any(|(bytes, _)| bytes == content);
+    if !is_repeat && known.iter().any(|(_, is_joined)| !is_joined) {
+        join(ledger, envelope, 1)?;
+    }
+    Ok(is_repeat)
+}
+
 /// Makes a message of the envelope's waiting parts, if there are at least `enough`.
 fn join(ledger: &mut Ledger, envelope: &Envelope, enough: u8) -> Result<()> {
-    let (tx, at) = (&mut *ledger.tx, ledger.at);
     let parts: Vec<(i64, Encoding, Vec<u8>)> =
-        tx.query_map(WAITING_PARTS, envelope.params(), |row| {
+        (ledger.tx).query_map(WAITING_PARTS, envelope.and([]), |row| {
             Ok((row.get(0)?, parse(row.get(1)?)?, row.get(2)?))
         })?;
     if parts.len() < enough.into() {
         return Ok(());
     }
-    let text = shiftwork_carrier::join(parts.iter().map(|(_, coding, bytes)| (*coding, &**bytes)));
-    let is_complete = parts.len() >= envelope.total.into();
-
     let used = parts.iter().map(|(id, ..)| params![*id]);
-    tx.execute_many("UPDATE sms_fragment SET joined = TRUE WHERE id = $1", used)?;
-    let [gateway, sender, recipient, ..] = envelope.params();
-    let [content, is_complete, now] = params![&text, is_complete, at.now];
+    (ledger.tx).execute_many("UPDATE sms_fragment SET joined = TRUE WHERE id = $1", used)?;
+    let text = shiftwork_carrier::join(parts.iter().map(|(_, coding, bytes)| (*coding, &**bytes)));
+    store(
+        ledger,
+        envelope,
+        &text,
+        parts.len() >= envelope.total.into(),
+    )
+}
+
+fn store(ledger: &mut Ledger, envelope: &Envelope, text: &str, is_complete: bool) -> Result<()> {
+    let (tx, at) = (&mut *ledger.tx, ledger.at);
+    let Envelope {
+        gateway,
+        sender,
+        recipient,
+        ..
+    } = envelope;
     let stored = tx.query_one(
         "INSERT INTO sms_inbound (gateway, sender, recipient, text, complete, received_at)
          VALUES ($1, $2, $3, $4, $5, $6) RETURNING id",
-        [gateway, sender, recipient, content, is_complete, now],
+        params![gateway, sender, recipient, text, is_complete, at.now],
     )?;
 
     let mut keywords = at.settings.opt_out_keywords.iter();
-    if let Some(keyword) = keywords.find(|keyword| bare_word(keyword) == bare_word(&text)) {
+    if let Some(keyword) = keywords.find(|keyword| bare_word(keyword) == bare_word(text)) {
         tx.execute(
             "INSERT INTO sms_opt_out (recipient, source, created_at) VALUES ($1, $2, $3)
              ON CONFLICT (recipient) DO NOTHING",
-            [sender, keyword.into(), now],
+            params![sender, keyword, at.now],
         )?;
     }
     ledger.webhooks.inbound_received(tx, stored.get(0)?)
@@ -162,13 +208,15 @@ fn bare_word(reply: &str) -> String {
 }
 
 impl Envelope {
-    fn params(&self) -> [shiftwork_store::Param<'_>; 5] {
-        params![
+    /// The parameters of a statement whose first five are the envelope's.
+    fn and<'a, const N: usize>(&'a self, rest: [Param<'a>; N]) -> Vec<Param<'a>> {
+        let own = params![
             &self.gateway,
             &self.sender,
             &self.recipient,
             self.reference,
             self.total
-        ]
+        ];
+        own.into_iter().chain(rest).collect()
     }
 }

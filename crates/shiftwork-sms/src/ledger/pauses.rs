@@ -1,7 +1,6 @@
 //! What is paused, and why. A pause is a row, so it holds on every node and across restarts.
 
-use jiff::Timestamp;
-use shiftwork_store::{Error, Result, Tx, params};
+use shiftwork_store::{Result, Tx, params};
 
 /// What can be paused as a whole.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -15,7 +14,6 @@ pub(crate) enum Target {
 pub(crate) struct Pause {
     pub(crate) target: Target,
     pub(crate) reason: String,
-    pub(crate) since: Timestamp,
 }
 
 impl Target {
@@ -49,18 +47,16 @@ pub(crate) fn lift(tx: &mut Tx, target: &Target) -> Result<()> {
 }
 
 pub(crate) fn all(tx: &mut Tx) -> Result<Vec<Pause>> {
-    let select = "SELECT scope, name, reason, paused_at FROM sms_pause ORDER BY paused_at";
+    let select = "SELECT scope, name, reason FROM sms_pause ORDER BY paused_at";
     tx.query_map(select, params![], |row| {
         let target = match row.get::<String>(0)?.as_str() {
             "gateway" => Target::Gateway(row.get(1)?),
             "campaign" => Target::Campaign(row.get(1)?),
             _ => Target::Service,
         };
-        let since = Timestamp::from_millisecond(row.get(3)?);
         Ok(Pause {
             target,
             reason: row.get(2)?,
-            since: since.map_err(|error| Error::bug(error.to_string()))?,
         })
     })
 }

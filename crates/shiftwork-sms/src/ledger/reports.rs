@@ -16,7 +16,7 @@ DELETE FROM sms_stray_report WHERE gateway = $1 AND id_key = ANY($2)
 RETURNING id_key, gateway_id, handset, report, report_status, raw_report, received_at";
 
 const WRITES_BY_ID: &str = "
-SELECT w.id_key, w.message, w.number, m.recipient, w.report IS NOT NULL
+SELECT w.id_key, w.message, w.number, m.recipient, w.report IS NOT NULL, w.written_at
 FROM sms_write w JOIN sms_message m ON m.id = w.message
 WHERE w.id_key = ANY($2) AND w.gateway = $1";
 
@@ -53,6 +53,7 @@ struct Candidate {
     number: u32,
     recipient: String,
     is_reported: bool,
+    written_at: i64,
 }
 
 /// Saves the ledger, having applied `reports` and every stray that the loaded messages now explain.
@@ -107,6 +108,7 @@ fn match_by_id(ledger: &mut Ledger, gateway: &str, reports: &[&Report]) -> Resul
             number: row.get(2)?,
             recipient: row.take(3)?,
             is_reported: row.get(4)?,
+            written_at: row.get(5)?,
         });
     }
 
@@ -157,8 +159,11 @@ fn choose<'w>(
         let spellings = spellings(&report.handset);
         tx.query_opt(known, params![&spellings])?.is_none()
     };
-    let fitting = candidates.iter_mut();
-    let fitting = fitting.filter(|it| id_suffices || is_named(it));
+    // A stray that was stored before a write began is of an earlier use of the id.
+    let is_fresh = report.received_at == tx.now();
+    let fitting = (candidates.iter_mut())
+        .filter(|it| id_suffices || is_named(it))
+        .filter(|it| is_fresh || it.written_at <= report.received_at);
     Ok(fitting.min_by_key(|it| (it.is_reported, -it.message, it.number)))
 }
 

@@ -183,7 +183,7 @@ CREATE TABLE sms_fragment (
     joined BOOLEAN NOT NULL DEFAULT FALSE,
     received_at BIGINT NOT NULL
 );
-CREATE INDEX sms_fragment_sender ON sms_fragment (sender);
+CREATE INDEX sms_fragment_sender ON sms_fragment (sender, total, reference, gateway_id);
 CREATE INDEX sms_fragment_age ON sms_fragment (joined, received_at);
 
 -- Public: messages that have ended.

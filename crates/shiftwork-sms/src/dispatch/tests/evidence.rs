@@ -12,6 +12,7 @@ on_both_stores!(
     time_logged_out_does_not_count,
     early_and_repeated_reports_on_other_connections_all_match,
     ids_match_in_another_base_and_when_reused,
+    an_old_report_says_nothing_of_a_new_use_of_its_id,
     a_report_after_a_restart_finds_its_part,
     the_bill_agrees_with_the_gateway_after_faults,
     inbound_parts_are_joined_once,
@@ -166,6 +167,23 @@ fn ids_match_in_another_base_and_when_reused(database: &str) {
     let process = Process::serve(database, &gateway("main", &main, more));
     process.send_all(drafts(3, Priority::Normal, None));
     process.wait_for_count(3, Status::Delivered);
+}
+
+fn an_old_report_says_nothing_of_a_new_use_of_its_id(database: &str) {
+    let main = smpp();
+    let ids = |answer: &str, report: &str| Reaction::AcceptAs {
+        answer: answer.into(),
+        report: report.into(),
+    };
+    main.script([ids("1", "2"), ids("2", "3")]);
+    let process = Process::serve(database, &gateway("main", &main, ""));
+    for strays in [1, 2] {
+        let id = process.send(draft(TO, "its report has another id"));
+        process.wait_for(id, Status::Sent);
+        eventually("the report", || process.count("sms_stray_report") == strays);
+        std::thread::sleep(Duration::from_millis(5));
+    }
+    assert_eq!(process.count("sms_history WHERE status = 'sent'"), 2);
 }
 
 fn a_report_after_a_restart_finds_its_part(database: &str) {
