@@ -25,7 +25,10 @@ use crate::service::Service;
 pub(crate) fn routes(service: &Service) -> anyhow::Result<Router> {
     let routes = Router::new()
         .route("/v1/messages", post(send::one).get(messages::list))
-        .route("/v1/messages/batch", post(send::batch))
+        .route(
+            "/v1/messages/batch",
+            post(send::batch).layer(DefaultBodyLimit::max(body::MAX_BATCH_BODY)),
+        )
         .route("/v1/messages/{id}", get(messages::show))
         .route("/v1/messages/{id}/timeline", get(messages::timeline))
         .route("/v1/messages/{id}/cancel", post(messages::cancel))

@@ -10,8 +10,10 @@ use shiftwork_console::seam::Problem;
 
 use super::refusal::Refusal;
 
-/// Room for a full batch of long texts, with every character escaped.
-pub(super) const MAX_BODY: usize = 8 << 20;
+/// Room for the longest text, with every character escaped.
+pub(super) const MAX_BODY: usize = 1 << 20;
+/// Room for a full batch of long texts.
+pub(super) const MAX_BATCH_BODY: usize = 8 << 20;
 
 pub(super) struct Body<T>(pub(super) T);
 
@@ -28,7 +30,8 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Body<T> {
         match Bytes::from_request(request, state).await {
             Ok(bytes) => parse(&bytes).map(Self),
             Err(rejection) if rejection.status() == StatusCode::PAYLOAD_TOO_LARGE => {
-                let detail = format!("the body is larger than {} MiB", MAX_BODY >> 20);
+                let (one, batch) = (MAX_BODY >> 20, MAX_BATCH_BODY >> 20);
+                let detail = format!("the body is over {one} MiB, or {batch} MiB for a batch");
                 Err(Refusal::new(rejection.status(), detail))
             }
             Err(rejection) => Err(Problem::from(rejection).into()),

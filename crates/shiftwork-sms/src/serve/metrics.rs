@@ -202,7 +202,9 @@ impl Families<'_> {
             return Ok(());
         };
         let name = format!("shiftwork_sms_{name}");
-        let mut family = self.0.encode_descriptor(&name, help, None, kind)?;
+        let mut family = self
+            .0
+            .encode_descriptor(&name, &format!("{help}."), None, kind)?;
         samples.try_for_each(|(labels, metric)| metric.encode(family.encode_family(&labels)?))
     }
 }

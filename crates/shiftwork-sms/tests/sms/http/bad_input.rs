@@ -116,7 +116,14 @@ fn a_body_that_is_not_a_json_object_is_refused() {
     post(br#"{"to": "13800138000", "to": "13900139000", "text": "a"}"#).problem(422, "duplicate");
     post(b"\"hello\"").problem(422, "an object with `to` and `text`");
     post(&b"[".repeat(100_000)).problem(422, "expected a string");
-    post(&vec![b' '; (8 << 20) + 1]).problem(413, "8 MiB");
+    post(&vec![b' '; (1 << 20) + 1]).problem(413, "1 MiB");
+    let batch = |size| {
+        rig.client
+            .request("POST", "/v1/messages/batch", &vec![b' '; size])
+            .unwrap()
+    };
+    batch(8 << 20).problem(400, "not JSON");
+    batch((8 << 20) + 1).problem(413, "8 MiB");
     let form = rig
         .client
         .with("Content-Type", "application/x-www-form-urlencoded");
