@@ -109,7 +109,8 @@ fn callbacks_cannot_pile_up_without_limit_behind_a_full_pool() {
         Server::new().connect(|client| client.executor(full.pool.handle()).timeout(Duration::ZERO));
     let (on_end, ends) = callback();
     let begin = || client.prepare("").unwrap().then(on_end.clone());
-    let mut taken = (0..1024).map(|_| begin().unwrap()).count();
+    let mut taken = 1024;
+    (0..taken).for_each(|_| drop(begin().unwrap()));
     eventually(|| {
         begin()
             .map(|_| taken += 1)

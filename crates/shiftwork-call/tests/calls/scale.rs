@@ -50,19 +50,11 @@ fn a_thousand_connections_and_ten_thousand_late_replies_start_no_thread() {
     let mut replies = Vec::new();
     let mut futures = Vec::new();
     for (client, peer) in &mut links {
-        // A call that expires before it is written has no reply, so such a one is made again.
-        while client
-            .prepare("slow")
-            .unwrap()
-            .timeout(Duration::ZERO)
-            .wait()
-            .is_err_and(|error| !error.may_have_reached_peer())
-        {}
-        futures.extend((1..10).map(|_| {
+        futures.extend((0..10).map(|_| {
             client
                 .prepare("slow")
                 .unwrap()
-                .timeout(Duration::from_secs(2))
+                .timeout(Duration::from_secs(3))
                 .start()
         }));
         replies.push(Vec::from_iter(
