@@ -16,6 +16,7 @@ mod take;
 
 use std::array;
 use std::task::Waker;
+use std::time::Instant;
 
 pub use error::{PutError, TakeError};
 pub(crate) use put::{Frozen, RoomWait};
@@ -52,6 +53,10 @@ struct Back<T, const LANES: usize> {
     wake_order: WakeOrder,
     /// Threads that will look for an item before they do anything else.
     searchers: usize,
+    /// Whether one of the sleepers is about to wake by itself, and has asked for none to be woken.
+    standing_by: bool,
+    /// When a taker last went to sleep, and how many items had been taken by then.
+    last_sleep: Option<(Instant, usize)>,
 }
 
 struct Front<T, const LANES: usize> {
@@ -97,6 +102,8 @@ impl<T, const LANES: usize> Channel<T, LANES> {
                 sleepers: Waiters::default(),
                 wake_order,
                 searchers: 0,
+                standing_by: false,
+                last_sleep: None,
             })),
             front: Padded(SpinLock::new(Front {
                 lanes: array::from_fn(|lane| rings[lane].1.take().expect(part)),
@@ -117,6 +124,11 @@ impl<T, const LANES: usize> Channel<T, LANES> {
     /// Exact under either lock, and otherwise a hint.
     fn len(&self) -> usize {
         self.gauges.iter().map(Gauge::len).sum()
+    }
+
+    /// How many items have ever been taken. It wraps.
+    fn taken(&self) -> usize {
+        (self.gauges.iter().map(Gauge::read)).fold(0, usize::wrapping_add)
     }
 
     pub(crate) fn capacity(&self) -> usize {
@@ -143,7 +155,7 @@ impl<T, const LANES: usize> Back<T, LANES> {
     /// The sleeper to wake for an item, unless a searcher is going to find it anyway.
     #[inline(always)]
     fn sleeper_needed(&mut self) -> Option<Waker> {
-        if self.searchers > 0 || self.sleepers.is_empty() {
+        if self.sleepers.is_empty() || self.searchers > 0 || self.standing_by {
             return None;
         }
         self.pick_sleeper()
@@ -187,18 +199,27 @@ impl<T, const LANES: usize> Front<T, LANES> {
 
     /// The putter to wake for one freed slot.
     #[inline(always)]
-    fn putter_needed(&mut self) -> Option<Waker> {
+    fn putter_needed(&mut self, channel: &Channel<T, LANES>) -> Option<Waker> {
         let napper_is_due = self.pops_until_napper == 1;
         self.pops_until_napper = self.pops_until_napper.saturating_sub(1);
         if self.putters.is_empty() && !napper_is_due {
             return None;
         }
-        self.pick_putter()
+        self.pick_putter(channel)
     }
 
     #[cold]
-    fn pick_putter(&mut self) -> Option<Waker> {
-        (self.putters.pop_oldest()).or_else(|| self.nappers.pop_newest())
+    fn pick_putter(&mut self, channel: &Channel<T, LANES>) -> Option<Waker> {
+        if self.pops_until_napper == 0 && !self.nappers.is_empty() {
+            // While another putter keeps the channel filled, a napper would only get in its way.
+            self.pops_until_napper = channel.len().saturating_sub(channel.capacity() / 2);
+            if self.pops_until_napper > 0 {
+                self.pops_until_napper = self.pops_until_napper.max(channel.capacity() / 4);
+            } else if self.putters.is_empty() {
+                return self.nappers.pop_newest();
+            }
+        }
+        self.putters.pop_oldest()
     }
 }
 

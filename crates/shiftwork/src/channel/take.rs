@@ -5,24 +5,27 @@
 //! searching, and whoever stops searching wakes the next sleeper if items remain. A thread that is
 //! merely awake does not count, since the item that it has taken may keep it for ever.
 //!
-//! A searcher may take its time, and does when the other takers are so quick that one more would
-//! only fight them for the lock. Puts then wake nobody, which is what makes tiny items cheap.
+//! There is one exception. When the other takers are so quick that one more would only fight them
+//! for the lock, a woken thread *stands by*: it sleeps again, for a short time, and puts wake nobody
+//! meanwhile. That is what makes tiny items cheap. If the others get stuck, its timeout ends that; if
+//! one of them goes to sleep, puts wake sleepers again at once.
 
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
-use super::{Channel, Front, Sleeper, TakeError, wake};
+use super::{Back, Channel, Front, Sleeper, TakeError, wake};
 
-use crate::ring::Gauge;
 use crate::wait::{self, Deadline, WaiterId};
 
 /// More spinning threads than this would only take cache lines from each other.
 const MOST_SEARCHERS_SPINNING: usize = 2;
 /// When items leave faster than one in this time, a further taker cannot help.
 const BRISK: Duration = Duration::from_nanos(100);
-/// How long a searcher leaves brisk takers alone. An item waits this long if they all get stuck.
-const STAND_BY: Duration = Duration::from_micros(200);
+/// How long a thread stands by. It doubles, so that if the brisk takers all get stuck, an item waits
+/// for no longer than their burst lasted.
+const FIRST_STAND_BY: Duration = Duration::from_micros(100);
+const LONGEST_STAND_BY: Duration = Duration::from_micros(1000);
 
 /// A thread that takes.
 pub(crate) trait Taker {
@@ -51,7 +54,7 @@ impl<T, const LANES: usize> Channel<T, LANES> {
         let mut front = self.front.lock();
         let item = front.pop_by_priority();
         then(&mut front, item.is_some());
-        let putter = item.as_ref().and_then(|_| front.putter_needed());
+        let putter = item.as_ref().and_then(|_| front.putter_needed(self));
         drop(front);
         wake(putter);
         item
@@ -79,7 +82,9 @@ impl<T, const LANES: usize> Channel<T, LANES> {
         if front.putters.is_empty() && front.pops_until_napper == 0 {
             return count;
         }
-        let putters: Vec<_> = (0..count).filter_map(|_| front.putter_needed()).collect();
+        let putters: Vec<_> = (0..count)
+            .filter_map(|_| front.putter_needed(self))
+            .collect();
         drop(front);
         putters.into_iter().for_each(super::wake_now);
         count
@@ -101,7 +106,7 @@ impl<T, const LANES: usize> Channel<T, LANES> {
             taker.claimed();
             front.overtakes[Front::<T, LANES>::USUAL] = 0;
             item.get_or_insert_with(|| front.lanes[Front::<T, LANES>::USUAL].pop());
-            let putter = front.putter_needed();
+            let putter = front.putter_needed(self);
             drop(front);
             wake(putter);
         }
@@ -129,15 +134,14 @@ impl<T, const LANES: usize> Channel<T, LANES> {
             if !wait.join_sleepers(wait::waker()) {
                 continue;
             }
-            let mut pace = Pace::of(self);
             let deadline = taker.deadline();
             last_look = deadline.has_passed();
             if !last_look {
                 wait::park(deadline, K::AWAITED);
             }
-            wait.leave_sleepers();
-            while pace.is_brisk(self) && !deadline.has_passed() {
-                wait::nap(STAND_BY);
+            let mut stand_by = FIRST_STAND_BY;
+            while wait.leave_sleepers() && wait.stand_by(stand_by, deadline) {
+                stand_by = (stand_by * 2).min(LONGEST_STAND_BY);
             }
         }
     }
@@ -202,26 +206,57 @@ impl<'a, T, const LANES: usize> ItemWait<'a, T, LANES> {
     }
 
     /// Fails if there is a reason to look again.
-    fn join_sleepers(&mut self, waker: std::task::Waker) -> bool {
-        let (channel, is_thread) = (self.channel, self.is_thread);
+    fn join_sleepers(&mut self, waker: Waker) -> bool {
+        let channel = self.channel;
         // Nappers were counting on takers who have now run dry.
         let napper = channel.front.lock().nappers.pop_newest();
+        let now = wait::now();
         let mut back = channel.back.lock();
         if channel.len() == 0 && !channel.is_closed() {
-            back.searchers -= usize::from(is_thread);
-            self.asleep = Some(back.sleepers.push(Sleeper { waker, is_thread }));
+            self.lie_down(&mut back, waker, now);
+            back.standing_by = false;
         }
         drop(back);
         wake(napper);
         self.asleep.is_some()
     }
 
-    fn leave_sleepers(&mut self) {
-        let Some(id) = self.asleep.take() else { return };
+    fn lie_down(&mut self, back: &mut Back<T, LANES>, waker: Waker, now: Instant) {
+        let is_thread = self.is_thread;
+        back.searchers -= usize::from(is_thread);
+        back.last_sleep = Some((now, self.channel.taken()));
+        self.asleep = Some(back.sleepers.push(Sleeper { waker, is_thread }));
+    }
+
+    /// Says whether it was among them.
+    fn leave_sleepers(&mut self) -> bool {
+        let Some(id) = self.asleep.take() else {
+            return false;
+        };
         let mut back = self.channel.back.lock();
         let unwoken = back.sleepers.remove(id);
         back.searchers += usize::from(self.is_thread && unwoken.is_some());
+        back.standing_by = false;
         drop(back);
+        true
+    }
+
+    /// Sleeps for `time` if items have left briskly since anybody last lay down, and says whether it did.
+    fn stand_by(&mut self, time: Duration, deadline: Deadline) -> bool {
+        let (waker, now) = (wait::waker(), wait::now());
+        let mut back = self.channel.back.lock();
+        let brisk = back.last_sleep.is_some_and(|(then, taken_then)| {
+            let taken = self.channel.taken().wrapping_sub(taken_then) as u128;
+            taken * BRISK.as_nanos() > now.saturating_duration_since(then).as_nanos()
+        });
+        if !brisk || deadline < Deadline::since(now, time) || self.channel.is_closed() {
+            return false;
+        }
+        self.lie_down(&mut back, waker, now);
+        back.standing_by = true;
+        drop(back);
+        wait::nap(time);
+        true
     }
 }
 
@@ -238,29 +273,6 @@ impl<T, const LANES: usize> Drop for ItemWait<'_, T, LANES> {
             drop(back);
             wake(next);
         }
-    }
-}
-
-/// Measures how fast the other takers take.
-struct Pace {
-    taken: usize,
-    at: Instant,
-}
-
-impl Pace {
-    fn of<T, const LANES: usize>(channel: &Channel<T, LANES>) -> Self {
-        let lanes = channel.gauges.iter().map(Gauge::read);
-        Self {
-            taken: lanes.fold(0, usize::wrapping_add),
-            at: wait::now(),
-        }
-    }
-
-    /// Judges the time since the last call.
-    fn is_brisk<T, const LANES: usize>(&mut self, channel: &Channel<T, LANES>) -> bool {
-        let before = std::mem::replace(self, Self::of(channel));
-        let taken = self.taken.wrapping_sub(before.taken) as u128;
-        taken * BRISK.as_nanos() > (self.at - before.at).as_nanos()
     }
 }
 
