@@ -55,3 +55,16 @@ pub use pool::{Growth, Pool, PoolHandle, Priority, WhenFull};
 pub use queue::{Consumer, DelayQueue, PriorityQueue, Producer, PutError, Queue, TakeError};
 pub use task::{Panic, Task, TaskError};
 pub use timer::{Alarm, Schedule, Timer, TimerHandle};
+
+/// The examples in the manual are tests.
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../../../README.md")]
+    struct Readme;
+    #[doc = include_str!("../../../docs/toolkit.md")]
+    struct Toolkit;
+    #[doc = include_str!("../../../docs/coming-from-java.md")]
+    struct ComingFromJava;
+    #[doc = include_str!("../../../docs/virtual-time.md")]
+    struct VirtualTime;
+}
