@@ -37,7 +37,8 @@ struct App {
 #[derive(Clone, Serialize)]
 struct About {
     title: String,
-    added_pages: Option<&'static str>,
+    /// The module that lists the pages, if a program has its own.
+    pages: Option<&'static str>,
 }
 
 #[derive(Serialize)]
@@ -66,9 +67,11 @@ pub(crate) fn router(
     if let Some(collector) = collector {
         registry.register_collector(collector);
     }
-    let added_pages = pages.assets.first().map(|(name, _)| *name);
     let app = Arc::new(App {
-        about: About { title, added_pages },
+        about: About {
+            title,
+            pages: pages.assets.first().map(|(name, _)| *name),
+        },
         tuning,
         history: record(Arc::clone(&watched))?,
         watched,

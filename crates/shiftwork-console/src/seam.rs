@@ -20,14 +20,15 @@ pub struct Extension {
     pub keys: Option<Keys>,
     /// Joins `/metrics`. It runs on a thread where it may block.
     pub collector: Option<Box<dyn Collector>>,
-    /// Pages shown before the console's own.
+    /// Pages beside the console's own.
     pub pages: Pages,
 }
 
 /// Pages that a program adds to the console.
 #[derive(Default)]
 pub struct Pages {
-    /// Their files. The first is a JavaScript module that exports `pages`, an array of `Page`.
+    /// Their files. The first is a JavaScript module that exports `pages`: every `Page` in the
+    /// bar, including those of the console's own that it wants.
     pub assets: &'static [Asset],
     /// Routes that only they call, behind the console's key.
     pub routes: Router,

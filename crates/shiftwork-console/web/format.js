@@ -56,3 +56,8 @@ export function moment(time) {
 export function clock(time) {
   return moment(time).slice(-8);
 }
+
+/** @param {string} words */
+export function capitalise(words) {
+  return words.charAt(0).toUpperCase() + words.slice(1);
+}

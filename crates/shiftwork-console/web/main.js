@@ -11,6 +11,8 @@ import { empty, field, heading } from "./widgets.js";
 /** @import { Page, View } from "./view.js" */
 
 const POLL_MS = 1000;
+/** A slow page rests this many times as long as it took to load, so that it cannot hog the program. */
+const REST = 5;
 
 let title = "Shiftwork";
 /** @type {Page[]} Empty until the program has first answered. */
@@ -27,6 +29,7 @@ let nextPoll = 0;
 async function poll() {
   clearTimeout(nextPoll);
   const mine = ++turn;
+  const began = performance.now();
   const outcome = await load().catch(asFailure);
   if (mine !== turn) return;
   if (outcome instanceof Failure) {
@@ -35,15 +38,15 @@ async function poll() {
     [view, loadedAt, failure] = [outcome, Date.now(), null];
   }
   draw();
-  if (!document.hidden && !isLocked()) nextPoll = setTimeout(poll, POLL_MS);
+  const rest = failure ? 0 : (performance.now() - began) * REST;
+  if (!document.hidden && !isLocked()) nextPoll = setTimeout(poll, Math.max(POLL_MS, rest));
 }
 
 async function load() {
   if (pages.length === 0) {
     const about = await get("console/about");
-    const added = about.added_pages ? (await import(`./${about.added_pages}`)).pages : [];
     title = about.title;
-    pages = [...added, poolsPage, queuesPage, timersPage];
+    pages = about.pages ? (await import(`./${about.pages}`)).pages : [poolsPage, queuesPage, timersPage];
   }
   const { page, item, query } = locate();
   if (!page) throw new Failure(404, "There is no such page.");

@@ -2,7 +2,7 @@
 
 import { chart, sparkline } from "./chart.js";
 import { h } from "./dom.js";
-import { NONE, compact, count, duration, rate } from "./format.js";
+import { NONE, capitalise, compact, count, duration, rate } from "./format.js";
 import { Failure } from "./server.js";
 import { historyOf, loadToolkit, percentiles } from "./toolkit.js";
 import { tuneButton } from "./tuning.js";
@@ -75,7 +75,7 @@ function details(pool, points, tuning) {
         `Most threads so far: ${count(pool.largest_threads)}`,
       ].join(" · "))),
     section("Tasks since the start", h("div.card", {}, stats(outcomes.map((outcome) =>
-      stat(outcome[0].toUpperCase() + outcome.slice(1), count(pool[outcome])))))),
+      stat(capitalise(outcome), count(pool[outcome])))))),
   ];
 }
 

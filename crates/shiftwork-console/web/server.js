@@ -50,6 +50,16 @@ export function withQuery(path, query) {
 }
 
 /**
+ * A name as one step of a path.
+ * @param {string} name
+ */
+export function segment(name) {
+  // Browsers resolve these however they are encoded, and the request would go to another route.
+  if (name === "." || name === "..") throw new Failure(400, `A browser cannot ask for “${name}”. Use the command line.`);
+  return encodeURIComponent(name);
+}
+
+/**
  * Follows a route whose answer has a `history`, asking only for the points that are new.
  * @param {string} path
  * @returns {() => Promise<any>}

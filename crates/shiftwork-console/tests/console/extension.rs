@@ -32,10 +32,7 @@ fn keys(console: &[&str]) -> Option<Keys> {
 #[test]
 fn added_routes_and_pages_are_served_to_this_machine_only() {
     let console = extended(None);
-    assert_eq!(
-        get(&console, "/console/about").json()["added_pages"],
-        "more.js"
-    );
+    assert_eq!(get(&console, "/console/about").json()["pages"], "more.js");
     for path in ["/open", "/console/more", "/console/more.js"] {
         assert_eq!(get(&console, path).status, 200);
         assert_eq!(

@@ -4,7 +4,7 @@ import { action, ask } from "./dialog.js";
 import { h } from "./dom.js";
 import { count, moment, plural } from "./format.js";
 import { pager } from "./paging.js";
-import { get, post, withQuery } from "./server.js";
+import { get, post, segment, withQuery } from "./server.js";
 import { ALL, UNSENT, WAITING, breakdown, sum } from "./statuses.js";
 import { badge, empty, heading, item } from "./widgets.js";
 
@@ -48,8 +48,8 @@ function card(campaign) {
 
 /** @param {Campaign} campaign */
 function actions({ name, state, counts }) {
-  const change = (/** @type {string} */ verb, /** @type {string} */ done) => () =>
-    post(`v1/campaigns/${encodeURIComponent(name)}/${verb}`).then(() => done);
+  const change = (/** @type {string} */ verb, /** @type {string} */ done) => async () =>
+    post(`v1/campaigns/${segment(name)}/${verb}`).then(() => done);
   const unsent = sum(counts, UNSENT);
   return [
     state === "running" && action("Pause", change("pause", `Paused ${name}.`)),

@@ -2,8 +2,8 @@
 
 import { action } from "./dialog.js";
 import { h } from "./dom.js";
-import { NONE, count, moment } from "./format.js";
-import { get, post, withQuery } from "./server.js";
+import { NONE, capitalise, count, moment } from "./format.js";
+import { get, post, segment } from "./server.js";
 import { badge, empty, heading, item, meter, notice, stat, stats, table } from "./widgets.js";
 
 /**
@@ -55,7 +55,7 @@ export function gatewayTable(gateways) {
     { label: "Gateway", cell: (gateway) => h("a", { href: "#/gateways" }, gateway.name) },
     { label: "State", cell: (gateway) => h("div.states", {}, badges(gateway)) },
     { label: "Window", cell: (gateway) => `${count(gateway.in_flight)} of ${count(gateway.window)}` },
-    { label: "Last error", kind: "wide", cell: (gateway) => h("span.muted", {}, lastError(gateway) ?? NONE) },
+    { label: "Last error", kind: "wide", cell: (gateway) => h("p", {}, lastError(gateway) ?? NONE) },
   ]);
 }
 
@@ -63,7 +63,7 @@ export function gatewayTable(gateways) {
 function card(gateway) {
   const { name, paused, window, in_flight: inFlight } = gateway;
   const { tone, advice } = STATES[gateway.state];
-  const change = (/** @type {string} */ verb) => post(`v1/gateways/${encodeURIComponent(name)}/${verb}`);
+  const change = async (/** @type {string} */ verb) => post(`v1/gateways/${segment(name)}/${verb}`);
   const actions = paused
     ? action("Resume", () => change("resume").then(() => `Resumed ${name}.`))
     : action("Pause", () => change("pause").then(() => `Paused ${name}.`));
@@ -79,8 +79,7 @@ function card(gateway) {
       stat("Reports", count(gateway.reports))),
     h("dl.facts", {},
       h("dt", {}, "Link"), h("dd", {}, `${gateway.protocol.toUpperCase()} at ${gateway.address}`),
-      h("dt", {}, "Last error"), h("dd", {}, lastError(gateway) ?? "None")),
-    h("p", {}, h("a", { href: withQuery("#/messages", { gateway: name }) }, "Its messages →")));
+      h("dt", {}, "Last error"), h("dd", {}, lastError(gateway) ?? "None")));
 }
 
 /** @param {Gateway} gateway */
@@ -90,7 +89,7 @@ function badges({ state, paused }) {
 
 /** @param {Gateway} gateway */
 function lastError({ last_error: error, last_error_at: time }) {
-  return error && `${moment(time)} · ${error}`;
+  return error && [capitalise(error), h("span.muted", {}, ` · ${moment(time)}`)];
 }
 
 function noGateways() {

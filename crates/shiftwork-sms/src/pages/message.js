@@ -3,7 +3,7 @@
 import { action, ask } from "./dialog.js";
 import { h } from "./dom.js";
 import { count, moment } from "./format.js";
-import { get, post, withQuery } from "./server.js";
+import { get, post, segment, withQuery } from "./server.js";
 import { STATUSES, UNSENT, statusBadge } from "./statuses.js";
 import { timeline } from "./timeline.js";
 import { badge, heading, item, notice } from "./widgets.js";
@@ -20,7 +20,7 @@ import { badge, heading, item, notice } from "./widgets.js";
  * @returns {Promise<import("./view.js").View>}
  */
 export async function loadMessage(id) {
-  const path = `v1/messages/${encodeURIComponent(id)}`;
+  const path = `v1/messages/${segment(id)}`;
   /** @type {[Message, {items: import("./timeline.js").Submission[]}]} */
   const [message, { items }] = await Promise.all([get(path), get(`${path}/timeline`)]);
   const { status, error, error_code: code } = message;
@@ -70,7 +70,7 @@ function facts(message) {
     Priority: message.priority,
     Parts: count(message.parts),
     Attempts: count(message.attempts),
-    Gateway: link("gateway", message.gateway),
+    Gateway: message.gateway,
     Campaign: link("campaign", message.campaign),
     Reference: link("q", message.reference),
     Key: message.key,

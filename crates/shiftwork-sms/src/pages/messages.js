@@ -1,9 +1,9 @@
 // The newest messages, and search by number, id or reference.
 
 import { h, submitted } from "./dom.js";
-import { moment } from "./format.js";
+import { capitalise, moment } from "./format.js";
 import { loadMessage } from "./message.js";
-import { pager } from "./paging.js";
+import { pager, steadier } from "./paging.js";
 import { Failure, get, withQuery } from "./server.js";
 import { ALL, STATUSES, UNSENT, statusBadge } from "./statuses.js";
 import { testSendButton } from "./test-send.js";
@@ -16,8 +16,8 @@ import { empty, heading, notice, select, table } from "./widgets.js";
  */
 
 const PAGE = 50;
-/** Filters that arrive by a link from another page. */
-const SCOPES = ["campaign", "gateway"];
+/** @type {import("./paging.js").Steady<Message>} */
+const steady = steadier();
 
 /** @type {import("./view.js").Page} */
 export const messagesPage = {
@@ -25,13 +25,13 @@ export const messagesPage = {
   label: "Messages",
   async load({ item, query }) {
     if (item) return loadMessage(item);
-    const { items, next } = await search(query);
+    const { items, next } = steady(query, await search(query));
     return () => [
       heading("Messages", { actions: testSendButton() }),
       searchForm(query),
-      SCOPES.map((scope) => query.has(scope) && notice("neutral",
-        h("span", {}, `Only the ${scope} `, h("b", {}, query.get(scope))),
-        h("a", { href: changed(query, { [scope]: null }) }, "Show all"))),
+      query.has("campaign") && notice("neutral",
+        h("span", {}, "Only the campaign ", h("b", {}, query.get("campaign"))),
+        h("a", { href: changed(query, { campaign: null }) }, "Show all")),
       items.length > 0 ? list(items) : nothing(query),
       pager("messages", query, next),
     ];
@@ -44,7 +44,7 @@ export const messagesPage = {
  * @returns {Promise<Listing>}
  */
 async function search(query) {
-  const filters = Object.fromEntries(["status", "cursor", ...SCOPES].map((name) => [name, query.get(name)]));
+  const filters = Object.fromEntries(["status", "cursor", "campaign"].map((name) => [name, query.get(name)]));
   const find = (/** @type {Record<string, string>} */ by) => get("v1/messages", { ...filters, ...by, limit: PAGE });
   const words = query.get("q");
   if (!words) return find({});
@@ -73,11 +73,10 @@ function notThatKind(error) {
  * @param {Message} message
  * @param {Record<string, string | null>} filters
  */
-function passes(message, { status, cursor, campaign, gateway }) {
+function passes(message, { status, cursor, campaign }) {
   return (!status || status.split(",").includes(message.status))
     && (!cursor || BigInt(message.id) < BigInt(cursor))
-    && (!campaign || campaign === message.campaign)
-    && (!gateway || gateway === message.gateway);
+    && (!campaign || campaign === message.campaign);
 }
 
 /**
@@ -113,7 +112,7 @@ function list(messages) {
       kind: "wide",
       cell: (message) => h("div", {},
         h("p.excerpt", { dir: "auto" }, message.text || h("span.muted", {}, "Erased")),
-        message.error && h("p.excerpt.muted", {}, message.error)),
+        message.error && h("p.excerpt.muted", {}, capitalise(message.error))),
     },
     { label: "Stored", cell: (message) => h("span.muted", {}, moment(message.created_at)) },
   ]);

@@ -36,7 +36,6 @@ export const overviewPage = {
       h("div.charts.cards", {},
         chart("Rate", rates, rate, [
           { label: "Sent", colour: "blue", look: "area", read: (point) => point.sent },
-          { label: "Taken in", colour: "violet", read: (point) => point.taken },
           { label: "Failed", colour: "red", read: (point) => point.failed },
         ]),
         chart("Backlog", history, compact, [
@@ -61,7 +60,7 @@ function ratesOf(history) {
     const seconds = (point.time - before.time) / 1000;
     // Counts also fall, when messages are retried or pass their retention.
     const growth = (/** @type {Status[]} */ statuses) => Math.max(0, sum(point, statuses) - sum(before, statuses)) / seconds;
-    return { time: point.time, sent: growth(ACCEPTED), taken: growth(ALL), failed: growth(["failed", "expired"]) };
+    return { time: point.time, sent: growth(ACCEPTED), failed: growth(["failed", "expired"]) };
   });
 }
 
@@ -77,7 +76,7 @@ function figures(counts, sentRate) {
     stat("Backlog", count(backlog(counts)), { note: `${count(counts.scheduled)} more scheduled` }),
     stat("Sent", count(sum(counts, ACCEPTED)), { note: `Of ${count(sum(counts, ALL))} stored` }),
     stat("Delivered", reported > 0 ? `${Math.floor((1000 * counts.delivered) / reported) / 10}%` : NONE, {
-      note: `Of ${count(reported)} reported on`,
+      note: `Of ${count(reported)} reported`,
     }),
     stat("Not sent", count(unsent), {
       note: h("a", { href: `#/messages?status=${UNSENT}` }, "Failed, expired or exhausted"),

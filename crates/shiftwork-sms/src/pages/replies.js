@@ -2,21 +2,22 @@
 
 import { h } from "./dom.js";
 import { moment } from "./format.js";
-import { pager } from "./paging.js";
+import { pager, steadier } from "./paging.js";
 import { get, withQuery } from "./server.js";
 import { empty, heading, table } from "./widgets.js";
 
 /** @typedef {Record<"id" | "from" | "to" | "text" | "gateway" | "received_at", string>} Reply */
 
 const PAGE = 50;
+/** @type {import("./paging.js").Steady<Reply>} */
+const steady = steadier();
 
 /** @type {import("./view.js").Page} */
 export const repliesPage = {
   path: "replies",
   label: "Replies",
   async load({ query }) {
-    /** @type {import("./paging.js").Listing<Reply>} */
-    const { items, next } = await get("v1/inbound", { limit: PAGE, cursor: query.get("cursor") });
+    const { items, next } = steady(query, await get("v1/inbound", { limit: PAGE, cursor: query.get("cursor") }));
     return () => [
       heading("Replies"),
       items.length > 0 ? list(items) : empty("No replies yet", "Messages that people send to your numbers appear here."),

@@ -1,7 +1,7 @@
 // What happened to one message, in order: each write of a part, its answer and its report.
 
 import { h } from "./dom.js";
-import { duration, moment } from "./format.js";
+import { capitalise, duration, moment } from "./format.js";
 import { STATUSES } from "./statuses.js";
 
 /**
@@ -55,21 +55,16 @@ function stepsOf(submission, parts) {
   const steps = [{
     time: written,
     tone: OUTCOMES[outcome].tone,
-    title: sentence(`${subject}${OUTCOMES[outcome].words} ${gateway}`),
-    details: [`Attempt ${attempt}${took ?? ""}`, submission.error, id],
+    title: capitalise(`${subject}${OUTCOMES[outcome].words} ${gateway}`),
+    details: [`Attempt ${attempt}${took ?? ""}`, submission.error && capitalise(submission.error), id],
   }];
   if (report && submission.reported_at) {
     steps.push({
       time: submission.reported_at,
       tone: report === "delivered" ? "good" : "bad",
-      title: sentence(`${subject}reported ${report}`),
+      title: capitalise(`${subject}reported ${report}`),
       details: [submission.raw_report],
     });
   }
   return steps;
-}
-
-/** @param {string} words */
-function sentence(words) {
-  return words[0].toUpperCase() + words.slice(1);
 }
