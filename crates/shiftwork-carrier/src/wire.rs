@@ -9,6 +9,9 @@ use jiff::tz::Offset;
 /// Marks a command as the response to the one without this bit.
 pub(crate) const RESPONSE: u32 = 0x8000_0000;
 
+/// Four times the longest id or address that is legal, and little enough for a database to index.
+const MAX_FIELD: usize = 256;
+
 /// Bytes that are not what the protocol allows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum Malformed {
@@ -42,6 +45,7 @@ pub(crate) fn time(moment: Timestamp, hours_east: i8) -> String {
 
 /// The text in a string field: up to its first NUL, without padding spaces.
 pub(crate) fn field_text(field: &[u8]) -> String {
+    let field = &field[..field.len().min(MAX_FIELD)];
     let end = field
         .iter()
         .position(|&byte| byte == 0)

@@ -109,7 +109,7 @@ fn field(fields: &str, key: &str) -> Option<String> {
     } else {
         Some(value)
     }
-    .map(String::from)
+    .map(|value| field_text(value.as_bytes()))
 }
 
 fn receipt_id(tagged: Option<String>, written: Option<String>, ids: ReceiptIds) -> GatewayId {

@@ -255,6 +255,19 @@ fn an_id_may_be_long_or_lack_its_nul() {
 }
 
 #[test]
+fn an_absurd_id_is_cut_alike_in_the_answer_and_the_receipt() {
+    let id = "Z".repeat(5000);
+    let Outcome::Accepted(answered) = answer(&settings(), 0, &id) else {
+        panic!("not accepted")
+    };
+    assert_eq!(answered.key.len(), 256);
+    let text = format!("id:{id}");
+    for parameter in [(0x0424, text.as_bytes()), (0x001E, id.as_bytes())] {
+        assert_eq!(receipt(&settings(), "", &[parameter]).id, answered);
+    }
+}
+
+#[test]
 fn ids_match_across_bases_only_where_the_link_says_so() {
     assert!(ids_match(ReceiptIds::HexDecimal, "1c2d3e4f", "0472727119"));
     assert!(ids_match(ReceiptIds::DecimalHex, "472727119", "1C2D3E4F"));
