@@ -57,7 +57,7 @@ pub(crate) struct Shared<P: Protocol> {
     pub(crate) failed: Vec<(Waiter<P>, CallError)>,
     /// The session's next turn is no later than this.
     pub(crate) alarm: Instant,
-    /// The executor is far behind, so no more callbacks are taken on.
+    /// The executor is far behind, so no more calls that need it are taken on.
     pub(crate) congested: bool,
     pub(crate) reconnect: bool,
     /// When a graceful close runs out of time.
@@ -146,7 +146,7 @@ impl<P: Protocol> Link<P> {
                 .settings
                 .window
                 .saturating_add(self.settings.max_waiting)
-            || (shared.congested && deadline.is_some());
+            || (shared.congested && matches!(waiter, Waiter::Promise(_) | Waiter::Callback(_)));
         let taken = match obstacle.is_some() || full {
             true => Err(waiter),
             false => shared.table.insert(id, frame, deadline, waiter),

@@ -17,6 +17,9 @@ pub(crate) trait Driven: Send {
 
     /// Does a bounded amount of work. Returns when to come again, unless asked sooner.
     fn turn(&mut self, context: &mut Context<'_>) -> Next;
+
+    /// Lets go of a session that has finished.
+    fn dispose(self: Box<Self>);
 }
 
 pub(crate) enum Next {
@@ -215,7 +218,9 @@ impl Reactor {
             }
             Next::Finished => {
                 self.alarms.remove(&(*alarm, token));
-                self.sessions.remove(&token);
+                if let Some((session, _)) = self.sessions.remove(&token) {
+                    session.dispose();
+                }
             }
         }
     }

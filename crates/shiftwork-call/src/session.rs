@@ -278,4 +278,11 @@ impl<P: Protocol> Driven for Session<P> {
         });
         self.end_turn(now, needed)
     }
+
+    /// Dropping the user's handlers and executor may block, as a pool joins its threads, so a
+    /// worker does it if one can be had.
+    fn dispose(self: Box<Self>) {
+        let platform = self.platform.clone();
+        drop(platform.post(Job::new(move || drop(self))));
+    }
 }

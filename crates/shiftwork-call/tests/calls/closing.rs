@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::thread;
 
-use shiftwork_call::{Cause, Client, ErrorKind, State};
+use shiftwork::{Pool, Queue, RejectReason};
+use shiftwork_call::{Cause, Client, Connector, ErrorKind, State};
 
 use crate::support::*;
 
@@ -113,4 +114,24 @@ fn a_callback_may_close_and_drop_its_own_client() {
         .then(move |_| on_closed(client.close(PATIENCE)))
         .unwrap();
     assert!(closed.next());
+}
+
+#[test]
+fn closing_a_client_that_owns_a_busy_pool_holds_up_no_other() {
+    let (server, connector) = (Server::new(), Connector::new().unwrap());
+    let builder = || connector.client(server.address(), <Toy>::default());
+    let (_bystander, mut peer) = (builder().build().unwrap(), server.accept());
+    let (pool, gate) = (Pool::single(), Queue::<()>::bounded(0));
+    let (handle, held) = (pool.handle(), gate.clone());
+    pool.execute(move || _ = held.take_timeout(2 * PATIENCE))
+        .unwrap();
+
+    assert!(builder().executor(pool).build().unwrap().close(PATIENCE));
+    eventually(|| {
+        handle
+            .try_execute(|| ())
+            .is_err_and(|refused| refused.reason() == RejectReason::ShutDown)
+    });
+    peer.sync();
+    gate.close();
 }

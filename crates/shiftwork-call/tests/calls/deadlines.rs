@@ -117,6 +117,8 @@ fn callbacks_cannot_pile_up_without_limit_behind_a_full_pool() {
             .is_err_and(|error| error.kind() == ErrorKind::Busy)
     });
 
+    assert_eq!(failure(client.call("blocking")).0, ErrorKind::Timeout);
+
     full.release();
     (0..taken).for_each(|_| assert_eq!(failure(ends.next()).0, ErrorKind::Timeout));
     eventually(|| begin().is_ok());
