@@ -10,6 +10,7 @@ use shiftwork_outbox::Outbox;
 use shiftwork_store::{Dialect, Result, Tx, params};
 
 use crate::message::MessageId;
+use crate::schema::COMMITTED;
 use crate::service::Service;
 use crate::{ledger, webhook};
 
@@ -108,9 +109,12 @@ impl Old {
             inbound,
         };
 
-        let select = "SELECT id, created_at, finished_at FROM sms_message
-            WHERE id > $1 ORDER BY id LIMIT $2";
-        for row in tx.query(select, params![after, BATCH])? {
+        // The rows of an open import have not been counted yet, so they cannot be forgotten.
+        let select = format!(
+            "SELECT id, created_at, CASE WHEN {COMMITTED} THEN finished_at END FROM sms_message
+             WHERE id > $1 ORDER BY id LIMIT $2"
+        );
+        for row in tx.query(&select, params![after, BATCH])? {
             old.last = row.get(0)?;
             old.goes_on |= !(cutoff..=now).contains(&row.get(1)?);
             if row
