@@ -192,7 +192,7 @@ impl DryRun {
         let mut forcing: Vec<_> = self.forcing.into_iter().collect();
         forcing.sort_by_key(|&(_, texts)| std::cmp::Reverse(texts));
         let commonest: Vec<String> = (forcing.iter().take(CHARACTERS_SHOWN))
-            .map(|&(character, texts)| format!("{} in {}", named(character), HumanCount(texts)))
+            .map(|&(character, texts)| format!("{} × {}", named(character), HumanCount(texts)))
             .collect();
         for (count, what) in [
             (

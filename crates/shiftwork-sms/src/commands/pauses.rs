@@ -1,4 +1,6 @@
-//! Pauses in words.
+//! Pauses in words, and in JSON.
+
+use serde_json::{Value, json};
 
 use super::context::Context;
 use super::output::printable;
@@ -21,4 +23,13 @@ pub(super) fn describe_pause(context: &Context, pause: &Pause) -> String {
     };
     let (target, reason) = (describe(&pause.target), printable(&pause.reason));
     format!("Paused: {target} ({reason}). To go on: {resume}")
+}
+
+pub(super) fn pause_json(pause: &Pause) -> Value {
+    let (scope, name) = match &pause.target {
+        Target::Service => ("service", None),
+        Target::Gateway(name) => ("gateway", Some(name)),
+        Target::Campaign(name) => ("campaign", Some(name)),
+    };
+    json!({"scope": scope, "name": name, "reason": pause.reason})
 }

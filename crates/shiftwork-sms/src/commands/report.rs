@@ -12,7 +12,7 @@ use super::context::{Context, Exit};
 use super::filter::FilterFlags;
 use super::listing::{Fields, FormatFlag, Listing, shown};
 use super::output::{count_lines, counted, printable};
-use super::pauses::describe_pause;
+use super::pauses::{describe_pause, pause_json};
 use crate::message::MessageId;
 use crate::records::{Filter, Message, Order, Paging, Records, UsageFilter};
 use crate::service::Service;
@@ -146,12 +146,11 @@ fn show_counts(
             campaign.name, campaign.state
         )?;
     }
-    let pauses: Vec<String> = service
-        .pauses()?
-        .iter()
-        .map(|pause| describe_pause(context, pause))
-        .collect();
-    words += &pauses.join("\n");
+    let mut pauses = Vec::new();
+    for pause in service.pauses()? {
+        writeln!(words, "{}", describe_pause(context, &pause))?;
+        pauses.push(pause_json(&pause));
+    }
     let value = json!({"total": counts.total(), "counts": counts, "campaigns": campaigns, "pauses": pauses});
     context.result(&value, words)
 }

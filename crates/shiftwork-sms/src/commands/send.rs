@@ -41,7 +41,7 @@ pub(super) struct Send {
     /// The sender [default: the gateway's]
     #[arg(long, value_name = "SENDER")]
     from: Option<String>,
-    /// [default: normal for one message, bulk for a file]
+    /// How soon it goes out [default: normal for one message, bulk for a file]
     #[arg(long, value_enum)]
     priority: Option<Priority>,
     /// Not before this time, as "2026-12-25 09:00" or RFC 3339
@@ -199,7 +199,7 @@ impl Send {
         context.result(&message, words)?;
         if message.finished_at.is_none() && !self.simulate {
             notice!(
-                "To send it, keep this running: {}",
+                "It goes out while this runs: {}",
                 context.suggest(&["serve"])
             );
             notice!(
@@ -326,7 +326,7 @@ fn advise(context: &Context, service: &Service, name: &str) -> Result<()> {
     if remaining.active > 0 {
         notice!("{} left to send.", counted(remaining.active, "message"));
         notice!(
-            "To resume, send the same file again, or run: {}",
+            "To resume, send the same file again. They also go out while this runs: {}",
             context.suggest(&["serve"])
         );
         notice!("To withdraw them: {}", suggest(&["cancel"]));

@@ -78,6 +78,7 @@ fn a_service_started_paused_sends_after_a_bare_resume() {
             .stdout
             .contains("Paused: all sending")
     );
+    assert_eq!(status(&site, &[])["pauses"][0]["scope"], "service");
     assert!(gateway.accepted().is_empty());
     site.run(&["resume"]).success();
     eventually("the message", || gateway.accepted().pop());
