@@ -122,13 +122,20 @@ impl Contender {
 
     /// Stores a campaign of bulk messages in Shiftwork.
     pub fn import(&mut self, campaign: &str, count: u64) {
-        let rows = (self.recipients(count)).map(|to| format!("{to},The sale starts today\n"));
+        let numbers = self.recipients(count);
+        let status = self.start_import(campaign, numbers).wait();
+        assert!(status.expect("it ends").success(), "the import failed");
+    }
+
+    /// Writes a file with a row for each number, and starts to store it as a campaign.
+    pub fn start_import(&self, campaign: &str, numbers: impl IntoIterator<Item = u64>) -> Child {
+        let rows = (numbers.into_iter()).map(|to| format!("{to},The sale starts today\n"));
         let file = format!("{campaign}.csv");
         self.write(&file, &format!("to,text\n{}", rows.collect::<String>()));
         let mut send = service();
         send.args(["send", "--no-wait", "--file", &file]);
-        let outcome = send.current_dir(&self.folder).output().expect("it starts");
-        assert!(outcome.status.success(), "{outcome:?}");
+        send.stdout(Stdio::null()).stderr(Stdio::null());
+        send.current_dir(&self.folder).spawn().expect("it starts")
     }
 
     fn new(request: Request) -> Self {

@@ -1,10 +1,11 @@
 //! The SMS service from end to end: its rate beside Kannel's, an urgent message's wait behind a
-//! large campaign, and its lists with a large history.
+//! large campaign, its lists with a large history, and the import of a large file.
 //!
 //! Databases go in the system's folder for temporary files. Set `TMPDIR` if that is not on a disk.
 
 mod client;
 mod contender;
+mod import;
 mod sink;
 
 use std::cell::LazyCell;
@@ -38,6 +39,7 @@ fn main() -> ExitCode {
     throughput(&mut bench, 64, 1.5);
     urgent(&mut bench);
     lists(&mut bench);
+    import::measure(&mut bench);
     bench.finish();
     ExitCode::SUCCESS
 }
