@@ -1,14 +1,16 @@
 //! A database that fails under load. Intake answers 503, and all resumes with no restart.
 
 use std::process::Command;
+use std::time::Duration;
 
+use serde_json::json;
 use shiftwork_carrier::simulator::Family;
 use shiftwork_store::testing::{Cluster, Fault, Proxy, Scratch};
 
 use crate::audit::Findings;
 use crate::client::Client;
 use crate::support::{Process, Server, eventually};
-use crate::trial::Trial;
+use crate::trial::{LEASE, Trial};
 
 /// `strike` starts the outage, and what it returns ends it.
 fn outage<Mend: FnOnce()>(
@@ -47,7 +49,7 @@ fn assert_undisturbed(findings: &Findings) {
 #[test]
 #[ignore = "takes a while: run scripts/interop crash"]
 fn sqlite_is_locked_by_another_program() {
-    let mut trial = Trial::on_sqlite(Family::Smpp);
+    let mut trial = Trial::on_sqlite(Family::Smpp, "");
     let node = trial.serve();
     let other = rusqlite::Connection::open(&trial.database).unwrap();
     assert_undisturbed(&outage(&mut trial, &node, || {
@@ -59,7 +61,7 @@ fn sqlite_is_locked_by_another_program() {
 #[test]
 #[ignore = "needs Linux's prlimit: run scripts/interop crash"]
 fn sqlite_runs_out_of_room() {
-    let mut trial = Trial::on_sqlite(Family::Cmpp);
+    let mut trial = Trial::on_sqlite(Family::Cmpp, "");
     // With the signal ignored, a write beyond the limit fails as it would on a full disk.
     let (node, pid) = trial.serve_through("trap '' XFSZ; exec");
     let limit = |bytes: &str| {
@@ -77,7 +79,7 @@ fn sqlite_runs_out_of_room() {
 #[ignore = "needs PostgreSQL: run scripts/interop postgres"]
 fn postgres_crashes_and_restarts() {
     let cluster = Cluster::start(&[]);
-    let mut trial = Trial::on_postgres(cluster.url());
+    let mut trial = Trial::on_postgres(cluster.url(), LEASE);
     let node = trial.serve();
     assert_undisturbed(&outage(&mut trial, &node, || {
         cluster.run("down");
@@ -90,7 +92,7 @@ fn postgres_crashes_and_restarts() {
 fn postgres_stalls() {
     let database = Scratch::postgres();
     let proxy = Proxy::start(database.location());
-    let mut trial = Trial::on_postgres(proxy.url());
+    let mut trial = Trial::on_postgres(proxy.url(), LEASE);
     let node = trial.serve();
     assert_undisturbed(&outage(&mut trial, &node, || {
         proxy.set(Fault::Stall);
@@ -103,7 +105,7 @@ fn postgres_stalls() {
 fn postgres_loses_commits_and_their_answers() {
     let database = Scratch::postgres();
     let proxy = Proxy::start(database.location());
-    let mut trial = Trial::on_postgres(proxy.url());
+    let mut trial = Trial::on_postgres(proxy.url(), LEASE);
     let _node = trial.serve();
     for fault in [Fault::LoseCommit, Fault::LoseCommitAnswer].repeat(10) {
         trial.let_through(10);
@@ -117,7 +119,7 @@ fn postgres_loses_commits_and_their_answers() {
 #[ignore = "needs PostgreSQL: run scripts/interop postgres"]
 fn postgres_is_locked_by_another_program() {
     let database = Scratch::postgres();
-    let mut trial = Trial::on_postgres(database.location());
+    let mut trial = Trial::on_postgres(database.location(), LEASE);
     let node = trial.serve();
     let psql = |sql: &str| {
         let mut psql = Command::new("psql");
@@ -140,9 +142,16 @@ fn postgres_is_locked_by_another_program() {
 #[ignore = "needs PostgreSQL: run scripts/interop postgres"]
 fn postgres_runs_out_of_room() {
     let cluster = Cluster::start(&["--small"]);
-    let mut trial = Trial::on_postgres(cluster.url());
+    let mut trial = Trial::on_postgres(cluster.url(), LEASE);
     let node = trial.serve();
     assert_undisturbed(&outage(&mut trial, &node, || {
+        // Messages for a later day take up the room, and stay out of the audit.
+        let send_at = jiff::Timestamp::now() + Duration::from_secs(86_400);
+        let filler = json!({"to": "13700000000", "text": "a".repeat(1500), "send_at": send_at});
+        let batch = json!({"messages": vec![filler; 100]});
+        let client = Client::new(&node.url);
+        let mut statuses = (0..100).map(|_| client.post("/v1/messages/batch", &batch).status);
+        assert_eq!(statuses.find(|&status| status != 202), Some(503));
         || drop([cluster.run("down"), cluster.run("up")])
     }));
 }

@@ -10,7 +10,7 @@ use crate::trial::{Trial, WINDOW, unhurried};
 const IMPATIENT: &str = "response_timeout = \"300ms\"\nheartbeat = \"200ms\"";
 
 fn endure(family: Family, link: &str, faults: Faults) -> (Trial, Findings) {
-    let mut trial = Trial::new(family, None, link);
+    let mut trial = Trial::on_sqlite(family, link);
     trial.gateway.set_faults(faults);
     let _node = trial.serve();
     trial.let_through(150);
@@ -63,7 +63,7 @@ fn late_and_missing_answers_lose_nothing() {
 
 #[test]
 fn a_stall_that_outlasts_the_heartbeat_loses_nothing() {
-    let mut trial = Trial::new(Family::Cmpp, None, IMPATIENT);
+    let mut trial = Trial::on_sqlite(Family::Cmpp, IMPATIENT);
     let _node = trial.serve();
     for stall in [400, 1500] {
         trial.let_through(40);
@@ -76,7 +76,7 @@ fn a_stall_that_outlasts_the_heartbeat_loses_nothing() {
 #[test]
 #[ignore = "takes a while: run scripts/interop crash"]
 fn every_fault_at_once_with_kills_loses_nothing() {
-    let mut trial = Trial::new(Family::Smpp, None, IMPATIENT);
+    let mut trial = Trial::on_sqlite(Family::Smpp, IMPATIENT);
     trial.gateway.set_faults(Faults {
         throttle: 0.005,
         error: 0.03,

@@ -6,13 +6,13 @@ use shiftwork_carrier::simulator::{Family, Faults, Reaction};
 use shiftwork_store::testing::Scratch;
 
 use crate::support::eventually;
-use crate::trial::{CONNECTIONS, LEASE, Trial, WINDOW, unhurried};
+use crate::trial::{CONNECTIONS, ENDLESS_LEASE, LEASE, Trial, WINDOW, unhurried};
 
 const UNKNOWN_WRITES: &str = "SELECT count(*) FROM sms_parts WHERE outcome = 'unknown'";
 
 /// One kill in five strikes while the program starts: in its first migration, or in recovery.
 fn survives_kills(family: Family, kills: u32) {
-    let mut trial = Trial::on_sqlite(family);
+    let mut trial = Trial::on_sqlite(family, "");
     let mut start_up = Duration::from_millis(30);
     for kill in 0..kills {
         if kill % 5 == 0 {
@@ -22,8 +22,9 @@ fn survives_kills(family: Family, kills: u32) {
             let started = Instant::now();
             let node = trial.serve();
             start_up = started.elapsed();
-            trial.let_through(1);
-            trial.sleep_up_to(Duration::from_millis(150));
+            let parts = trial.random.u64(1..50);
+            trial.let_through(parts);
+            trial.sleep_up_to(Duration::from_millis(50));
             trial.kill(node);
         }
     }
@@ -44,7 +45,7 @@ fn a_hundred_kills_lose_nothing() {
 
 #[test]
 fn a_kill_leaves_only_the_windows_unknown_and_their_resends_are_marked() {
-    let mut trial = Trial::on_sqlite(Family::Cmpp);
+    let mut trial = Trial::on_sqlite(Family::Cmpp, "");
     let open = WINDOW * CONNECTIONS;
     let unanswered = [Reaction::Silence, Reaction::Ignore];
     trial.gateway.set_faults(Faults {
@@ -90,24 +91,24 @@ fn stops_cleanly(mut trial: Trial, others: usize) {
 
 #[test]
 fn sigterm_leaves_nothing_unknown_and_repeats_nothing() {
-    stops_cleanly(Trial::on_sqlite(Family::Cmpp), 0);
+    stops_cleanly(Trial::on_sqlite(Family::Cmpp, ""), 0);
 }
 
 #[test]
 #[ignore = "needs PostgreSQL: run scripts/interop postgres"]
 fn sigterm_among_postgres_nodes_leaves_nothing_unknown_and_repeats_nothing() {
     let database = Scratch::postgres();
-    stops_cleanly(Trial::on_postgres(database.location()), 2);
+    stops_cleanly(Trial::on_postgres(database.location(), ENDLESS_LEASE), 2);
 }
 
 #[test]
 #[ignore = "needs PostgreSQL: run scripts/interop postgres"]
 fn three_postgres_nodes_lose_nothing_to_kills_and_a_freeze() {
     let database = Scratch::postgres();
-    let mut trial = Trial::on_postgres(database.location());
+    let mut trial = Trial::on_postgres(database.location(), LEASE);
     let mut nodes: Vec<_> = (0..3).map(|_| trial.serve()).collect();
-    for _ in 0..100 {
-        trial.let_through(1);
+    for _ in 0..30 {
+        trial.let_through(20);
         trial.sleep_up_to(Duration::from_millis(100));
         let victim = nodes.swap_remove(trial.random.usize(..3));
         trial.kill(victim);

@@ -78,7 +78,7 @@ fn check(trace: &str) -> Told {
 #[test]
 #[ignore = "needs strace: run scripts/interop crash"]
 fn nothing_is_acknowledged_or_sent_before_its_sync() {
-    let mut trial = Trial::new(Family::Smpp, None, "reports = false");
+    let mut trial = Trial::on_sqlite(Family::Smpp, "reports = false");
     let (node, _) = trial.serve_through(STRACE);
     for number in 0..20 {
         trial.gateway.send_inbound(

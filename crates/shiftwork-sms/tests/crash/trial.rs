@@ -12,6 +12,8 @@ use crate::support::{Process, Server, Site, eventually, gateway_section};
 pub(crate) const WINDOW: u64 = 8;
 pub(crate) const CONNECTIONS: u64 = 2;
 pub(crate) const LEASE: Duration = Duration::from_secs(2);
+/// Longer than any trial: for where nothing should wait for a lease to run out.
+pub(crate) const ENDLESS_LEASE: Duration = Duration::from_secs(3600);
 
 pub(crate) struct Trial {
     pub(crate) load: Load,
@@ -32,16 +34,16 @@ pub(crate) fn unhurried() -> Faults {
 }
 
 impl Trial {
-    pub(crate) fn on_sqlite(family: Family) -> Self {
-        Self::new(family, None, "")
-    }
-
-    pub(crate) fn on_postgres(url: &str) -> Self {
-        Self::new(Family::Smpp, Some(url), "")
-    }
-
     /// `link` has further keys for the gateway's table.
-    pub(crate) fn new(family: Family, database: Option<&str>, link: &str) -> Self {
+    pub(crate) fn on_sqlite(family: Family, link: &str) -> Self {
+        Self::new(family, None, link, ENDLESS_LEASE)
+    }
+
+    pub(crate) fn on_postgres(url: &str, lease: Duration) -> Self {
+        Self::new(Family::Smpp, Some(url), "", lease)
+    }
+
+    fn new(family: Family, database: Option<&str>, link: &str, lease: Duration) -> Self {
         let seed = std::env::var("SHIFTWORK_TEST_SEED").map_or(1, |seed| seed.parse().unwrap());
         let options = Options {
             faults: unhurried(),
@@ -56,7 +58,7 @@ impl Trial {
         let link =
             format!("window = {WINDOW}\nconnections = {CONNECTIONS}\nreconnect = \"10ms\"\n{link}");
         let retry = format!(
-            "[retry]\nmax_attempts = 50\nbackoff = \"10ms\"\nunknown_after = \"2s\"\nlease = \"{LEASE:?}\""
+            "[retry]\nmax_attempts = 50\nbackoff = \"10ms\"\nunknown_after = \"2s\"\nlease = \"{lease:?}\""
         );
         let section = gateway_section("main", settings.protocol.as_str(), &settings.address, &link);
         site.configure(&format!("database = {database:?}"), &[section, retry]);
