@@ -1,0 +1,95 @@
+//! What an open console costs a pool that is flooded with empty tasks.
+//!
+//! An open console samples the pool each second, and here its page and Prometheus each ask once a
+//! second too. All three also happen as a round begins, so rounds shorter than a second overstate
+//! the cost. The client's work is charged to the console; a browser's drawing is not.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use harness::{Bench, Metric, Round, Row};
+use shiftwork::Pool;
+use shiftwork_console::Console;
+
+const RATE: Metric = Metric::higher("tasks", "M/s");
+const OPEN: &str = "open console";
+const NONE: &str = "no console";
+
+fn main() {
+    let mut bench = Bench::from_args();
+    for (submitters, workers) in [(1, 2), (4, 16)] {
+        let name = format!("console/{submitters}s{workers}w");
+        let run = move |period| move |round| [measure(round, submitters, workers, period)];
+        let row = Row::new(&name, [RATE])
+            .contender(OPEN, run(Some(Duration::from_secs(1))))
+            .contender(NONE, run(None))
+            .contender("asked every 10 ms", run(Some(Duration::from_millis(10))));
+        let rates = bench.measure(row);
+        bench.at_least(
+            format!("{name} open ÷ none"),
+            rates.ratio(RATE, OPEN, &[NONE]),
+            0.97,
+        );
+    }
+    bench.finish();
+}
+
+/// With a `period`, a console watches the pool and is asked that often.
+fn measure(round: Round, submitters: usize, workers: usize, period: Option<Duration>) -> f64 {
+    let pool = Pool::fixed(workers);
+    let (flooding, flood_ended) = mpsc::channel::<()>();
+    thread::scope(|scope| {
+        if let Some(period) = period {
+            let console = Console::start("127.0.0.1:0").unwrap();
+            console.watch_pool(&pool);
+            scope.spawn(move || keep_asking(&console, period, &flood_ended));
+        }
+        let rate = flood(&pool, submitters, round.time);
+        drop(flooding);
+        rate
+    })
+}
+
+fn keep_asking(console: &Console, period: Duration, flood_ended: &Receiver<()>) {
+    loop {
+        for path in ["/console/update", "/metrics"] {
+            let mut stream = TcpStream::connect(console.address()).unwrap();
+            let request = format!("GET {path} HTTP/1.0\r\nHost: localhost\r\n\r\n");
+            stream.write_all(request.as_bytes()).unwrap();
+            let mut answer = String::new();
+            stream.read_to_string(&mut answer).unwrap();
+            assert!(answer.contains("max_threads"), "{answer}");
+        }
+        if flood_ended.recv_timeout(period) != Err(RecvTimeoutError::Timeout) {
+            return;
+        }
+    }
+}
+
+/// Millions of tasks a second, until the last has run.
+fn flood(pool: &Pool, submitters: usize, time: Duration) -> f64 {
+    const BURST: u64 = 1024;
+    let start = Instant::now();
+    let submit = || {
+        let mut tasks = 0;
+        while tasks == 0 || start.elapsed() < time {
+            (0..BURST).for_each(|_| pool.execute(|| {}).unwrap());
+            tasks += BURST;
+        }
+        tasks
+    };
+    let tasks: u64 = thread::scope(|scope| {
+        let threads: Vec<_> = (0..submitters).map(|_| scope.spawn(submit)).collect();
+        threads
+            .into_iter()
+            .map(|thread| thread.join().unwrap())
+            .sum()
+    });
+    pool.wait_idle();
+    let elapsed = start.elapsed();
+    assert_eq!(pool.stats().completed, tasks);
+    tasks as f64 / elapsed.as_secs_f64() / 1e6
+}
