@@ -126,7 +126,7 @@ fn dubbo(bench: &mut Bench) -> Result<(), BoxError> {
         bench.at_most(
             format!("{callers} calling: CPU a call / Java's"),
             ratio(CPU),
-            1.0 / 3.0,
+            0.333,
         );
         bench.at_most(
             format!("{callers} calling: memory / Java's"),

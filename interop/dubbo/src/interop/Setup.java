@@ -4,8 +4,11 @@ import java.io.BufferedReader;
 import java.io.IOException;
 import java.io.InputStreamReader;
 import java.io.PrintStream;
+import java.lang.reflect.Field;
+import java.net.InetAddress;
 import java.nio.charset.StandardCharsets;
 import java.util.function.UnaryOperator;
+import org.apache.dubbo.common.utils.NetUtils;
 import org.apache.dubbo.config.ApplicationConfig;
 import org.apache.dubbo.config.RegistryConfig;
 import org.apache.dubbo.config.bootstrap.DubboBootstrap;
@@ -32,6 +35,7 @@ final class Setup {
         }
         System.setOut(System.err);
 
+        adoptLoopback();
         ApplicationConfig application = new ApplicationConfig(name);
         application.setQosEnable(false);
         // Any other mode also exports a metadata service, on a port of every interface.
@@ -39,6 +43,20 @@ final class Setup {
         return DubboBootstrap.getInstance()
                 .application(application)
                 .registry(new RegistryConfig(RegistryConfig.NO_AVAILABLE));
+    }
+
+    /**
+     * Dubbo remembers this machine's address only if it finds one that is not loopback. Otherwise it
+     * searches again, and logs the failure, several times in every call. It has no setting for this.
+     */
+    private static void adoptLoopback() {
+        try {
+            Field remembered = NetUtils.class.getDeclaredField("LOCAL_ADDRESS");
+            remembered.setAccessible(true);
+            remembered.set(null, InetAddress.getLoopbackAddress());
+        } catch (ReflectiveOperationException e) {
+            throw new IllegalStateException(e);
+        }
     }
 
     /** Answers each line of input. When that ends, shuts down as on SIGTERM. */
