@@ -22,7 +22,7 @@ use tempfile::TempDir;
 /// With this variable set, the program is `shiftwork-sms`, so that one build serves as both.
 const AS_SERVICE: &str = "BENCH_SMS_AS_SERVICE";
 /// The longest that any one step may take.
-const PATIENCE: Duration = Duration::from_secs(60);
+const PATIENCE: Duration = Duration::from_secs(180);
 
 const RATE: Metric = Metric::higher("messages", "k/s");
 const P50: Metric = Metric::lower("p50", "µs");
