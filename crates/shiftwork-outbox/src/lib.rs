@@ -63,7 +63,7 @@ pub mod seam {
     pub use crate::priority::Priority;
     pub use crate::send_table::{
         Event, Holder, Lane, NEVER, NewItem, Node, NodeSettings, Taken, enqueue, lanes, migrate,
-        remove, reschedule, restore, take, waiting,
+        remove, reschedule, restore, take,
     };
 }
 

@@ -54,7 +54,7 @@ pub use dialect::Dialect;
 pub use error::{Error, ErrorKind, Result};
 pub use hints::Subscription;
 pub use pending::Pending;
-pub use postgres::is_postgres_url;
+
 pub use sqlite::DispatchLock;
 pub use store::Store;
 pub use tx::Tx;

@@ -1,4 +1,4 @@
-//! The result of a write or read that runs on one of the store's threads.
+//! The result of a write that is on its way.
 
 use std::future::Future;
 use std::pin::Pin;
@@ -10,7 +10,7 @@ use shiftwork::{Task, TaskError};
 use crate::error::{Error, Result};
 
 /// A result to block on or await. Dropping it leaves the work to run.
-pub struct Pending<T>(pub(crate) Task<Result<T>>);
+pub struct Pending<T>(Task<Result<T>>);
 
 impl<T: Send + 'static> Pending<T> {
     /// Blocks until the result is there.
@@ -42,8 +42,5 @@ impl<T: Send + 'static> Future for Pending<T> {
 }
 
 fn flatten<T>(joined: Result<Result<T>, TaskError>) -> Result<T> {
-    joined.unwrap_or_else(|error| match error {
-        TaskError::Panicked(_) => Err(Error::bug(error.to_string())),
-        _ => Err(Error::unavailable("the store is closed")),
-    })
+    joined.unwrap_or_else(|_| Err(Error::bug("the writer dropped a write")))
 }

@@ -5,8 +5,6 @@ use std::sync::atomic::AtomicI64;
 use std::sync::{Arc, Once};
 use std::time::Duration;
 
-use shiftwork::{Growth, Pool};
-
 use crate::connection::{Access, Database};
 use crate::dialect::Dialect;
 use crate::error::{Error, Result};
@@ -28,8 +26,8 @@ pub struct Store(Arc<Parts>);
 struct Parts {
     id: i64,
     backend: Backend,
-    reader_threads: Pool,
-    readers: Arc<Readers>,
+
+    readers: Readers,
     writer: Writer,
     hints: Arc<Hints>,
     listening: Once,
@@ -54,18 +52,12 @@ impl Store {
         };
         let id = fastrand::i64(1..);
         let (hints, skew) = (Arc::<Hints>::default(), Arc::<AtomicI64>::default());
-        let reader_threads = Pool::builder()
-            .name("store-reader")
-            .threads(1..=4)
-            .growth(Growth::ThreadsFirst)
-            .build()
-            .map_err(|error| Error::bug(error.to_string()))?;
         let connection = database.connect(Access::Write)?;
         let store = Self(Arc::new(Parts {
             id,
             backend,
-            reader_threads,
-            readers: Arc::new(Readers::new(database, skew.clone())),
+
+            readers: Readers::new(database, skew.clone()),
             writer: Writer::start(id, connection, hints.clone(), skew.clone())?,
             hints,
             listening: Once::new(),
@@ -135,40 +127,15 @@ impl Store {
         write: impl FnMut(&mut Tx<'_>) -> Result<T> + Send + 'static,
     ) -> Pending<T> {
         let (complete, pending) = Pending::promised();
-        self.write_retrying_then(write, complete);
-        pending
-    }
-
-    /// [`write_retrying`](Self::write_retrying), with the callback of [`write_then`](Self::write_then).
-    pub fn write_retrying_then<T: Send + 'static>(
-        &self,
-        write: impl FnMut(&mut Tx<'_>) -> Result<T> + Send + 'static,
-        then: impl FnOnce(Result<T>) + Send + 'static,
-    ) {
         self.0
             .writer
-            .submit(Write::new(OnOutage::Retry, write, then));
+            .submit(Write::new(OnOutage::Retry, write, complete));
+        pending
     }
 
     /// Runs queries on one snapshot, on the calling thread. The writer is not held up.
     pub fn read<T>(&self, read: impl FnOnce(&mut Tx<'_>) -> Result<T>) -> Result<T> {
         self.0.readers.read(read)
-    }
-
-    /// Like [`read`](Self::read), but on one of the store's threads. This never blocks.
-    pub fn read_async<T: Send + 'static>(
-        &self,
-        read: impl FnOnce(&mut Tx<'_>) -> Result<T> + Send + 'static,
-    ) -> Pending<T> {
-        let readers = self.0.readers.clone();
-        match self.0.reader_threads.try_submit(move || readers.read(read)) {
-            Ok(task) => Pending(task),
-            Err(_) => {
-                let (complete, pending) = Pending::promised();
-                complete(Err(Error::unavailable("too many reads are waiting")));
-                pending
-            }
-        }
     }
 
     /// Whether the database takes writes now. Blocks for three seconds at most.

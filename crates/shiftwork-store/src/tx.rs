@@ -7,9 +7,8 @@ use crate::value::{Param, Row};
 
 /// An open transaction.
 ///
-/// Once a statement has failed, so does every later one, and the transaction with them, unless the
-/// failure was inside a [`savepoint`](Self::savepoint). PostgreSQL works that way, and here SQLite
-/// does too.
+/// Once a statement has failed, so does every later one, and the whole write with them. PostgreSQL
+/// works that way, and here SQLite does too.
 pub struct Tx<'a> {
     connection: &'a mut dyn Connection,
     now: i64,
@@ -133,15 +132,9 @@ impl<'a> Tx<'a> {
     }
 
     /// Runs `part`, and undoes what it did if it fails.
-    pub fn savepoint<T, E: From<Error>>(
-        &mut self,
-        part: impl FnOnce(&mut Self) -> Result<T, E>,
-    ) -> Result<T, E> {
+    pub(crate) fn savepoint(&mut self, part: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
         self.control("SAVEPOINT part")?;
-        let result = part(self).and_then(|value| {
-            self.control("RELEASE part")?;
-            Ok(value)
-        });
+        let result = part(self).and_then(|()| self.control("RELEASE part"));
         if result.is_err() {
             // An outage may have ended the whole transaction, so that failure stands.
             self.failure.take_if(|failure| !failure.is_unavailable());

@@ -265,13 +265,6 @@ pub fn reschedule(tx: &mut Tx<'_>, topic: &str, items: &[(i64, i64, &str)]) -> R
     )
 }
 
-/// Up to `limit` ids that wait in a lane, due or not.
-pub fn waiting(tx: &mut Tx<'_>, topic: &str, lane: &str, limit: usize) -> Result<Vec<i64>> {
-    let sql = "SELECT id FROM outbox_items WHERE topic = $1 AND lane = $2 AND holder IS NULL
-               ORDER BY priority, due LIMIT (SELECT $3)";
-    tx.query_map(sql, params![topic, lane, limit], |row| row.get(0))
-}
-
 /// After the clock was set back from `before`, keeps due what was due then. Items that were added
 /// since, at `after` or later on the new clock, keep their time.
 pub(super) fn keep_due(tx: &mut Tx<'_>, topic: &str, before: i64, after: i64) -> Result<u64> {

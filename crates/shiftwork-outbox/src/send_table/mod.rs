@@ -16,7 +16,7 @@ use shiftwork_store::{Result, Store};
 
 pub(crate) use self::items::{Contents, insert};
 pub use self::items::{
-    Holder, Lane, NEVER, NewItem, Taken, enqueue, lanes, remove, reschedule, restore, take, waiting,
+    Holder, Lane, NEVER, NewItem, Taken, enqueue, lanes, remove, reschedule, restore, take,
 };
 pub(crate) use self::lease::{Tenure, milliseconds};
 pub use self::node::{Event, Node, NodeSettings};

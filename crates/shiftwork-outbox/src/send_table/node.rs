@@ -278,10 +278,7 @@ impl Beat {
         };
         let role = *self.keeper.role();
         match role {
-            Role::Waiting if try_lock(lock) => {
-                self.has_recovered = false;
-                self.keeper.allow(true);
-            }
+            Role::Waiting if try_lock(lock) => self.has_recovered = false,
             Role::Dispatching if guest && lock.is_wanted() => {
                 self.keeper.allow(false);
                 return Ok(());
@@ -289,12 +286,19 @@ impl Beat {
             Role::Dispatching => {}
             Role::Waiting | Role::Yielding => return Ok(()),
         }
+        // Recovery goes first, so that crashes in a row do not pile up open attempts.
+        let recovered = self.recover_once();
+        self.keeper.allow(true);
+        recovered.and_then(|()| self.watch_clock())
+    }
+
+    fn recover_once(&mut self) -> Result<()> {
         if !self.has_recovered {
             self.keeper
                 .recover(self.keeper.holders()?, &[self.keeper.holder.0])?;
             self.has_recovered = true;
         }
-        self.watch_clock()
+        Ok(())
     }
 
     fn keep_lease(&mut self) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use shiftwork_outbox::{ErrorKind, Item, Outbox, Outcome, State};
+use shiftwork_outbox::{ErrorKind, Item, Outbox, State};
 use shiftwork_store::params;
 use shiftwork_store::testing::{Cluster, Fault, Proxy, Scratch, eventually};
 
@@ -167,7 +167,11 @@ fn postgres_behind_pgbouncer_needs_no_session() {
         .each_ref()
         .map(|node| quick(node).start(receiver.accepting()).unwrap());
     let (outsider, _) = open(cluster.url());
-    outsider.enqueue_all((0..200).map(item)).unwrap();
+    for tens in 0..20 {
+        nodes[tens % 2]
+            .enqueue_all((tens * 10..).take(10).map(item))
+            .unwrap();
+    }
     wait_until_done(&nodes[0], 200);
     let id = outsider.enqueue(item(200)).unwrap();
     wait_for(&nodes[1], id, State::Done);

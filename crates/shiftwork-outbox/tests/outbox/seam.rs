@@ -7,7 +7,7 @@ use shiftwork_outbox::seam::{
     self, Event, Holder, Lane, NEVER, NewItem, Node, NodeSettings, Priority,
 };
 use shiftwork_store::testing::eventually;
-use shiftwork_store::{Store, on_both_stores};
+use shiftwork_store::{Store, on_both_stores, params};
 
 use crate::support::{SOON, open};
 
@@ -77,8 +77,9 @@ fn take(
 }
 
 fn waiting(store: &Store, lane: &str) -> Vec<i64> {
+    let sql = "SELECT id FROM outbox_items WHERE lane = $1 AND holder IS NULL ORDER BY priority";
     store
-        .read(|tx| seam::waiting(tx, TOPIC, lane, usize::MAX))
+        .read(|tx| tx.query_map(sql, params![lane], |row| row.get(0)))
         .unwrap()
 }
 

@@ -1,10 +1,11 @@
 //! PostgreSQL, with no state in the session, so that a transaction pooler may stand in between.
 //!
-//! Statements are unnamed and settings are local to the transaction. That also has each statement
-//! planned for the table as it is now: a queue's table swings between empty and millions of rows.
+//! No statement or setting outlives its transaction. That also has each statement planned for the
+//! table as it is now: a queue's table swings between empty and millions of rows.
 
 mod listener;
 mod session;
+mod statement;
 mod tls;
 mod url;
 
@@ -12,16 +13,16 @@ use std::time::Duration;
 
 use futures_util::future::try_join_all;
 use tokio_postgres::SimpleQueryMessage;
-use tokio_postgres::types::{ToSql, Type};
 
 pub(crate) use self::listener::{listen, notify};
 use self::session::Session;
-pub(crate) use self::url::Postgres;
-pub use self::url::is_postgres_url;
+use self::statement::{Statement, row};
+pub(crate) use self::url::{Postgres, is_postgres_url};
+
 use crate::connection::{Access, Connection, Database, Sink};
 use crate::dialect::Dialect;
 use crate::error::{Error, Result};
-use crate::value::{Param, Row, Value};
+use crate::value::{Param, Row};
 
 /// The server gives up on a lock, and on a frozen client that holds some, before we give up on it.
 /// A commit must be on disk whatever the server's default is, but a stricter default stands.
@@ -101,35 +102,23 @@ impl Connection for PostgresConnection {
     }
 
     fn run(&mut self, sql: &str, runs: &[&[Param<'_>]], mut sink: Option<Sink<'_>>) -> Result<u64> {
-        let sql = Dialect::Postgres.translate(sql);
         let limit = match self.access {
             Access::Read => READ_TIMEOUT,
             Access::Write => WRITE_TIMEOUT,
         };
-        let (client, mut changed) = (self.session.client(), 0);
+        let session = &self.session;
+        let statement = session.wait(limit, Statement::new(session.client(), sql, runs))?;
+        let mut changed = 0;
+        // A request is sent when it is first polled, and these are first polled in order.
         for runs in runs.chunks(PIPELINE) {
-            let runs: Vec<Vec<_>> = runs
-                .iter()
-                .map(|run| run.iter().map(typed).collect())
-                .collect();
-            // A request is sent when it is first polled, and these are first polled in order.
             if let Some(sink) = &mut sink {
-                let queries = runs.iter().map(|params| client.query_typed(&sql, params));
-                for found in self
-                    .session
-                    .wait(limit, try_join_all(queries))?
-                    .iter()
-                    .flatten()
-                {
+                let queries = try_join_all(runs.iter().map(|params| statement.query(params)));
+                for found in session.wait(limit, queries)?.iter().flatten() {
                     sink(&mut row(found)?)?;
                 }
             } else {
-                let statements = runs.iter().map(|params| client.execute_typed(&sql, params));
-                changed += self
-                    .session
-                    .wait(limit, try_join_all(statements))?
-                    .iter()
-                    .sum::<u64>();
+                let changes = try_join_all(runs.iter().map(|params| statement.execute(params)));
+                changed += session.wait(limit, changes)?.iter().sum::<u64>();
             }
         }
         Ok(changed)
@@ -158,42 +147,4 @@ impl Connection for PostgresConnection {
             self.session.close();
         }
     }
-}
-
-fn typed<'a>(param: &'a Param<'_>) -> (&'a (dyn ToSql + Sync), Type) {
-    match param {
-        Param::Int(value) => (value, Type::INT8),
-        Param::Real(value) => (value, Type::FLOAT8),
-        Param::Bool(value) => (value, Type::BOOL),
-        Param::Text(value) => (value, Type::TEXT),
-        Param::Bytes(value) => (value, Type::BYTEA),
-        Param::Ints(list) => (list, Type::INT8_ARRAY),
-        Param::Strings(list) => (list, Type::TEXT_ARRAY),
-        Param::Strs(list) => (list, Type::TEXT_ARRAY),
-    }
-}
-
-fn row(found: &tokio_postgres::Row) -> Result<Row> {
-    let values = found.columns().iter().enumerate().map(|(at, column)| {
-        let value = match *column.type_() {
-            Type::INT8 => found.try_get::<_, Option<i64>>(at)?.map(Value::Int),
-            Type::INT4 => found
-                .try_get::<_, Option<i32>>(at)?
-                .map(|n| Value::Int(n.into())),
-            Type::INT2 => found
-                .try_get::<_, Option<i16>>(at)?
-                .map(|n| Value::Int(n.into())),
-            Type::BOOL => found
-                .try_get::<_, Option<bool>>(at)?
-                .map(|b| Value::Int(b.into())),
-            Type::FLOAT8 => found.try_get::<_, Option<f64>>(at)?.map(Value::Real),
-            Type::BYTEA => found.try_get::<_, Option<Vec<u8>>>(at)?.map(Value::Bytes),
-            _ => found.try_get::<_, Option<String>>(at)?.map(Value::Text),
-        };
-        Ok(value.unwrap_or_default())
-    });
-    let values: Result<_, tokio_postgres::Error> = values.collect();
-    values
-        .map(Row)
-        .map_err(|error| Error::bug(session::describe(&error)))
 }

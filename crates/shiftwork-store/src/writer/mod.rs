@@ -39,8 +39,6 @@ pub struct Stats {
     pub writes: u64,
     /// Transactions that failed as a whole.
     pub failures: u64,
-    /// Writes that wait for the writer now.
-    pub queued: usize,
 }
 
 #[derive(Default)]
@@ -99,7 +97,6 @@ impl Writer {
             commits: self.record.commits.load(Ordering::Relaxed),
             writes: self.record.writes.load(Ordering::Relaxed),
             failures: self.record.failures.load(Ordering::Relaxed),
-            queued: self.queue.len(),
         }
     }
 

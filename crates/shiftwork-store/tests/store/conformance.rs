@@ -13,7 +13,6 @@ on_both_stores!(
     lists_and_parameters_in_any_order,
     waiting_writes_share_one_commit,
     failing_writes_spoil_no_neighbour,
-    savepoint_undoes_only_its_part,
     reads_see_one_snapshot_and_cannot_write,
     ids_are_never_reused,
     stores_that_start_together_migrate_once,
@@ -126,18 +125,6 @@ fn failing_writes_spoil_no_neighbour(location: &str) {
     assert_eq!(notes(&store), ["first", "last"]);
 }
 
-fn savepoint_undoes_only_its_part(location: &str) {
-    let store = open(location);
-    let write = store.write(|tx| {
-        tx.execute(ADD, params!["kept"])?;
-        let part = tx.savepoint(|tx| tx.execute_many(ADD, [params!["undone"], params!["kept"]]));
-        tx.execute(ADD, params!["after"])?;
-        Ok(part.unwrap_err().kind())
-    });
-    assert_eq!(write.wait().unwrap(), ErrorKind::Constraint);
-    assert_eq!(notes(&store), ["kept", "after"]);
-}
-
 fn reads_see_one_snapshot_and_cannot_write(location: &str) {
     let store = open(location);
     let counts = store.read(|tx| {
@@ -226,11 +213,6 @@ fn works_inside_an_async_runtime(location: &str) {
         .block_on(async {
             let store = open(location);
             add(&store, "awaited").await.unwrap();
-            let read =
-                store.read_async(|tx| tx.query_one("SELECT text FROM notes", params![])?.get(0));
-            assert_eq!(
-                notes(&store),
-                [read.await.unwrap_or_else(|_| String::new())]
-            );
+            assert_eq!(notes(&store), ["awaited"]);
         });
 }
