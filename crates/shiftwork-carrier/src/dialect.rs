@@ -22,7 +22,8 @@ pub(crate) enum Incoming<Pdu> {
     Notice {
         notice: Notice,
         stored: Pdu,
-        try_later: Pdu,
+        /// With none, the gateway is left unanswered.
+        try_later: Option<Pdu>,
     },
     /// A notice that could not be read, and the answer that says so.
     Unreadable(Pdu),

@@ -75,7 +75,8 @@ impl Cmpp {
             Some(notice) => Incoming::Notice {
                 notice,
                 stored: answer(0),
-                try_later: answer(pdu::FLOW_CONTROL),
+                // The standard has a gateway resend only what goes unanswered.
+                try_later: None,
             },
             None => Incoming::Unreadable(answer(pdu::MALFORMED)),
         })

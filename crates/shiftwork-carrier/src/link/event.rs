@@ -38,7 +38,7 @@ pub enum Event {
 
 /// The answer that a gateway awaits for a report or an inbound part.
 ///
-/// Dropping it asks the gateway to send the same again later.
+/// Dropping it leaves the gateway to send the same again later.
 pub struct Ack(Option<Box<dyn FnOnce(bool) + Send>>);
 
 /// Where a link's events go.

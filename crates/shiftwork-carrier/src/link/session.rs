@@ -180,7 +180,9 @@ impl Shared {
                 try_later,
             } => {
                 let ack = Ack::new(move |is_stored| {
-                    drop(responder.respond(if is_stored { &stored } else { &try_later }))
+                    if let Some(answer) = if is_stored { Some(stored) } else { try_later } {
+                        drop(responder.respond(&answer));
+                    }
                 });
                 self.tell(Some(match notice {
                     Notice::Report(report) => Event::Report(report, ack),

@@ -173,7 +173,7 @@ impl shiftwork_call::Protocol for Smpp {
             Ok(Pdu::DeliverSm(message)) => Incoming::Notice {
                 notice: self.notice(*message),
                 stored: answer(0),
-                try_later: answer(status::TRY_LATER),
+                try_later: Some(answer(status::TRY_LATER)),
             },
             _ => Incoming::Unreadable(answer(status::NEVER_AGAIN)),
         })

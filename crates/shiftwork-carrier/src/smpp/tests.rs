@@ -393,7 +393,7 @@ fn the_gateways_own_requests_are_answered() {
         bytes("00000011 80000005 00000000 00000005 00")
     );
     assert_eq!(
-        try_later.encode(5),
+        try_later.unwrap().encode(5),
         bytes("00000011 80000005 00000064 00000005 00")
     );
 }

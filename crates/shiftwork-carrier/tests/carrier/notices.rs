@@ -19,10 +19,11 @@ fn a_report_matches_its_answer_and_is_owed_until_it_is_stored() {
             (&id, TO, Delivery::Undelivered)
         );
         drop(ack);
-        let (again, _never_answered) = probe.report();
+        // Only SMPP has a way to say "later". CMPP's report just stays unanswered.
+        let _held = (settings.protocol == Protocol::Smpp).then(|| probe.report());
         gateway.disconnect();
         let (on_the_next_connection, ack) = probe.report();
-        assert_eq!([&again, &on_the_next_connection], [&report; 2]);
+        assert_eq!(on_the_next_connection, report);
 
         assert_eq!(gateway.stats().unacknowledged, 1);
         ack.stored();
