@@ -94,6 +94,9 @@ fn a_searcher_that_takes_an_item_wakes_a_sleeper_for_the_next() {
     model(1, || {
         let queue = Queue::unbounded();
         let takers = [(); 2].map(|()| beside(&queue, |queue| queue.take().unwrap()));
+        // Starts the search from both takers asleep, which the bound would not reach.
+        thread::yield_now();
+        thread::yield_now();
         queue.put_batch([1, 2]).unwrap();
         assert_eq!(
             takers.map(|taker| taker.join().unwrap()).iter().sum::<u8>(),
