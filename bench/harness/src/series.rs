@@ -58,7 +58,10 @@ impl Series {
 impl fmt::Display for Series {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let [median, min, max] = [self.median(), self.min(), self.max()].map(figure);
-        write!(f, "{median} ({min}–{max})")
+        match self.0.len() {
+            1 => f.write_str(&median),
+            _ => write!(f, "{median} ({min}–{max})"),
+        }
     }
 }
 

@@ -61,6 +61,8 @@ pub use timer::{Alarm, Schedule, Timer, TimerHandle};
 mod manual {
     #[doc = include_str!("../../../README.md")]
     struct Readme;
+    #[doc = include_str!("../README.md")]
+    struct CrateReadme;
     #[doc = include_str!("../../../docs/toolkit.md")]
     struct Toolkit;
     #[doc = include_str!("../../../docs/coming-from-java.md")]

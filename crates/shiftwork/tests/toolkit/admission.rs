@@ -1,8 +1,10 @@
 //! What a pool does with a new task: threads, the queue, and the when-full policies.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
+use std::task::Context;
 
 use shiftwork::RejectReason::{Full, ShutDown};
 use shiftwork::pool::ConfigError;
@@ -180,6 +182,15 @@ sim_tests! {
         assert_eq!(log.entries(), ["next"]);
     }
 
+    fn a_waker_that_panics_costs_no_task_and_no_thread() {
+        let (pool, gate) = held(1, WhenFull::Block);
+        let queued = pool.submit(thread_name).unwrap();
+        let (submission, waker) = (pin!(pool.submit_async(|| ())), waker(fail));
+        assert!(submission.poll(&mut Context::from_waker(&waker)).is_pending());
+        gate.open();
+        assert_eq!(promptly(queued), "pool-1");
+    }
+
     fn caller_runs_uses_the_submitting_thread_and_leaves_hooks_and_counters_alone() {
         let hooks = Log::new();
         let before = with!(hooks => move |_: shiftwork::pool::TaskInfo<'_>| hooks.push(()));
@@ -268,4 +279,17 @@ fn a_pool_without_a_queue_never_rejects_while_a_worker_is_free() {
         }
     });
     assert_eq!(pool.stats().completed, 20_000);
+}
+
+/// During a burst of tiny tasks, spare workers are deliberately left asleep.
+#[test]
+fn a_task_that_blocks_right_after_a_burst_does_not_strand_the_next() {
+    let pool = Pool::fixed(4);
+    for _ in 0..20 {
+        (0..5_000).for_each(|_| pool.execute(|| ()).unwrap());
+        let gate = Gate::new();
+        (0..3).for_each(|_| pool.execute(gate.task()).unwrap());
+        let last = pool.submit(move || gate.open()).unwrap();
+        assert_eq!(last.join_timeout(secs(60)).unwrap(), Ok(()));
+    }
 }

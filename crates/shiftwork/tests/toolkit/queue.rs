@@ -115,6 +115,16 @@ sim_tests! {
         assert_eq!((taken, promptly(putter)), (Ok(7), Ok(())));
     }
 
+    fn one_side_owns_a_hand_off_that_is_taken_as_the_putter_gives_up() {
+        for _ in 0..200 {
+            let queue = Queue::bounded(0);
+            let putter = blocked(with!(queue => move || queue.put_timeout(7, secs(1))));
+            time::sleep(secs(1));
+            assert_eq!(queue.try_take().is_ok(), promptly(putter).is_ok());
+            assert_eq!(queue.try_take(), Err(TakeError::Empty));
+        }
+    }
+
     fn one_side_owns_a_hand_off_that_is_offered_as_the_taker_gives_up() {
         for _ in 0..200 {
             let queue = Queue::bounded(0);

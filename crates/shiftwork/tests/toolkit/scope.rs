@@ -34,6 +34,7 @@ sim_tests! {
             let mut names = [String::new(), String::new()];
             pool.scope(|scope| names.iter_mut().for_each(|name| scope.execute(|| *name = thread_name())));
             assert_eq!(names, [thread_name(), thread_name()]);
+            assert_eq!(pool.stats().rejected, 0);
             gate.open();
         }
     }

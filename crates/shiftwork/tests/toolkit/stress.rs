@@ -24,7 +24,7 @@ fn every_task_and_every_drop_is_accounted_for() {
 }
 
 #[test]
-#[ignore = "takes a minute unoptimised: run scripts/stress"]
+#[ignore = "slow unoptimised: run scripts/stress"]
 fn ten_million_tasks_are_accounted_for() {
     stress(10_000_000 / TASKS_A_POOL);
 }

@@ -3,13 +3,13 @@
 use std::error::Error;
 use std::hint::black_box;
 use std::io;
-use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use shiftwork::pool::{ConfigError, PoolBuilder};
-use shiftwork::{Pool, RejectReason, TaskError, Timer, sim, time};
+use shiftwork::{Pool, PoolHandle, RejectReason, TaskError, Timer, sim, time};
 
 use crate::support::*;
 
@@ -191,6 +191,18 @@ sim_tests! {
         let submitters = [(); 3].map(|()| blocked(with!(pool => move || refusal(pool.execute(|| ())))));
         gate.open();
         assert_eq!(submitters.map(promptly), [RejectReason::NoThread; 3]);
+    }
+
+    fn a_start_hook_cannot_queue_a_task_for_the_thread_that_it_may_yet_fail() {
+        let (own, refusals) = (Arc::new(OnceLock::<PoolHandle>::new()), Log::new());
+        let hook = with!(own, refusals => move || {
+            refusals.push(refusal(own.get().unwrap().execute(|| ())));
+            Err(io::Error::other("no"))
+        });
+        let pool = sized(1..=1, 8).on_thread_start(hook).build().unwrap();
+        own.set(pool.handle()).unwrap();
+        assert_eq!((pool.prestart(), pool.stats().queued), (0, 0));
+        assert_eq!(refusals.entries(), [RejectReason::NoThread]);
     }
 
     fn hooks_run_on_the_worker_in_order_and_before_the_result_shows() {
