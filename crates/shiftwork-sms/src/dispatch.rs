@@ -43,7 +43,8 @@ pub(crate) enum Scope {
     Message(MessageId),
 }
 
-/// Dispatches until it is stopped or dropped.
+/// Dispatches until it is dropped. It then starts nothing new, waits for the answers in flight,
+/// records them, and logs out.
 pub(crate) struct Dispatcher {
     stop: Queue<()>,
     supervisor: Option<Task<()>>,
@@ -104,9 +105,6 @@ impl Dispatcher {
             _platform: platform.clone(),
         })
     }
-
-    /// Starts nothing new, waits for the answers in flight, records them, and logs out.
-    pub(crate) fn stop(self) {}
 }
 
 impl Drop for Dispatcher {

@@ -9,6 +9,10 @@ use shiftwork_store::{Result, Store};
 /// A condition on `sms_message` that leaves out the rows of imports that are still open.
 pub(crate) const COMMITTED: &str = "(import IS NULL OR import NOT IN (SELECT id FROM sms_import))";
 
+/// The condition of the index on the rarer statuses. A query must repeat it to use that index.
+pub(crate) const IN_TROUBLE: &str =
+    "status <> 'queued' AND status <> 'sending' AND status <> 'sent' AND status <> 'delivered'";
+
 pub(crate) const STEPS: &[&str] = &[
     include_str!("schema/001_messages.sql"),
     include_str!("schema/002_intake.sql"),

@@ -12,7 +12,7 @@ use super::message::{Message, SELECT};
 use super::page::{Page, Paging};
 use super::sql::{self, Query};
 use crate::message::Status;
-use crate::schema::COMMITTED;
+use crate::schema::{COMMITTED, IN_TROUBLE};
 use crate::settings::Priority;
 
 /// Up to this many unfinished messages, sorting them all beats searching history for them.
@@ -157,7 +157,7 @@ fn with_status(query: Query<'_>, status: Status, now: i64) -> Query<'_> {
         Status::Queued => {
             (query.and("finished_at IS NULL")).and_if("coalesce(send_at, 0) <=", Some(now))
         }
-        _ => query.and("status NOT IN ('queued', 'sending', 'sent', 'delivered')"),
+        _ => query.and(IN_TROUBLE),
     }
 }
 

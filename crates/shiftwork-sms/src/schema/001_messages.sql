@@ -52,8 +52,9 @@ CREATE UNIQUE INDEX sms_message_key ON sms_message (key, coalesce(owner, '')) WH
 CREATE INDEX sms_message_scheduled ON sms_message (campaign, send_at, import)
     WHERE send_at IS NOT NULL AND finished_at IS NULL;
 CREATE INDEX sms_message_patience ON sms_message (gateway) WHERE patience IS NOT NULL;
+-- Given `NOT IN`, SQLite would build a table of the four at every write of a row.
 CREATE INDEX sms_message_trouble ON sms_message (status, id)
-    WHERE status NOT IN ('queued', 'sending', 'sent', 'delivered');
+    WHERE status <> 'queued' AND status <> 'sending' AND status <> 'sent' AND status <> 'delivered';
 
 -- A row for each time that a part was written to a gateway. A write that was throttled, or that
 -- never left this machine, is deleted again.

@@ -7,6 +7,7 @@ use crate::ledger::walk::{Action, Walk};
 use crate::ledger::{Entry, Ledger, pauses};
 use crate::message::{MessageId, Status};
 use crate::progress::Moment;
+use crate::schema::IN_TROUBLE;
 
 /// What came of asking to change one message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -163,14 +164,13 @@ fn remaining_of_many(tx: &mut Tx, campaign: Option<&str>) -> Result<Remaining> {
          FROM sms_count WHERE $1 OR campaign = $2",
         params![campaign.is_none(), campaign],
     )?;
-    // The condition on `status` that looks needless is that of the index.
-    let unknown = tx.query_one(
+    let select = format!(
         "SELECT count(patience), count(*) - count(patience) FROM sms_message
          --sqlite INDEXED BY sms_message_trouble
-         WHERE status = 'unknown' AND status NOT IN ('queued', 'sending', 'sent', 'delivered')
-             AND finished_at IS NULL AND ($1 OR campaign = $2)",
-        params![campaign.is_none(), campaign],
-    )?;
+         WHERE status = 'unknown' AND {IN_TROUBLE} AND finished_at IS NULL
+             AND ($1 OR campaign = $2)"
+    );
+    let unknown = tx.query_one(&select, params![campaign.is_none(), campaign])?;
     Ok(Remaining {
         active: counted.get::<u64>(0)? + unknown.get::<u64>(0)?,
         stalled: counted.get::<u64>(1)? + unknown.get::<u64>(1)?,

@@ -319,7 +319,7 @@ fn a_stop_finishes_what_is_in_flight(database: &str) {
     let mut process = Process::serve(database, &gateway("main", &main, ""));
     process.send_all(drafts(200, Priority::Normal, None));
     eventually("sending to start", || main.stats().submitted > 0);
-    process.dispatcher.take().unwrap().stop();
+    process.dispatcher = None;
 
     assert_eq!(
         process.count("sms_message WHERE status IN ('sending', 'unknown')"),
