@@ -10,11 +10,12 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use harness::{Bench, Metric, Round, Row};
+use harness::{Bench, Metric, Round, Row, Usage};
 use shiftwork::Pool;
 use shiftwork_console::Console;
 
 const RATE: Metric = Metric::higher("tasks", "M/s");
+const CPU: Metric = Metric::lower("processor time", "% of one core");
 const OPEN: &str = "open console";
 const NONE: &str = "no console";
 
@@ -34,7 +35,27 @@ fn main() {
             0.97,
         );
     }
+    let row = Row::new("console/cpu", [CPU]).contender(OPEN, |round| [processor_share(round)]);
+    bench.measure(row.rounds(3).without_warm_up());
     bench.finish();
+}
+
+/// The processor time that an open console takes beside sixteen idle threads. Rates vary by more
+/// than the console costs, so this is the finer measure, though it leaves out any contention.
+fn processor_share(round: Round) -> f64 {
+    let pool = Pool::fixed(16);
+    pool.prestart();
+    let console = Console::start("127.0.0.1:0").unwrap();
+    console.watch_pool(&pool);
+    let (start, usage) = (Instant::now(), Usage::now());
+    let (open, closed) = mpsc::channel::<()>();
+    thread::scope(|scope| {
+        let console = &console;
+        scope.spawn(move || keep_asking(console, Duration::from_secs(1), &closed));
+        thread::sleep(round.time * 25);
+        drop(open);
+    });
+    100.0 * usage.elapsed().cpu.as_secs_f64() / start.elapsed().as_secs_f64()
 }
 
 /// With a `period`, a console watches the pool and is asked that often.
@@ -53,7 +74,7 @@ fn measure(round: Round, submitters: usize, workers: usize, period: Option<Durat
     })
 }
 
-fn keep_asking(console: &Console, period: Duration, flood_ended: &Receiver<()>) {
+fn keep_asking(console: &Console, period: Duration, ended: &Receiver<()>) {
     loop {
         for path in ["/console/update", "/metrics"] {
             let mut stream = TcpStream::connect(console.address()).unwrap();
@@ -63,7 +84,7 @@ fn keep_asking(console: &Console, period: Duration, flood_ended: &Receiver<()>) 
             stream.read_to_string(&mut answer).unwrap();
             assert!(answer.contains("max_threads"), "{answer}");
         }
-        if flood_ended.recv_timeout(period) != Err(RecvTimeoutError::Timeout) {
+        if ended.recv_timeout(period) != Err(RecvTimeoutError::Timeout) {
             return;
         }
     }
