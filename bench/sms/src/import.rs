@@ -42,27 +42,33 @@ fn import(rows: u64, shuffled: bool, round: Round) -> [f64; 4] {
     let mut send = service.start_import("sale", numbers);
     let start = Instant::now();
     let (mut peak, mut waits) = (0.0, Vec::new());
-    let time = client::run(async {
-        let mut connection = Connection::open(service.address).await;
-        loop {
-            peak = peak_megabytes(&send).unwrap_or(peak);
-            let to = service.recipients(1);
-            let code = format!(
-                r#"{{"to":"{}","text":"Code 482913","priority":"urgent"}}"#,
-                to.start
-            );
-            let asked = Instant::now();
-            connection.ask(&client::post("/v1/messages", &code)).await;
-            waits.push(service.sink.wait_for(to) - asked);
-            std::thread::sleep(Duration::from_millis(20));
-            if let Some(status) = send.try_wait().expect("it can be waited for") {
-                assert!(status.success(), "the import failed");
-                return start.elapsed();
-            }
+    let time = loop {
+        peak = peak_megabytes(&send).unwrap_or(peak);
+        waits.push(urgent_wait(&mut service));
+        std::thread::sleep(Duration::from_millis(20));
+        if let Some(status) = send.try_wait().expect("it can be waited for") {
+            assert!(status.success(), "the import failed");
+            break start.elapsed();
         }
-    });
+    };
     let mut wait = |percent| percentile(&mut waits, percent).as_secs_f64() * 1e3;
     [time.as_secs_f64(), peak, wait(50.0), wait(99.0)]
+}
+
+/// From one urgent request to the sink.
+fn urgent_wait(service: &mut Contender) -> Duration {
+    let to = service.recipients(1);
+    let code = format!(
+        r#"{{"to":"{}","text":"Code 482913","priority":"urgent"}}"#,
+        to.start
+    );
+    let asked = client::run(async {
+        let mut connection = Connection::open(service.address).await;
+        let asked = Instant::now();
+        connection.ask(&client::post("/v1/messages", &code)).await;
+        asked
+    });
+    service.sink.wait_for(to) - asked
 }
 
 /// The most memory that a process has had resident so far, while it runs, on Linux.

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::fs::File;
-use std::io::{BufReader, BufWriter, Seek};
+use std::io::{BufReader, BufWriter, Read, Seek, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -20,6 +20,9 @@ use crate::settings::Settings;
 
 /// Rows to a commit: few enough that an urgent message never waits long behind one.
 const BATCH: usize = 1000;
+/// A file with more good rows is stored in the order of its numbers. In any other order, each
+/// commit would rewrite pages all over the index of recipients, and take longer than the last.
+const FILE_ORDER_UP_TO: usize = 50_000;
 const REPEATS_KEPT: usize = 10;
 const SCRATCH: &str = "cannot keep the rows in a temporary file";
 
@@ -28,6 +31,8 @@ pub(crate) struct Plan {
     /// What every row shares: all but its recipient and text.
     common: Draft,
     scratch: File,
+    /// In the order in which the rows are to be stored.
+    spots: Vec<Spot>,
     pub(crate) valid: u64,
     pub(crate) invalid: u64,
     /// Good rows whose number an earlier row has too.
@@ -48,6 +53,14 @@ pub(crate) struct PlannedRow {
     pub(crate) message: Checked,
 }
 
+/// Where in the scratch file a row is. A number's rows keep their order when these are sorted.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Spot {
+    recipient: u64,
+    offset: i64,
+    length: usize,
+}
+
 /// Line, place, number and text, as typed.
 #[derive(Serialize, Deserialize)]
 struct Kept(u32, u32, String, String);
@@ -66,6 +79,7 @@ impl Plan {
         let mut plan = Self {
             common,
             scratch,
+            spots: Vec::new(),
             valid: 0,
             invalid: 0,
             repeated: 0,
@@ -95,6 +109,12 @@ impl Plan {
                 return Ok(());
             };
             let (place, first_line) = seen.note(&recipient, line);
+            let record = serde_json::to_vec(&Kept(line, place, to, text))?;
+            plan.spots.push(Spot {
+                recipient: recipient.packed(),
+                offset: plan.spots.last().map_or(0, Spot::end),
+                length: record.len(),
+            });
             plan.count(
                 place,
                 Repeat {
@@ -103,9 +123,12 @@ impl Plan {
                     first_line,
                 },
             );
-            serde_json::to_writer(&mut kept, &Kept(line, place, to, text)).context(SCRATCH)
+            kept.write_all(&record).context(SCRATCH)
         })?;
         kept.into_inner().context(SCRATCH)?;
+        if plan.spots.len() > FILE_ORDER_UP_TO {
+            plan.spots.sort_unstable();
+        }
         Ok(plan)
     }
 
@@ -113,26 +136,32 @@ impl Plan {
         self.common.campaign.as_deref().unwrap_or_default()
     }
 
-    /// The good rows in order, as messages made at `now`.
+    /// The good rows, as messages made at `now`.
     pub(crate) fn batches<'a>(
         &'a self,
         settings: &'a Settings,
         now: Timestamp,
     ) -> Result<impl Iterator<Item = Result<Vec<PlannedRow>>> + 'a> {
         (&self.scratch).rewind()?;
-        let kept = serde_json::Deserializer::from_reader(BufReader::new(&self.scratch));
-        let mut rows = kept.into_iter().map(move |kept| {
-            let Kept(line, place, to, text) = kept.context(SCRATCH)?;
+        // A small buffer, as sorted rows are fetched from all over the file.
+        let (mut kept, mut position) = (BufReader::with_capacity(512, &self.scratch), 0);
+        let mut fetch = move |spot: &Spot| {
+            let mut record = vec![0; spot.length];
+            kept.seek_relative(spot.offset - position)
+                .context(SCRATCH)?;
+            kept.read_exact(&mut record).context(SCRATCH)?;
+            position = spot.end();
+            let Kept(line, place, to, text) = serde_json::from_slice(&record)?;
             Ok(PlannedRow {
                 line,
                 place,
                 message: self.draft(to, text).check(settings, now)?,
             })
-        });
-        Ok(std::iter::from_fn(move || {
-            let batch: Result<Vec<_>> = rows.by_ref().take(BATCH).collect();
-            Some(batch).filter(|batch| !batch.as_ref().is_ok_and(Vec::is_empty))
-        }))
+        };
+        Ok(self
+            .spots
+            .chunks(BATCH)
+            .map(move |spots| spots.iter().map(&mut fetch).collect()))
     }
 
     fn draft(&self, to: String, text: String) -> Draft {
@@ -151,6 +180,12 @@ impl Plan {
                 self.first_repeats.push(repeat);
             }
         }
+    }
+}
+
+impl Spot {
+    fn end(&self) -> i64 {
+        self.offset + self.length as i64
     }
 }
 

@@ -125,3 +125,28 @@ fn a_dry_run_needs_no_settings_and_prints_no_control_character() {
     site.run(&["send", "--file", "list.csv", "--dry-run"])
         .refused(&["line 3"]);
 }
+
+#[test]
+fn a_large_file_goes_by_number_and_keeps_each_numbers_own_order() {
+    const ROWS: usize = 50_002;
+    let site = Site::new();
+    let row = |row: usize| format!("{},{row}\n", number((ROWS - 1 - row) / 2));
+    site.write(
+        "list.csv",
+        format!("to,text\n{}", (0..ROWS).map(row).collect::<String>()),
+    );
+    let preview = site
+        .run(&["send", "--file", "list.csv", "--dry-run", "--json"])
+        .success()
+        .json();
+    assert_eq!(preview["messages"], ROWS);
+    for (n, pair) in preview["items"].as_array().unwrap().chunks(2).enumerate() {
+        let first = ROWS - 2 - 2 * n;
+        for (item, row) in pair.iter().zip(first..) {
+            assert_eq!(
+                (string(&item["to"]), string(&item["text"])),
+                (number(n), row.to_string())
+            );
+        }
+    }
+}
