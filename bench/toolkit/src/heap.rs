@@ -3,6 +3,8 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicUsize};
+use std::thread::sleep;
+use std::time::Duration;
 
 static METERING: AtomicBool = AtomicBool::new(false);
 static ALLOCATIONS: AtomicUsize = AtomicUsize::new(0);
@@ -23,6 +25,11 @@ pub fn meter(work: impl FnOnce()) -> HeapUse {
         allocations: ALLOCATIONS.swap(0, Relaxed),
         growth: GROWTH.swap(0, Relaxed),
     }
+}
+
+/// Waits until no thread is freeing memory, as a peer's may be long after it was dropped.
+pub fn wait_until_still() {
+    while meter(|| sleep(Duration::from_millis(30))).growth != 0 {}
 }
 
 fn record(allocations: usize, growth: isize) {

@@ -70,6 +70,13 @@ impl AnyTimer for ScheduledThreadPool {
     }
 }
 
+/// Runs a round on a new timer, and leaves nothing behind to disturb the next.
+fn on_new_timer<T: AnyTimer, R>(round: impl FnOnce(&T) -> R) -> R {
+    let result = round(&T::start());
+    heap::wait_until_still();
+    result
+}
+
 /// Without end, sets timers that capture 24 bytes and are due in one to two hours.
 fn distant<T: AnyTimer>(timer: &T) -> impl Iterator<Item = T::Handle> {
     const HOUR_MICROS: u64 = 3_600_000_000;
@@ -95,15 +102,16 @@ fn after_and_cancel(bench: &mut Bench, pending: usize) {
     const CROWDED: &str = "shiftwork with 10M pending";
 
     fn run<T: AnyTimer>(round: Round, pending: usize) -> [f64; 1] {
-        let timer = T::start();
-        let mut timers = distant(&timer);
-        timers.by_ref().take(pending).for_each(drop);
-        let (start, mut pairs) = (Instant::now(), 0);
-        while start.elapsed() < round.time {
-            timers.by_ref().take(1024).for_each(T::cancel);
-            pairs += 1024;
-        }
-        [f64::from(pairs) / micros(start.elapsed())]
+        on_new_timer(|timer: &T| {
+            let mut timers = distant(timer);
+            timers.by_ref().take(pending).for_each(drop);
+            let (start, mut pairs) = (Instant::now(), 0);
+            while start.elapsed() < round.time {
+                timers.by_ref().take(1024).for_each(T::cancel);
+                pairs += 1024;
+            }
+            [f64::from(pairs) / micros(start.elapsed())]
+        })
     }
 
     let row = Row::new("timer/after-cancel", [RATE])
@@ -140,14 +148,15 @@ fn memory(bench: &mut Bench, pending: usize) {
     );
 
     fn run<T: AnyTimer>(pending: usize) -> [f64; 2] {
-        let timer = T::start();
-        let mut handles = Vec::with_capacity(pending);
-        [FIRST, AGAIN].map(|_| {
-            let used = heap::meter(|| {
-                handles.drain(..).for_each(T::cancel);
-                handles.extend(distant(&timer).take(pending));
-            });
-            used.growth as f64 / pending as f64
+        on_new_timer(|timer: &T| {
+            let mut handles = Vec::with_capacity(pending);
+            [FIRST, AGAIN].map(|_| {
+                let used = heap::meter(|| {
+                    handles.drain(..).for_each(T::cancel);
+                    handles.extend(distant(timer).take(pending));
+                });
+                used.growth as f64 / pending as f64
+            })
         })
     }
 
@@ -170,27 +179,28 @@ fn memory(bench: &mut Bench, pending: usize) {
 /// The CPU column shows whether a timer buys its precision by spinning.
 fn lateness(bench: &mut Bench) {
     fn run<T: AnyTimer>(round: Round) -> [f64; 3] {
-        let timer = T::start();
-        let count = round.time.as_millis() as usize;
-        let samples = Arc::new(Mutex::new(Vec::with_capacity(count)));
-        let (running, finished) = mpsc::channel::<()>();
-        let start = Instant::now() + Duration::from_millis(5);
-        for due in (0..count).map(|millis| start + Duration::from_millis(millis as u64)) {
-            let (samples, running) = (Arc::clone(&samples), running.clone());
-            timer.schedule(due.saturating_duration_since(Instant::now()), move || {
-                let late = Instant::now().checked_duration_since(due);
-                samples.lock().unwrap().extend(late);
-                drop(running);
-            });
-        }
-        drop(running);
-        let usage = Usage::now();
-        finished.recv().unwrap_err();
-        let cpu = micros(usage.elapsed().cpu) / count as f64;
-        let mut samples = samples.lock().unwrap();
-        assert_eq!(samples.len(), count, "each timer must fire, and none early");
-        let [p50, p99] = p50_and_p99(&mut samples);
-        [p50, p99, cpu]
+        on_new_timer(|timer: &T| {
+            let count = round.time.as_millis() as usize;
+            let samples = Arc::new(Mutex::new(Vec::with_capacity(count)));
+            let (running, finished) = mpsc::channel::<()>();
+            let start = Instant::now() + Duration::from_millis(5);
+            for due in (0..count).map(|millis| start + Duration::from_millis(millis as u64)) {
+                let (samples, running) = (Arc::clone(&samples), running.clone());
+                timer.schedule(due.saturating_duration_since(Instant::now()), move || {
+                    let late = Instant::now().checked_duration_since(due);
+                    samples.lock().unwrap().extend(late);
+                    drop(running);
+                });
+            }
+            drop(running);
+            let usage = Usage::now();
+            finished.recv().unwrap_err();
+            let cpu = micros(usage.elapsed().cpu) / count as f64;
+            let mut samples = samples.lock().unwrap();
+            assert_eq!(samples.len(), count, "each timer must fire, and none early");
+            let [p50, p99] = p50_and_p99(&mut samples);
+            [p50, p99, cpu]
+        })
     }
 
     let row = Row::new("timer/lateness", [P50, P99, CPU])
@@ -211,9 +221,10 @@ fn lateness(bench: &mut Bench) {
 
 fn idle(bench: &mut Bench) {
     fn run<T: AnyTimer>(round: Round) -> [f64; 1] {
-        let timer = T::start();
-        distant(&timer).take(100).for_each(drop);
-        [wake_ups(round)]
+        on_new_timer(|timer: &T| {
+            distant(timer).take(100).for_each(drop);
+            [wake_ups(round)]
+        })
     }
 
     let row = Row::new("timer/idle", [WAKE_UPS])
