@@ -7,6 +7,8 @@ use shiftwork_store::{Result, Tx, params};
 
 use super::items::Holder;
 
+const FORGET_AFTER_MS: i64 = 24 * 3600 * 1000;
+
 /// A stretch of time in which a node has surely not been taken for dead. Once over, it stays over.
 pub(crate) struct Tenure {
     start: Instant,
@@ -59,17 +61,21 @@ pub(super) fn renew(
          VALUES ($1, $2, $3, $4, $5) ON CONFLICT (holder) DO UPDATE SET renewed_at = $4",
         params![holder.0, topic, guest, now, milliseconds(lease)],
     )?;
-    // `abs` keeps a clock that was set back from stretching the lease of a dead node.
+    // Only rows long dead are deleted. A node that is merely late would wait for its row while
+    // holding the locks of the other writes in its commit, and that can deadlock.
     tx.execute(
         "DELETE FROM outbox_nodes WHERE holder IN (
-             SELECT holder FROM outbox_nodes WHERE topic = $1 AND abs($2 - renewed_at) > lease
+             SELECT holder FROM outbox_nodes WHERE topic = $1 AND renewed_at + lease < $2
              FOR UPDATE SKIP LOCKED
          )",
-        params![topic, now],
+        params![topic, now - FORGET_AFTER_MS],
     )?;
-    let sql = "SELECT holder, guest FROM outbox_nodes WHERE topic = $1";
-    let nodes: Vec<(i64, bool)> =
-        tx.query_map(sql, params![topic], |row| Ok((row.get(0)?, row.get(1)?)))?;
+    // `abs` keeps a clock that was set back from stretching the lease of a dead node.
+    let sql = "SELECT holder, guest FROM outbox_nodes
+               WHERE topic = $1 AND abs($2 - renewed_at) <= lease";
+    let nodes: Vec<(i64, bool)> = tx.query_map(sql, params![topic, now], |row| {
+        Ok((row.get(0)?, row.get(1)?))
+    })?;
     Ok(Roll {
         has_resident: nodes.iter().any(|&(_, guest)| !guest),
         alive: nodes.into_iter().map(|(holder, _)| holder).collect(),
