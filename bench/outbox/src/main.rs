@@ -55,7 +55,7 @@ fn beside_a_plain_loop(bench: &mut Bench) {
         "4 threads, 500 queued",
     ] {
         let ratio = measured.ratio(RATE, name, &["plain loop"]);
-        bench.at_least(&format!("SQLite, {name} / plain loop"), ratio, 20.0);
+        bench.at_least(format!("SQLite, {name} / plain loop"), ratio, 20.0);
     }
 }
 
@@ -96,7 +96,7 @@ fn beside_graphile_worker(bench: &mut Bench) {
     ] {
         let ratio = measured.ratio(RATE, name, &["graphile-worker, batched"]);
         bench.at_least(
-            &format!("PostgreSQL, {name} / graphile-worker batched"),
+            format!("PostgreSQL, {name} / graphile-worker batched"),
             ratio,
             target,
         );
@@ -132,5 +132,5 @@ fn with_large_tables(bench: &mut Bench, database: &str, scratch: fn() -> Scratch
     let ratio = bench
         .measure(row)
         .ratio(RATE, "1M waiting, 1M in history", &["100,000 of each"]);
-    bench.at_least(&format!("{database}: 1M rows / 100,000"), ratio, 0.7);
+    bench.at_least(format!("{database}: 1M rows / 100,000"), ratio, 0.7);
 }
