@@ -12,6 +12,7 @@
 use std::collections::VecDeque;
 use std::mem::{self, MaybeUninit};
 use std::sync::Arc;
+use std::vec;
 
 use crate::sync::atomic::{AtomicUsize, Ordering};
 use crate::sync::{Mutex, Padded, UnsafeCell};
@@ -91,9 +92,9 @@ impl<T> Cursor<T> {
     }
 
     #[inline(always)]
-    fn advance(&mut self) {
-        self.index += 1;
-        self.count = self.count.wrapping_add(1);
+    fn advance(&mut self, slots: usize) {
+        self.index += slots;
+        self.count = self.count.wrapping_add(slots);
     }
 
     /// Asks for the cache line that lies `lines` past the next slot, if the block reaches that far.
@@ -134,23 +135,29 @@ impl<T> Writer<T> {
     /// `item` is called once its slot is known, so that the compiler builds it there.
     #[inline(always)]
     pub(crate) fn push(&mut self, item: impl FnOnce() -> T) {
-        self.write(item);
-        self.publish();
-    }
-
-    pub(crate) fn extend(&mut self, items: impl Iterator<Item = T>) {
-        items.for_each(|item| self.write(|| item));
-        self.publish();
-    }
-
-    #[inline(always)]
-    fn write(&mut self, item: impl FnOnce() -> T) {
         let index = self.0.next_slot(Cursor::chain_block);
         self.0.prefetch(PREFETCH_LINES);
         // SAFETY: the block is new or the reader has given it up, and the reader stays away from
         // this slot until `publish` counts it.
         (self.0.block[index].0).with_mut(|slot| unsafe { slot.cast::<T>().write(item()) });
-        self.0.advance();
+        self.0.advance(1);
+        self.publish();
+    }
+
+    /// Pushes the first `count` of `items`, a block's run at a time, which compiles to a plain copy.
+    pub(crate) fn extend(&mut self, items: &mut vec::IntoIter<T>, count: usize) {
+        let mut left = count.min(items.len());
+        while left > 0 {
+            let index = self.0.next_slot(Cursor::chain_block);
+            let run = left.min(self.0.block.len() - index);
+            for (slot, item) in self.0.block[index..index + run].iter().zip(&mut *items) {
+                // SAFETY: as in `push`.
+                (slot.0).with_mut(|slot| unsafe { slot.cast::<T>().write(item) });
+            }
+            self.0.advance(run);
+            left -= run;
+        }
+        self.publish();
     }
 
     #[inline(always)]
@@ -183,38 +190,40 @@ impl<T> Reader<T> {
     /// Panics unless [`has_item`](Self::has_item) has said that there is one.
     #[inline(always)]
     pub(crate) fn pop(&mut self) -> T {
-        self.read::<true>()
+        assert!(self.unread() > 0);
+        let index = self.cursor.next_slot(Cursor::follow_chain);
+        self.cursor.advance(1);
+        self.publish();
+        // Reading comes last, so that the compiler moves the item straight to where it is wanted.
+        // SAFETY: the writer has counted this slot, so it holds an item, and cannot have the block
+        // back before `follow_chain`. The cursor has moved on, so the item is read once.
+        (self.cursor.block[index].0).with_mut(|slot| unsafe { slot.cast::<T>().read() })
     }
 
     /// Moves up to `max` items to the end of `items`, and says how many.
     pub(crate) fn pop_many(&mut self, items: &mut Vec<T>, max: usize) -> usize {
-        let count = |reader: &Self| {
-            reader
-                .seen_written
-                .wrapping_sub(reader.cursor.count)
-                .min(max)
-        };
-        if count(self) < max {
+        if self.unread() < max {
             self.seen_written = self.cursor.shared.written.load(Ordering::Acquire);
         }
-        let count = count(self);
-        items.extend((0..count).map(|_| self.read::<false>()));
+        let count = self.unread().min(max);
+        let mut left = count;
+        while left > 0 {
+            let index = self.cursor.next_slot(Cursor::follow_chain);
+            let run = left.min(self.cursor.block.len() - index);
+            self.cursor.advance(run);
+            left -= run;
+            items.extend(self.cursor.block[index..index + run].iter().map(|slot| {
+                // SAFETY: as in `pop`.
+                (slot.0).with_mut(|slot| unsafe { slot.cast::<T>().read() })
+            }));
+        }
         self.publish();
         count
     }
 
-    /// Reading the item comes last, so that the compiler moves it straight to where it is wanted.
     #[inline(always)]
-    fn read<const PUBLISH: bool>(&mut self) -> T {
-        assert!(self.seen_written != self.cursor.count);
-        let index = self.cursor.next_slot(Cursor::follow_chain);
-        self.cursor.advance();
-        if PUBLISH {
-            self.publish();
-        }
-        // SAFETY: the writer has counted this slot, so it holds an item, and cannot have the block
-        // back before `follow_chain`. The cursor has moved on, so the item is read once.
-        (self.cursor.block[index].0).with_mut(|slot| unsafe { slot.cast::<T>().read() })
+    fn unread(&self) -> usize {
+        self.seen_written.wrapping_sub(self.cursor.count)
     }
 
     #[inline(always)]

@@ -47,7 +47,7 @@ impl<T, const LANES: usize> Channel<T, LANES> {
         }
         let count = back.credit.min(items.len());
         back.credit -= count;
-        back.lanes[0].extend(items.take(count));
+        back.lanes[0].extend(items, count);
         let taker = back.sleeper_needed();
         drop(back);
         wake(taker);
@@ -141,7 +141,7 @@ impl<T, const LANES: usize> Frozen<'_, T, LANES> {
             let mut items = Vec::new();
             reader.pop_many(&mut items, usize::MAX);
             removed.extend(items.extract_if(.., |item| unwanted(item)));
-            writer.extend(items.into_iter());
+            writer.extend(&mut items.into_iter(), usize::MAX);
         }
         removed
     }
