@@ -9,6 +9,7 @@ use std::collections::HashMap;
 
 use anyhow::{Result, bail};
 use jiff::Timestamp;
+use shiftwork::Queue;
 
 pub(crate) use plan::{Plan, PlannedRow, Repeat};
 
@@ -62,25 +63,37 @@ pub(crate) fn import(
     // Asked only now: until this import began, another could still have committed.
     let is_new = Run::of(service, plan.campaign(), true)? == Run::New;
     let mut added = 0;
-    for batch in plan.batches(service.settings(), Timestamp::now())? {
-        let mut batch = batch?;
-        let size = batch.len();
-        if !is_new {
-            batch = without_stored(service, plan.campaign(), batch)?;
-        }
-        if !batch.is_empty() {
-            added += batch.len() as u64;
-            import.add(
-                batch
-                    .into_iter()
-                    .map(|row| (row.message, row.place))
-                    .collect(),
-            )?;
-        }
-        progress(size)?;
-    }
+    read_ahead(
+        plan.batches(service.settings(), Timestamp::now())?,
+        |batch| {
+            let mut batch = batch?;
+            let size = batch.len();
+            if !is_new {
+                batch = without_stored(service, plan.campaign(), batch)?;
+            }
+            if !batch.is_empty() {
+                added += batch.len() as u64;
+                let rows = batch.into_iter().map(|row| (row.message, row.place));
+                import.add(rows.collect())?;
+            }
+            progress(size)
+        },
+    )?;
     import.commit()?;
     Ok(added)
+}
+
+/// Fetches the next batch while this one is stored, since sorted rows lie all over their file.
+fn read_ahead<B: Send>(
+    mut batches: impl Iterator<Item = B> + Send,
+    store: impl FnMut(B) -> Result<()>,
+) -> Result<()> {
+    let (ahead, fetched) = Queue::bounded(1).split();
+    std::thread::scope(|scope| {
+        // An error in `store` drops the consumer, which ends the fetching.
+        scope.spawn(move || batches.all(|batch| ahead.put(batch).is_ok()));
+        fetched.into_iter().try_for_each(store)
+    })
 }
 
 /// Drops the rows that the campaign has already. One whose text has changed is an error.
