@@ -254,3 +254,19 @@ fn a_scope_returns_only_after_its_tasks_writes_are_visible() {
         assert_eq!(borrowed.0.get(), 7);
     });
 }
+
+#[test]
+fn lowering_the_maximum_retires_only_the_surplus() {
+    model(1, || {
+        let pool = Pool::builder().threads(2..=2).build().unwrap();
+        pool.prestart();
+        pool.wait_idle();
+        pool.resize(0..=1).unwrap();
+        while pool.stats().threads > 1 {
+            thread::yield_now();
+        }
+        // Gives the other worker its chance to leave too.
+        thread::yield_now();
+        assert_eq!(pool.stats().threads, 1);
+    });
+}

@@ -11,7 +11,7 @@ use super::config::Limits;
 use super::stats::{WorkerState, WorkerStats};
 use crate::sync::Mutex;
 use crate::sync::atomic::{AtomicU8, AtomicU64, Ordering};
-use crate::wait::{self, Thread};
+use crate::wait::{self, Deadline, Thread};
 
 pub(super) struct Roster {
     pub(super) limits: Limits,
@@ -49,6 +49,17 @@ impl Roster {
 
     pub(super) fn confirmed(&self) -> usize {
         self.workers.len() - self.starting
+    }
+
+    /// When a worker that has been idle `since` then is to leave.
+    pub(super) fn retirement(&self, since: Instant) -> Deadline {
+        match self.confirmed() {
+            threads if threads > self.limits.max => Deadline::At(since),
+            threads if threads > self.limits.kept() => {
+                Deadline::since(since, self.limits.keep_alive)
+            }
+            _ => Deadline::Never,
+        }
     }
 
     /// Enters a starting worker. Its spawn is now under way.

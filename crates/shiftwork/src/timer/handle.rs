@@ -214,14 +214,17 @@ impl TimerHandle {
     /// says. What is due still runs. It does not wait.
     pub fn shutdown(&self) {
         let drops_pending = self.shared.config.on_shutdown == OnShutdown::Drop;
-        let now = self.shared.now();
-        self.close(|due, entry| entry.series().is_some() || (drops_pending && due > now));
+        self.close(|entry, is_due| entry.series().is_some() || (drops_pending && !is_due));
     }
 
-    fn close(&self, unwanted: impl Fn(u64, &Entry) -> bool) {
+    fn close(&self, unwanted: impl Fn(&Entry, bool) -> bool) {
         let mut state = self.shared.state.lock();
         state.shut_down = true;
-        let entries = state.wheel.extract(unwanted);
+        // Read under the lock, so that a task accepted with no delay a moment ago counts as due.
+        let now = self.shared.now();
+        let entries = state
+            .wheel
+            .extract(|due, entry| unwanted(entry, due <= now));
         state.notify_all();
         entries
             .into_iter()

@@ -48,13 +48,19 @@ fn serve(pool: &Shared, worker: &Arc<Worker>, first: Option<Queued>) {
 /// Says whether the worker is still on the roster.
 #[inline(never)]
 fn await_task(pool: &Shared, worker: &Worker, next: &mut Option<Queued>) -> bool {
-    match pool.channel.wait_for_item(&Idling::new(pool, worker)) {
-        Ok(queued) => {
-            *next = Some(queued);
-            true
+    let idling = Idling::new(pool, worker);
+    loop {
+        let reason = match pool.channel.wait_for_item(&idling) {
+            Ok(queued) => {
+                *next = Some(queued);
+                return true;
+            }
+            Err(TakeError::Empty) => Reason::IdleSince(idling.since()),
+            Err(TakeError::Closed) => Reason::Drained,
+        };
+        if leave(pool, worker, reason) {
+            return false;
         }
-        Err(TakeError::Empty) => !leave(pool, worker, Reason::IdleTooLong),
-        Err(TakeError::Closed) => !leave(pool, worker, Reason::Drained),
     }
 }
 
@@ -75,6 +81,13 @@ impl<'a> Idling<'a> {
             since,
         }
     }
+
+    /// When it first went to sleep.
+    fn since(&self) -> Instant {
+        let since = self.since.get().unwrap_or_else(wait::now);
+        self.since.set(Some(since));
+        since
+    }
 }
 
 impl Taker for Idling<'_> {
@@ -86,17 +99,9 @@ impl Taker for Idling<'_> {
     }
 
     fn deadline(&self) -> Deadline {
-        let since = self.since.get().unwrap_or_else(wait::now);
-        self.since.set(Some(since));
         self.worker.set(Activity::Idle);
         let roster = self.pool.roster.lock();
-        let deadline = match roster.confirmed() {
-            threads if threads > roster.limits.max => Deadline::At(since),
-            threads if threads > roster.limits.kept() => {
-                Deadline::since(since, roster.limits.keep_alive)
-            }
-            _ => Deadline::Never,
-        };
+        let deadline = roster.retirement(self.since());
         if roster.idle_waiters > 0 {
             self.pool.announce(roster);
         }
@@ -106,7 +111,7 @@ impl Taker for Idling<'_> {
 
 enum Reason {
     Surplus,
-    IdleTooLong,
+    IdleSince(Instant),
     Drained,
 }
 
@@ -116,10 +121,10 @@ fn leave(pool: &Shared, worker: &Worker, reason: Reason) -> bool {
     let mut roster = pool.roster.lock();
     // Frozen, so that no task comes in between seeing the queue empty and closing the fast path.
     let mut queue = pool.channel.freeze();
-    let (threads, limits) = (roster.confirmed(), roster.limits);
     let may_leave = match reason {
-        Reason::Surplus => threads > limits.max,
-        Reason::IdleTooLong => threads > limits.kept() && queue.len() == 0,
+        Reason::Surplus => roster.confirmed() > roster.limits.max,
+        // Asked anew: another worker may have left meanwhile, for the very reason that woke this one.
+        Reason::IdleSince(since) => queue.len() == 0 && roster.retirement(since).has_passed(),
         Reason::Drained => true,
     };
     if may_leave {
