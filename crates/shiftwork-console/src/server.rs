@@ -2,11 +2,13 @@
 //!
 //! This module knows no route. It accepts connections, times out the slow ones and stops gracefully.
 
+use std::convert::Infallible;
 use std::future::Future;
 use std::io;
 use std::net::SocketAddr;
 use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll, ready};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -15,6 +17,7 @@ use axum::body::Bytes;
 use axum::{BoxError, Router};
 use hyper::Request;
 use hyper::body::{Body, Frame, Incoming, SizeHint};
+use hyper::header::{CONNECTION, HeaderValue};
 use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -140,7 +143,19 @@ async fn serve(
         };
         let app = TowerToHyperService::new(app.clone());
         let service = service_fn(move |request: Request<Incoming>| {
-            app.call(request.map(|body| TimedBody::new(body, limits.patience)))
+            let request = request.map(|body| TimedBody::new(body, limits.patience));
+            let was_read = request.body().was_read.clone();
+            let response = app.call(request);
+            async move {
+                let mut response = response.await?;
+                // hyper may hang up after an unread body. Unless the client is told, its next
+                // request goes into a closed connection.
+                if !was_read.load(Ordering::Relaxed) {
+                    let close = HeaderValue::from_static("close");
+                    response.headers_mut().insert(CONNECTION, close);
+                }
+                Ok::<_, Infallible>(response)
+            }
         });
         let connection = connections.watch(http.serve_connection(TokioIo::new(stream), service));
         tokio::spawn(async move {
@@ -183,6 +198,7 @@ fn configure(stream: &TcpStream, limits: Limits) -> io::Result<()> {
 /// A request body that fails unless all of it arrives by a deadline.
 struct TimedBody {
     body: Incoming,
+    was_read: Arc<AtomicBool>,
     deadline: Instant,
     /// Made on the first wait, which most bodies never come to.
     alarm: Option<Pin<Box<Sleep>>>,
@@ -191,6 +207,7 @@ struct TimedBody {
 impl TimedBody {
     fn new(body: Incoming, patience: Duration) -> Self {
         Self {
+            was_read: Arc::new(AtomicBool::new(body.is_end_stream())),
             body,
             deadline: Instant::now() + patience,
             alarm: None,
@@ -207,6 +224,8 @@ impl Body for TimedBody {
         context: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
         if let Poll::Ready(frame) = Pin::new(&mut self.body).poll_frame(context) {
+            let is_all = frame.is_none() || self.body.is_end_stream();
+            self.was_read.store(is_all, Ordering::Relaxed);
             return Poll::Ready(frame.map(|frame| frame.map_err(BoxError::from)));
         }
         let deadline = self.deadline;
@@ -279,6 +298,17 @@ mod tests {
         });
         let stream = send(&server, "POST / HTTP/1.1\r\nContent-Length: 9\r\n\r\nhalf");
         assert!(until_closed(stream).contains("took too long"));
+    }
+
+    #[test]
+    fn only_an_answer_that_leaves_the_body_unread_announces_a_close() {
+        let server = echo(Limits::default());
+        let read = "POST / HTTP/1.1\r\nContent-Length: 4\r\n\r\necho";
+        let unread = "POST /missing HTTP/1.1\r\nContent-Length: 4\r\n\r\n";
+        let answers = until_closed(send(&server, &format!("{read}{unread}")));
+        let (first, second) = answers.split_once("echo").unwrap();
+        assert!(!first.contains("connection: close"), "{first}");
+        assert!(second.contains("connection: close"), "{second}");
     }
 
     #[test]
