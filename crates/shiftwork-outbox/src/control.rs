@@ -27,7 +27,7 @@ pub(crate) fn is_paused(tx: &mut Tx<'_>, topic: &str) -> Result<bool> {
 pub(crate) fn cancel(tx: &mut Tx<'_>, id: i64) -> Result<bool> {
     let can = lock_waiting(tx, id)?.is_some_and(|item| !item.unanswered);
     if can {
-        history::give_up(tx, &[id], State::Canceled)?;
+        history::give_up(tx, &[id], State::Cancelled)?;
     }
     Ok(can)
 }

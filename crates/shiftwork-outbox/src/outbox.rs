@@ -28,7 +28,7 @@ use crate::{control, enqueue, history};
 /// assert_eq!(outbox.counts("email")?.queued, 1);
 ///
 /// assert!(outbox.cancel(id)?);
-/// assert_eq!(outbox.get(id)?.unwrap().state, State::Canceled);
+/// assert_eq!(outbox.get(id)?.unwrap().state, State::Cancelled);
 /// # Ok::<(), shiftwork_outbox::Error>(())
 /// ```
 #[derive(Clone, Debug)]
@@ -123,7 +123,7 @@ impl Outbox {
     }
 
     /// Queues an item anew, with all its attempts and no expiry. Returns false unless it was
-    /// exhausted, unknown, failed, expired or canceled.
+    /// exhausted, unknown, failed, expired or cancelled.
     pub fn retry(&self, id: Id) -> Result<bool> {
         Ok(self
             .store

@@ -71,8 +71,8 @@ pub struct Counts {
     pub failed: u64,
     /// Expired.
     pub expired: u64,
-    /// Canceled.
-    pub canceled: u64,
+    /// Cancelled.
+    pub cancelled: u64,
 }
 
 pub(crate) fn counts(tx: &mut Tx<'_>, topic: &str) -> Result<Counts> {
@@ -93,7 +93,7 @@ pub(crate) fn counts(tx: &mut Tx<'_>, topic: &str) -> Result<Counts> {
             State::Done => &mut counts.done,
             State::Failed => &mut counts.failed,
             State::Expired => &mut counts.expired,
-            State::Canceled => &mut counts.canceled,
+            State::Cancelled => &mut counts.cancelled,
         };
         *count += row.get::<u64>(1)?;
     }

@@ -38,7 +38,7 @@ pub enum State {
     /// Final: too late. It did not get through.
     Expired,
     /// Final: withdrawn. It did not get through.
-    Canceled,
+    Cancelled,
 }
 
 impl State {
@@ -51,7 +51,7 @@ impl State {
         Self::Done,
         Self::Failed,
         Self::Expired,
-        Self::Canceled,
+        Self::Cancelled,
     ];
 
     /// The state's name, in lower case.
@@ -65,7 +65,7 @@ impl State {
             Self::Done => "done",
             Self::Failed => "failed",
             Self::Expired => "expired",
-            Self::Canceled => "canceled",
+            Self::Cancelled => "cancelled",
         }
     }
 

@@ -79,7 +79,7 @@ impl DispatcherBuilder {
     /// of work, and the rest stay in the table.
     ///
     /// A queue makes for fewer commits. But its items count as [sending](crate::State::Sending):
-    /// they cannot be canceled, and a crash leaves them all unknown. The default is therefore 0,
+    /// they cannot be cancelled, and a crash leaves them all unknown. The default is therefore 0,
     /// or 1,000 if [`repeat_safe`](Self::repeat_safe).
     pub fn queue_capacity(mut self, capacity: usize) -> Self {
         self.queue_capacity = Some(capacity);

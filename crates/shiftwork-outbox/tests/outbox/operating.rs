@@ -188,7 +188,7 @@ fn cancel_is_too_late_once_sending_and_retry_undoes_it(location: &str) {
     assert!(!outbox.settle(waiting).unwrap() && outbox.cancel(waiting).unwrap());
     gate.open();
     wait_for(&outbox, sending, State::Done);
-    assert_eq!(record(&outbox, waiting).state, State::Canceled);
+    assert_eq!(record(&outbox, waiting).state, State::Cancelled);
 
     assert!(!outbox.retry(sending).unwrap() && outbox.retry(waiting).unwrap());
     wait_until_done(&outbox, 2);
@@ -210,8 +210,8 @@ fn list_pages_through_one_state(location: &str) {
             .map(|item| item.id)
             .collect::<Vec<_>>()
     };
-    assert_eq!(page(State::Canceled, None), [ids[0], ids[2]]);
-    assert_eq!(page(State::Canceled, Some(ids[2])), [ids[5]]);
+    assert_eq!(page(State::Cancelled, None), [ids[0], ids[2]]);
+    assert_eq!(page(State::Cancelled, Some(ids[2])), [ids[5]]);
     assert_eq!(page(State::Queued, Some(ids[1])), [ids[3], ids[4]]);
 }
 

@@ -33,7 +33,7 @@ fn opens_version_1_whole(location: &str) {
     use State::*;
     let ((outbox, _), receiver) = (open(location), Receiver::default());
     let live = [Scheduled, Queued, Sending, Exhausted, Unknown];
-    let ended = [Done, Failed, Expired, Canceled, Unknown];
+    let ended = [Done, Failed, Expired, Cancelled, Unknown];
     for (id, state) in (1..).zip(live.into_iter().chain(ended)) {
         let item = record(&outbox, id.into());
         assert_eq!((item.state, item.finished_at.is_some()), (state, id > 5));
