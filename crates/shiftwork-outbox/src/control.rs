@@ -1,4 +1,4 @@
-//! What an operator can do to a topic or an item. Each tells whether it changed anything.
+//! What an operator can do to a topic or an item. Those on an item tell whether they changed it.
 
 use shiftwork_store::{Result, Tx, params};
 
@@ -37,9 +37,7 @@ pub(crate) fn settle(tx: &mut Tx<'_>, id: i64) -> Result<bool> {
         history::mark_done(tx, &[id], 0, true)?;
         return Ok(true);
     }
-    let sql = "UPDATE outbox_history SET state = 'done', error = NULL
-               WHERE id = $1 AND state = 'unknown'";
-    Ok(tx.execute(sql, params![id])? > 0)
+    history::settle(tx, id)
 }
 
 pub(crate) fn retry(tx: &mut Tx<'_>, id: i64) -> Result<bool> {

@@ -12,7 +12,7 @@ pub struct Error {
 }
 
 /// What an [`Error`] asks of the caller.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ErrorKind {
     /// The database is down, locked, stalled or full. Trying later may work.
@@ -49,6 +49,7 @@ impl Error {
     }
 }
 
+/// Outside the compatibility promise, as is all of `shiftwork-store`.
 #[doc(hidden)]
 impl From<shiftwork_store::Error> for Error {
     fn from(error: shiftwork_store::Error) -> Self {

@@ -27,6 +27,13 @@ pub(crate) fn mark_done(tx: &mut Tx<'_>, ids: &[i64], attempts: u32, keep: bool)
     Ok(())
 }
 
+/// Makes done an item that ended as unknown, and tells whether there was one.
+pub(crate) fn settle(tx: &mut Tx<'_>, id: i64) -> Result<bool> {
+    let sql = "UPDATE outbox_history SET state = 'done', error = NULL
+               WHERE id = $1 AND state = 'unknown'";
+    Ok(tx.execute(sql, params![id])? > 0)
+}
+
 fn copy(tx: &mut Tx<'_>, ids: &[i64], state: State, attempts: u32) -> Result<u64> {
     if ids.is_empty() {
         return Ok(0);

@@ -14,7 +14,7 @@ const MAX_TOPIC_BYTES: usize = 64;
 const MAX_KEY_BYTES: usize = 255;
 const MAX_PAYLOAD_BYTES: usize = 4 << 20;
 
-/// Names an item in its database, for good.
+/// Names an item in its database, for good. To keep one, convert it to an `i64` or to text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Id(pub(crate) i64);
 

@@ -32,6 +32,8 @@
 //!   a crash, the item becomes [`State::Unknown`] and [`WhenUnknown`] decides what happens.
 //! - Whenever an earlier attempt may have got through, [`Delivery::possible_duplicate`] says so.
 //! - If an outcome cannot be recorded, the write is tried again, and never the handler.
+//!
+//! Outages, and errors that no caller hears of, are logged through `tracing`.
 
 #![forbid(unsafe_code)]
 
@@ -56,11 +58,10 @@ pub use record::{Counts, Record};
 pub use state::State;
 
 /// What the handler API is built on, for programs of this project that dispatch in their own way.
-/// It is not part of the public API, and may change in any release.
+/// It is outside the compatibility promise, and may change in any release.
 #[doc(hidden)]
 pub mod seam {
     pub use crate::enqueue::enqueue_items;
-    pub use crate::priority::Priority;
     pub use crate::send_table::{
         Event, Holder, Lane, NEVER, NewItem, Node, NodeSettings, Taken, enqueue, lanes, migrate,
         remove, reschedule, restore, take,
@@ -71,3 +72,13 @@ pub mod seam {
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../../../docs/outbox.md")]
 struct Manual;
+
+/// Losing one of these bounds would break programs, so it must break the build first.
+#[cfg(test)]
+const _: fn(&Outbox, Item) = |outbox, item| {
+    fn is_shareable<T: Send + Sync + std::fmt::Debug + 'static>() {}
+    fn is_send(_: impl Send) {}
+    is_shareable::<(Outbox, Dispatcher, DispatcherBuilder, Delivery)>();
+    is_shareable::<(Item, Record, Outcome, Error)>();
+    is_send(outbox.enqueue_async(item));
+};

@@ -17,6 +17,8 @@ use crate::{control, enqueue, history};
 ///
 /// Its methods block, except for [`enqueue_async`](Self::enqueue_async). Those that change
 /// something return once the change is on disk, and calls from many threads share one commit.
+/// Any of them may fail as [`Unavailable`](crate::ErrorKind::Unavailable), and those that take an
+/// item or a topic as [`Invalid`](crate::ErrorKind::Invalid).
 ///
 /// ```
 /// use shiftwork_outbox::{Item, Outbox, State};
@@ -39,7 +41,8 @@ pub struct Outbox {
 impl Outbox {
     /// Opens a SQLite file, which is created if need be, or connects to a `postgres://` URL.
     ///
-    /// It makes its tables or brings them up to date, and leaves all other tables alone.
+    /// It makes its tables or brings them up to date, and leaves all other tables alone. Tables
+    /// from a later release are refused as [`TooNew`](crate::ErrorKind::TooNew).
     pub fn open(location: impl AsRef<OsStr>) -> Result<Self> {
         let location = location.as_ref().to_str();
         Self::on(Store::open(
@@ -47,14 +50,14 @@ impl Outbox {
         )?)
     }
 
-    /// An outbox in a store that is open already.
+    /// An outbox in a store that is open already. It is outside the compatibility promise.
     #[doc(hidden)]
     pub fn on(store: Store) -> Result<Self> {
         send_table::migrate(&store)?;
         Ok(Self { store })
     }
 
-    /// Stores an item.
+    /// Stores an item, and returns its id once it is on disk.
     pub fn enqueue(&self, item: Item) -> Result<Id> {
         Ok(self.enqueue_all([item])?[0])
     }
@@ -82,6 +85,18 @@ impl Outbox {
 
     /// Reads up to `limit` of a topic's items in one state, by id. For the next page, give the
     /// last id as `after`.
+    ///
+    /// ```
+    /// # use shiftwork_outbox::{Item, Outbox, State};
+    /// # let scratch = shiftwork_store::testing::Scratch::sqlite();
+    /// # let outbox = Outbox::open(scratch.location())?;
+    /// outbox.enqueue_all(["a", "b", "c"].map(|text| Item::new("email", text)))?;
+    ///
+    /// let page = outbox.list("email", State::Queued, None, 2)?;
+    /// let next = outbox.list("email", State::Queued, page.last().map(|item| item.id), 2)?;
+    /// assert_eq!((page.len(), &*next[0].payload), (2, &b"c"[..]));
+    /// # Ok::<(), shiftwork_outbox::Error>(())
+    /// ```
     pub fn list(
         &self,
         topic: &str,
@@ -116,28 +131,19 @@ impl Outbox {
     /// Withdraws an item. Returns false if it is too late: the item has ended, is with a
     /// dispatcher, or may have got through.
     pub fn cancel(&self, id: Id) -> Result<bool> {
-        Ok(self
-            .store
-            .write(move |tx| control::cancel(tx, id.0))
-            .wait()?)
+        self.write_item(id, control::cancel)
     }
 
     /// Queues an item anew, with all its attempts and no expiry. Returns false unless it was
     /// exhausted, unknown, failed, expired or cancelled.
     pub fn retry(&self, id: Id) -> Result<bool> {
-        Ok(self
-            .store
-            .write(move |tx| control::retry(tx, id.0))
-            .wait()?)
+        self.write_item(id, control::retry)
     }
 
     /// Records that an attempt of unknown outcome did get through, which makes its item done.
     /// Returns false if there was no such attempt, or the item is with a dispatcher.
     pub fn settle(&self, id: Id) -> Result<bool> {
-        Ok(self
-            .store
-            .write(move |tx| control::settle(tx, id.0))
-            .wait()?)
+        self.write_item(id, control::settle)
     }
 
     /// Deletes a topic's items that ended at least `age` ago, and keys that old whose items are
@@ -167,6 +173,14 @@ impl Outbox {
     fn begin_enqueue(&self, items: Vec<Item>) -> Result<Pending<Vec<Id>>> {
         items.iter().try_for_each(Item::check)?;
         Ok(self.store.write(move |tx| enqueue::store(tx, &items)))
+    }
+
+    fn write_item(
+        &self,
+        id: Id,
+        write: fn(&mut Tx<'_>, i64) -> shiftwork_store::Result<bool>,
+    ) -> Result<bool> {
+        Ok(self.store.write(move |tx| write(tx, id.0)).wait()?)
     }
 
     fn read_topic<T>(

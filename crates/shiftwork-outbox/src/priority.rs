@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use crate::error::Error;
 
-/// Which items go first. They sort in that order.
+/// Which items go first. They sort in that order, so `Urgent` is the least.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Priority {
     /// Takes the next free thread.
@@ -30,7 +30,8 @@ impl Priority {
         }
     }
 
-    /// Its place in [`ALL`](Self::ALL), which is also how it is stored.
+    /// Its place in [`ALL`](Self::ALL), which is also how it is stored. It is outside the
+    /// compatibility promise.
     #[doc(hidden)]
     pub fn index(self) -> usize {
         self as usize

@@ -10,7 +10,7 @@ use crate::priority::Priority;
 use crate::state::{LIVE_STATE, State};
 
 /// An item as it was when it was read.
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Record {
     /// Its id.

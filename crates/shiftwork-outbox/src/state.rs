@@ -3,8 +3,11 @@
 //! History stores a state's name. In the send table it follows from the holder, lane and time.
 
 use std::fmt;
+use std::str::FromStr;
 
-use shiftwork_store::{Error, Result, Row};
+use shiftwork_store::Row;
+
+use crate::error::Error;
 
 /// The lane of items that wait for their first or next attempt.
 pub(crate) const READY: &str = "";
@@ -17,6 +20,15 @@ pub(crate) const LIVE_STATE: &str = "
          ELSE 'queued' END";
 
 /// Where an item is on its way.
+///
+/// ```
+/// use shiftwork_outbox::State;
+///
+/// assert_eq!(State::Exhausted.to_string(), "exhausted");
+/// assert_eq!("exhausted".parse::<State>()?, State::Exhausted);
+/// assert!("lost".parse::<State>().is_err());
+/// # Ok::<(), shiftwork_outbox::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum State {
@@ -77,15 +89,23 @@ impl State {
         }
     }
 
-    pub(crate) fn from_column(row: &Row, at: usize) -> Result<Self> {
-        let name: String = row.get(at)?;
-        let state = Self::ALL.into_iter().find(|state| state.as_str() == name);
-        state.ok_or_else(|| Error::bug(format!("{name:?} is not a state")))
+    pub(crate) fn from_column(row: &Row, at: usize) -> shiftwork_store::Result<Self> {
+        let state = row.get::<String>(at)?.parse::<Self>();
+        state.map_err(|error| shiftwork_store::Error::bug(error.to_string()))
     }
 }
 
 impl fmt::Display for State {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.as_str())
+    }
+}
+
+impl FromStr for State {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self, Error> {
+        let state = Self::ALL.into_iter().find(|state| state.as_str() == name);
+        state.ok_or_else(|| Error::invalid(format!("{name:?} is not a state")))
     }
 }

@@ -5,15 +5,12 @@ use std::time::Duration;
 
 use shiftwork_store::Store;
 
-use super::coordinator::Coordinator;
 use super::dispatcher::Dispatcher;
 use super::handler::{Delivery, Outcome};
-use super::policy::{Ending, Policy, WhenUnknown};
-use super::turn;
-use super::workers::{Shared, Workers};
+use super::policy::{Policy, WhenUnknown};
 use crate::error::{Error, Result};
 use crate::item::check_topic;
-use crate::send_table::{Node, NodeSettings};
+use crate::send_table::NodeSettings;
 
 const MAX_THREADS: usize = 10_000;
 const MAX_QUEUE_CAPACITY: usize = 100_000;
@@ -69,14 +66,14 @@ impl DispatcherBuilder {
         }
     }
 
-    /// How many handlers may run at once. The default is 4.
+    /// How many handlers may run at once, from 1 to 10,000. The default is 4.
     pub fn threads(mut self, threads: usize) -> Self {
         self.threads = threads;
         self
     }
 
-    /// How many items may wait in memory for a thread. It never holds more than about two seconds
-    /// of work, and the rest stay in the table.
+    /// How many items may wait in memory for a thread, up to 100,000. It never holds more than
+    /// about two seconds of work, and the rest stay in the table.
     ///
     /// A queue makes for fewer commits. But its items count as [sending](crate::State::Sending):
     /// they cannot be cancelled, and a crash leaves them all unknown. The default is therefore 0,
@@ -86,7 +83,7 @@ impl DispatcherBuilder {
         self
     }
 
-    /// How many attempts an item has before it is exhausted. The default is 5.
+    /// How many attempts an item has before it is exhausted, at least 1. The default is 5.
     pub fn max_attempts(mut self, attempts: u32) -> Self {
         self.policy.max_attempts = attempts;
         self
@@ -146,61 +143,45 @@ impl DispatcherBuilder {
     }
 
     /// On PostgreSQL, how long this process may be silent before others recover its items. The
-    /// lease is renewed while handlers run, however long they take. The default is 30 seconds.
+    /// lease is renewed while handlers run, however long they take. The default is 30 seconds. It
+    /// must be at least 100 ms, and more than a day counts as a day.
     pub fn lease(mut self, lease: Duration) -> Self {
         self.node.lease = lease;
         self
     }
 
     /// How often to look for items that were not announced: rows of the intake table, and those
-    /// from another process on SQLite or behind a pooler. The default is 250 ms.
+    /// from another process on SQLite or behind a pooler. The default is 250 ms, and the least
+    /// 1 ms.
     pub fn poll_every(mut self, period: Duration) -> Self {
         self.node.poll = period;
         self
     }
 
     /// Starts the dispatcher. It calls `handler` on its own threads.
+    ///
+    /// Fails as [`Invalid`](crate::ErrorKind::Invalid) if a setting is out of range, or
+    /// [`repeat_safe`](Self::repeat_safe) is combined with [`WhenUnknown::Hold`].
     pub fn start(
         self,
         handler: impl Fn(&Delivery) -> Outcome + Send + Sync + 'static,
     ) -> Result<Dispatcher> {
         self.check()?;
-        let Self {
-            store,
-            node,
-            policy,
-            threads,
-            queue_capacity,
-        } = self;
-        let default_capacity = if policy.repeat_safe {
+        let default_capacity = if self.policy.repeat_safe {
             REPEAT_SAFE_QUEUE_CAPACITY
         } else {
             0
         };
-        let capacity = queue_capacity.unwrap_or(default_capacity);
-        let (topic, policy, shared) = (
-            node.topic.clone(),
-            Arc::new(policy),
-            Arc::new(Shared::new()),
-        );
-        let workers = Workers::new(&topic, threads, capacity, Arc::new(handler), shared.clone())?;
-
-        let (rules, woken) = (policy.clone(), shared.clone());
-        let node = Node::start(
-            &store,
-            node,
-            move |tx, orphans| {
-                turn::record(
-                    tx,
-                    &rules,
-                    orphans.iter().map(|item| (item, &Ending::Orphaned)),
-                )
-                .map(drop)
-            },
-            move |_| woken.raise(&woken.should_look),
-        )?;
-        let coordinator = Coordinator::new(store, &topic, policy, shared.clone(), workers, node);
-        Dispatcher::spawn(coordinator, shared)
+        let capacity = self.queue_capacity.unwrap_or(default_capacity);
+        let (policy, handler) = (Arc::new(self.policy), Arc::new(handler));
+        Dispatcher::start(
+            self.store,
+            self.node,
+            policy,
+            self.threads,
+            capacity,
+            handler,
+        )
     }
 
     fn check(&self) -> Result<()> {

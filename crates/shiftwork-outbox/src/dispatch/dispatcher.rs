@@ -1,29 +1,72 @@
-//! The handle of a running dispatcher.
+//! Starts a dispatcher's threads, and stops them.
 
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use shiftwork::Task;
+use shiftwork_store::Store;
 
 use super::coordinator::Coordinator;
-use super::workers::{self, Shared};
+use super::handler::Handler;
+use super::policy::{Ending, Policy};
+use super::turn;
+use super::workers::{self, Shared, Workers};
 use crate::error::{Error, Result};
+use crate::send_table::{Node, NodeSettings};
 
 /// Gives one topic's items to a handler, until it is stopped or dropped.
 ///
 /// On PostgreSQL any number of dispatchers share a topic. On SQLite one works at a time, and
 /// another takes over as soon as that one stops or its process dies.
 ///
-/// See [`DispatcherBuilder`](crate::DispatcherBuilder) for an example.
+/// Stopping does not empty the topic: what has not gone out stays for the next dispatcher. A program
+/// that is to send an item and then exit waits for it first:
+///
+/// ```
+/// use shiftwork_outbox::{Item, Outbox, Outcome, State};
+///
+/// # let scratch = shiftwork_store::testing::Scratch::sqlite();
+/// # let outbox = Outbox::open(scratch.location())?;
+/// let dispatcher = outbox.dispatcher("email").start(|_| Outcome::Done)?;
+/// let id = outbox.enqueue(Item::new("email", "Your report is ready"))?;
+/// while outbox.get(id)?.is_some_and(|item| item.finished_at.is_none()) {
+///     std::thread::sleep(std::time::Duration::from_millis(10));
+/// }
+/// dispatcher.stop();
+/// assert_eq!(outbox.get(id)?.unwrap().state, State::Done);
+/// # Ok::<(), shiftwork_outbox::Error>(())
+/// ```
 #[must_use = "dropping a dispatcher stops it"]
 pub struct Dispatcher {
+    topic: String,
     shared: Arc<Shared>,
     stopped: Option<Task<()>>,
 }
 
 impl Dispatcher {
-    pub(super) fn spawn(coordinator: Coordinator, shared: Arc<Shared>) -> Result<Self> {
+    pub(super) fn start(
+        store: Store,
+        settings: NodeSettings,
+        policy: Arc<Policy>,
+        threads: usize,
+        queue_capacity: usize,
+        handler: Arc<Handler>,
+    ) -> Result<Self> {
+        let (topic, shared) = (settings.topic.clone(), Arc::new(Shared::new()));
+        let workers = Workers::new(&topic, threads, queue_capacity, handler, shared.clone())?;
+        let (rules, woken) = (policy.clone(), shared.clone());
+        let node = Node::start(
+            &store,
+            settings,
+            move |tx, orphans| {
+                let ended = orphans.iter().map(|item| (item, &Ending::Orphaned));
+                turn::record(tx, &rules, ended).map(drop)
+            },
+            move |_| woken.raise(&woken.should_look),
+        )?;
+        let coordinator = Coordinator::new(store, &topic, policy, shared.clone(), workers, node);
+
         let (promise, stopped) = shiftwork::task::promise();
         let run = move || {
             coordinator.run();
@@ -34,6 +77,7 @@ impl Dispatcher {
             .spawn(run)
             .map_err(Error::other)?;
         Ok(Self {
+            topic,
             shared,
             stopped: Some(stopped),
         })
@@ -71,6 +115,8 @@ impl Drop for Dispatcher {
 
 impl fmt::Debug for Dispatcher {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Dispatcher").finish_non_exhaustive()
+        f.debug_struct("Dispatcher")
+            .field("topic", &self.topic)
+            .finish_non_exhaustive()
     }
 }

@@ -10,6 +10,7 @@ use crate::priority::Priority;
 pub(super) type Handler = dyn Fn(&Delivery) -> Outcome + Send + Sync;
 
 /// One attempt at one item.
+#[derive(Clone)]
 pub struct Delivery {
     pub(super) id: Id,
     pub(super) key: Option<String>,
@@ -64,6 +65,22 @@ impl fmt::Debug for Delivery {
 }
 
 /// How an attempt ended. A text says why, and its first 1,000 characters are stored.
+///
+/// ```
+/// use shiftwork_outbox::Outcome;
+/// use std::time::Duration;
+///
+/// fn of_smtp_reply(code: Option<u16>) -> Outcome {
+///     match code {
+///         Some(200..300) => Outcome::Done,
+///         Some(421) => Outcome::NotNow(Duration::from_secs(60)),
+///         Some(code @ 400..500) => Outcome::Retry(format!("SMTP {code}")),
+///         Some(code) => Outcome::Failed(format!("SMTP {code}")),
+///         None => Outcome::Unknown("no reply".into()),
+///     }
+/// }
+/// assert_eq!(of_smtp_reply(Some(550)), Outcome::Failed("SMTP 550".into()));
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Outcome {
@@ -71,7 +88,8 @@ pub enum Outcome {
     Done,
     /// It did not get through, but might later. This costs an attempt.
     Retry(String),
-    /// The receiver is throttling or down: try again after this long. This costs no attempt.
+    /// The receiver is throttling or down: try again after this long, or 10 ms if that is more.
+    /// This costs no attempt.
     NotNow(Duration),
     /// It did not get through, and never will.
     Failed(String),

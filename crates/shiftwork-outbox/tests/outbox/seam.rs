@@ -3,9 +3,8 @@
 use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 
-use shiftwork_outbox::seam::{
-    self, Event, Holder, Lane, NEVER, NewItem, Node, NodeSettings, Priority,
-};
+use shiftwork_outbox::Priority;
+use shiftwork_outbox::seam::{self, Event, Holder, Lane, NEVER, NewItem, Node, NodeSettings};
 use shiftwork_store::testing::eventually;
 use shiftwork_store::{Store, on_both_stores, params};
 
