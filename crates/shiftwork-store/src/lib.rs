@@ -1,7 +1,8 @@
 //! Transactions with group commit, on SQLite and PostgreSQL.
 //!
-//! This crate is internal to `shiftwork-outbox` and `shiftwork-sms`, and its API may change in any
-//! release. It knows two databases, transactions and migrations, but not what the rows mean.
+//! This crate is internal to `shiftwork-outbox` and `shiftwork-sms`. It is outside the
+//! compatibility promise, and its API may change in any release. It knows two databases,
+//! transactions and migrations, but not what the rows mean.
 //!
 //! ```
 //! use shiftwork_store::{Store, params};
@@ -54,7 +55,6 @@ pub use dialect::Dialect;
 pub use error::{Error, ErrorKind, Result};
 pub use hints::Subscription;
 pub use pending::Pending;
-
 pub use sqlite::DispatchLock;
 pub use store::Store;
 pub use tx::Tx;

@@ -1,7 +1,5 @@
 //! Brings one owner's tables up to date.
 
-use std::cmp::Ordering;
-
 use crate::error::{Error, ErrorKind, Result};
 use crate::params;
 use crate::tx::Tx;
@@ -43,14 +41,12 @@ fn stored_version(tx: &mut Tx<'_>, owner: &str, known: usize) -> Result<usize> {
     }
     let sql = "SELECT coalesce(max(version), 0) FROM shiftwork_versions WHERE owner = $1";
     let stored: usize = tx.query_one(sql, params![owner])?.get(0)?;
-    match stored.cmp(&known) {
-        Ordering::Less | Ordering::Equal => Ok(stored),
-        Ordering::Greater => Err(Error::new(
-            ErrorKind::TooNew,
-            format!(
-                "the database is from a newer version of Shiftwork: its {owner} schema is at \
-                 version {stored}, and this program knows up to {known}; upgrade the program"
-            ),
-        )),
+    if stored > known {
+        let problem = format!(
+            "the database is from a newer version of Shiftwork: its {owner} schema is at version \
+             {stored}, and this program knows up to {known}; upgrade the program"
+        );
+        return Err(Error::new(ErrorKind::TooNew, problem));
     }
+    Ok(stored)
 }

@@ -26,7 +26,6 @@ pub struct Store(Arc<Parts>);
 struct Parts {
     id: i64,
     backend: Backend,
-
     readers: Readers,
     writer: Writer,
     hints: Arc<Hints>,
@@ -56,7 +55,6 @@ impl Store {
         let store = Self(Arc::new(Parts {
             id,
             backend,
-
             readers: Readers::new(database, skew.clone()),
             writer: Writer::start(id, connection, hints.clone(), skew.clone())?,
             hints,

@@ -104,7 +104,7 @@ fn convert<T: Column>(index: usize, value: Option<Value>) -> Result<T> {
     })
 }
 
-/// A type that a column can be read as.
+/// A type that a column can be read as. It is sealed, for no other crate can name a `Value`.
 pub trait Column: Sized {
     #[doc(hidden)]
     fn from_value(value: Value) -> Option<Self>;

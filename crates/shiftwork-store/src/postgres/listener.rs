@@ -9,7 +9,6 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::mpsc;
 
-use super::CONTROL_TIMEOUT;
 use super::session::Session;
 use super::url::Postgres;
 use crate::error::Result;
@@ -17,6 +16,8 @@ use crate::hints::Hints;
 use crate::params;
 use crate::tx::Tx;
 
+/// After this the connection counts as stalled.
+const ANSWER_WITHIN: Duration = Duration::from_secs(10);
 const ECHO_EVERY: Duration = Duration::from_secs(15);
 const ECHO_WITHIN: Duration = Duration::from_secs(3);
 /// How soon the thread notices that the store is closed, and how soon it connects again.
@@ -74,7 +75,7 @@ impl Listener {
         let (sender, mut notifications) = mpsc::unbounded_channel();
         let session = Session::connect(&self.database, move |heard| drop(sender.send(heard)))?;
         session.wait(
-            CONTROL_TIMEOUT,
+            ANSWER_WITHIN,
             session.client().batch_execute("LISTEN shiftwork"),
         )?;
         // Hints may have been missed while there was no connection.
@@ -88,7 +89,7 @@ impl Listener {
                 echo_due = Some(Instant::now() + ECHO_WITHIN);
             }
             let next = async { Ok(tokio::time::timeout(PAUSE, notifications.recv()).await) };
-            if let Ok(Some(heard)) = session.wait(CONTROL_TIMEOUT, next)? {
+            if let Ok(Some(heard)) = session.wait(ANSWER_WITHIN, next)? {
                 match heard.payload().split_once(' ') {
                     Some((writer, channel)) if writer != self.writer => {
                         self.announce(|listened| listened == channel);
@@ -97,7 +98,7 @@ impl Listener {
                 }
             } else if echo_due.is_some_and(|due| Instant::now() > due) {
                 // A server that has stalled is no proof of a pooler.
-                session.wait(CONTROL_TIMEOUT, session.client().batch_execute("SELECT 1"))?;
+                session.wait(ANSWER_WITHIN, session.client().batch_execute("SELECT 1"))?;
                 return Ok(notifications.is_empty());
             }
         }
@@ -107,7 +108,7 @@ impl Listener {
     fn send_echo(&self) -> Result<()> {
         let session = Session::connect(&self.database, drop)?;
         session.wait(
-            CONTROL_TIMEOUT,
+            ANSWER_WITHIN,
             session.client().batch_execute("NOTIFY shiftwork"),
         )
     }

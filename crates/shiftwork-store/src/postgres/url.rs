@@ -1,12 +1,12 @@
 //! Reads a `postgres://` URL.
 
+use std::error::Error as _;
 use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
 use tokio_postgres::Config;
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::session::describe;
 use super::tls::Tls;
 use crate::error::{Error, Result};
 
@@ -51,7 +51,7 @@ impl Postgres {
         }
         let mut config: Config = format!("{base}?{}", others.join("&"))
             .parse()
-            .map_err(|error| Error::invalid(describe(&error)))?;
+            .map_err(malformed)?;
         let (mode, tls) = tls.build()?;
         config.ssl_mode(mode);
         if config.get_application_name().is_none() {
@@ -78,4 +78,10 @@ impl Postgres {
             .unwrap_or(CONNECT_TIMEOUT);
         for_each.saturating_mul(self.config.get_hosts().len().max(1) as u32)
     }
+}
+
+/// The driver names the part at fault only in its error's source.
+fn malformed(error: tokio_postgres::Error) -> Error {
+    let fault = error.source().unwrap_or(&error);
+    Error::invalid(format!("its URL is wrong: {fault}"))
 }
