@@ -7,12 +7,26 @@ use shiftwork_call::{CallError, Cause};
 use crate::value::Value;
 
 /// Why there is no result.
+///
+/// ```
+/// use shiftwork_dubbo::{Client, Error, Status};
+///
+/// fn is_safe_to_repeat(error: &Error) -> bool {
+///     match error {
+///         Error::Invalid(_) => false,
+///         Error::Status { status, .. } => *status == Status::THREAD_POOL_EXHAUSTED,
+///         error => !error.may_have_reached_peer(),
+///     }
+/// }
+/// assert!(!is_safe_to_repeat(&Client::connect("no port").unwrap_err()));
+/// ```
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Error {
     /// The method ran and threw.
     Exception(Exception),
     /// The provider answered, but with a failure of its own instead of the method's result.
+    #[non_exhaustive]
     Status {
         /// The kind of failure.
         status: Status,
@@ -24,6 +38,7 @@ pub enum Error {
     /// The address, a type name or an argument cannot be used. Nothing was sent.
     Invalid(String),
     /// [`Client::connect`](crate::Client::connect) could not reach the provider.
+    #[non_exhaustive]
     Connect {
         /// The address that was tried.
         address: String,
@@ -98,7 +113,8 @@ impl Status {
     pub const SERIALIZATION_ERROR: Self = Self(25);
     /// 31: the provider gave up on the call.
     pub const SERVER_TIMEOUT: Self = Self(31);
-    /// 40: the request could not be decoded. Dubbo 3.3 also answers so for an unknown service or method.
+    /// 40: the request could not be decoded. Dubbo 3.3 also answers so for an unknown service or
+    /// method, and for a type or an argument that does not fit the method.
     pub const BAD_REQUEST: Self = Self(40);
     /// 50: the reply could not be encoded, as when the method threw an exception whose class is not
     /// on the provider's allow list.

@@ -15,15 +15,12 @@
 //!
 //! A [`Client`] talks to one provider at a direct address; there is no registry. All its calls
 //! share one connection, and a blocked caller decodes its own reply. A call is never retried.
+//!
+//! # Features
+//!
+//! - `tls`: `call::Tls`, for the `tls` method of a [builder](Client::builder).
+
 #![forbid(unsafe_code)]
-
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/dubbo.md")]
-struct Manual;
-
-#[cfg(doctest)]
-#[doc = include_str!("../README.md")]
-struct Readme;
 
 mod client;
 mod error;
@@ -42,3 +39,16 @@ pub use service::{Invocation, Service};
 /// The call client underneath, for its connectors, settings, states and errors.
 pub use shiftwork_call as call;
 pub use value::{List, Map, Object, Value};
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+#[doc = include_str!("../../../docs/dubbo.md")]
+struct Manual;
+
+/// Losing one of these bounds would break programs, so it must break the build first.
+#[cfg(test)]
+const _: fn() = || {
+    fn is_shareable<T: Send + Sync + std::fmt::Debug + 'static>() {}
+    is_shareable::<(Client, Service, Invocation, Response, Value)>();
+    is_shareable::<(Error, hessian::Error)>();
+};

@@ -30,7 +30,9 @@ const NULL: &[u8] = b"N";
 #[non_exhaustive]
 pub struct Dubbo;
 
-/// A call's body, which a [`Service`](crate::Service) makes.
+/// A call's body. Only a [`Service`](crate::Service) makes one, and it is outside the
+/// compatibility promise.
+#[doc(hidden)]
 #[derive(Debug)]
 pub struct Request {
     pub(crate) body: Vec<u8>,

@@ -18,18 +18,35 @@ const GENERIC_DESCRIPTOR: &str = "Ljava/lang/String;[Ljava/lang/String;[Ljava/la
 
 /// One Java interface of a provider, from [`Client::service`](crate::Client::service).
 ///
-/// A method is named with its parameters' types, as Java source spells them in full: `int`,
-/// `java.lang.String`, `long[]`, `java.util.List`, `com.example.Outer$Inner`.
+/// A method is named with its parameters' types, each with its package: `int`, `java.lang.String`,
+/// `long[]`, `java.util.List`, `com.example.Outer$Inner`. Clones are separate settings on the same
+/// connection.
 ///
-/// ```no_run
-/// # use shiftwork_dubbo::{Client, Error};
-/// # async fn run(client: Client) -> Result<(), Error> {
-/// let users = client.service("com.example.Users").version("2.0").group("eu");
-/// let user = users.call("find", &["long"], &[7_i64.into()])?;
+/// ```
+/// use shiftwork_dubbo::Client;
+///
+/// # use std::io::{Read, Write};
+/// # let provider = std::net::TcpListener::bind("127.0.0.1:0")?;
+/// # let address = provider.local_addr()?;
+/// # std::thread::spawn(move || -> std::io::Result<()> {
+/// #     let (mut socket, mut header) = (provider.accept()?.0, [0; 16]);
+/// #     loop {
+/// #         socket.read_exact(&mut header)?;
+/// #         socket.read_exact(&mut vec![0; usize::from(header[15])])?;
+/// #         socket.write_all(&[b"\xda\xbb\x02\x14", &header[4..12], b"\0\0\0\x05\x91\x03Ada"].concat())?;
+/// #     }
+/// # });
+/// let users = Client::connect(address)?
+///     .service("com.example.Users")
+///     .version("2.0")
+///     .timeout(std::time::Duration::from_secs(30));
+/// let name = users.call("nameOf", &["long"], &[7_i64.into()])?;
+/// assert_eq!(name.as_str(), Some("Ada"));
 ///
 /// let traced = users.clone().attachment("trace-id", "4bf92f35");
-/// let count = traced.prepare("count", &[], &[])?.start().await?.value;
-/// # Ok(()) }
+/// let response = traced.prepare("nameOf", &["long"], &[7_i64.into()])?.wait()?;
+/// assert_eq!((response.value, response.attachments.len()), (name, 0));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone, Debug)]
 #[must_use]
@@ -44,6 +61,13 @@ pub struct Service {
 }
 
 /// An encoded call that has not been sent, from [`Service::prepare`].
+///
+/// ```no_run
+/// # async fn run(users: shiftwork_dubbo::Service) -> Result<(), shiftwork_dubbo::Error> {
+/// let count = users.prepare("count", &[], &[])?.start().await?.value;
+/// users.prepare("count", &[], &[])?.then(|response| println!("{response:?}"))?;
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
 #[must_use = "nothing is sent until `wait`, `then` or `start`"]
 pub struct Invocation(Call<Dubbo>);

@@ -6,8 +6,8 @@
 use std::mem;
 use std::sync::Arc;
 
+use super::error::{Error, MAX_DEPTH, TOO_DEEP};
 use super::input::Input;
-use super::{Error, MAX_DEPTH, TOO_DEEP};
 use crate::value::{List, Map, Object, Value};
 
 /// Copies are charged their bytes, and for each value the room that it takes as a field.

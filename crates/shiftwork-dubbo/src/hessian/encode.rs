@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ops::RangeInclusive;
 
-use super::{Error, MAX_DEPTH, TOO_DEEP};
+use super::error::{Error, MAX_DEPTH, TOO_DEEP};
 use crate::value::{List, Map, Object, Value};
 
 /// The most units or bytes in one chunk of a string or of binary data.

@@ -1,6 +1,6 @@
 //! Reads the values that contain no others.
 
-use super::Error;
+use super::error::Error;
 use crate::value::Value;
 
 pub(super) struct Input<'a> {

@@ -18,16 +18,14 @@
 
 mod decode;
 mod encode;
+mod error;
 mod input;
-
-use std::fmt;
 
 pub(crate) use decode::Decoder;
 pub(crate) use encode::Encoder;
+pub use error::Error;
 
 use crate::value::Value;
-
-const MAX_DEPTH: usize = 256;
 
 /// Writes one value.
 pub fn encode(value: &Value) -> Result<Vec<u8>, Error> {
@@ -43,24 +41,3 @@ pub fn decode(bytes: &[u8]) -> Result<Value, Error> {
     decoder.finish()?;
     Ok(value)
 }
-
-/// Bytes that are not Hessian, or a value beyond the limits.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Error {
-    problem: &'static str,
-    offset: usize,
-}
-
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{}, at byte {} of the Hessian",
-            self.problem, self.offset
-        )
-    }
-}
-
-impl std::error::Error for Error {}
-
-const TOO_DEEP: &str = "values nest more than 256 deep";

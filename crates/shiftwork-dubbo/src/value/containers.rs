@@ -25,7 +25,8 @@ pub struct List {
     pub(crate) items: Vec<Value>,
 }
 
-/// A map with keys of any kind, in the order of the wire. It derefs to a slice of pairs.
+/// A map with keys of any kind, in the order of the wire, which counts when two are compared. It
+/// derefs to a slice of pairs.
 ///
 /// ```
 /// use shiftwork_dubbo::Map;

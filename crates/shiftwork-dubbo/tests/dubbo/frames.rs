@@ -183,7 +183,10 @@ fn a_status_survives_text_that_cannot_be_read() {
         (23, "00 00 00 05 4d 'busy'", "busy"),
         (8, "01 02", "(unreadable text in serialization 8)"),
     ] {
-        let Err(Error::Status { status, message }) = decode(serialization, 100, body) else {
+        let Err(Error::Status {
+            status, message, ..
+        }) = decode(serialization, 100, body)
+        else {
             panic!()
         };
         assert_eq!((status, &*message), (Status::THREAD_POOL_EXHAUSTED, text));

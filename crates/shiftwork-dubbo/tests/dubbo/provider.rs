@@ -100,7 +100,9 @@ fn thrown(result: Result<Value, Error>) -> Exception {
 #[track_caller]
 fn check_status(result: Result<Value, Error>, expected: Status, text: &str) {
     match result {
-        Err(Error::Status { status, message }) => assert!(
+        Err(Error::Status {
+            status, message, ..
+        }) => assert!(
             status == expected && message.contains(text),
             "{status}: {message:.300}"
         ),
