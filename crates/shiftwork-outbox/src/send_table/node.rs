@@ -320,6 +320,10 @@ impl Beat {
         if self.is_failing || self.is_late() {
             self.grant_grace();
         }
+        // The clock may have stepped since the look above.
+        if holders.iter().any(|holder| !roll.alive.contains(holder)) {
+            self.watch_clock()?;
+        }
         if Instant::now() < self.grace_until {
             return Ok(());
         }

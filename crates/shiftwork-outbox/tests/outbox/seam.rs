@@ -3,12 +3,13 @@
 use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 
+use shiftwork::Queue;
 use shiftwork_outbox::Priority;
 use shiftwork_outbox::seam::{self, Event, Holder, Lane, NEVER, NewItem, Node, NodeSettings};
-use shiftwork_store::testing::eventually;
-use shiftwork_store::{Store, on_both_stores, params};
+use shiftwork_store::testing::{Scratch, eventually};
+use shiftwork_store::{Pending, Result, Store, Tx, on_both_stores, params};
 
-use crate::support::{SOON, open};
+use crate::support::{HOUR_MS, SOON, open};
 
 const TOPIC: &str = "_jobs";
 
@@ -18,7 +19,7 @@ on_both_stores!(
     guest_yields_to_a_resident_and_comes_back,
 );
 
-fn start(store: &Store, guest: bool) -> (Node, Receiver<Event>) {
+pub(crate) fn start(store: &Store, guest: bool) -> (Node, Receiver<Event>) {
     let (topic, lease, lock) = (TOPIC.into(), Duration::from_secs(4), Some("jobs".into()));
     let (tell, events) = mpsc::channel();
     let node = Node::start(
@@ -44,7 +45,7 @@ fn start(store: &Store, guest: bool) -> (Node, Receiver<Event>) {
     (node.unwrap(), events)
 }
 
-fn elected(node: &Node) -> Holder {
+pub(crate) fn elected(node: &Node) -> Holder {
     eventually("it may dispatch", || node.holder().is_some());
     node.holder().unwrap()
 }
@@ -80,6 +81,29 @@ fn waiting(store: &Store, lane: &str) -> Vec<i64> {
     store
         .read(|tx| tx.query_map(sql, params![lane], |row| row.get(0)))
         .unwrap()
+}
+
+/// Starts a write that holds the nodes' lock, and runs `then` once the queue is closed.
+fn hold_lock(
+    store: &Store,
+    then: impl Fn(&mut Tx<'_>) -> Result<()> + Send + 'static,
+) -> (Queue<()>, Pending<()>) {
+    let (gate, (tell, has_lock)) = (Queue::unbounded(), mpsc::channel());
+    let closed = gate.clone();
+    let write = store.write(move |tx| {
+        tx.lock("jobs")?;
+        let _ = tell.send(());
+        // The server would end a transaction that stayed idle.
+        for _ in 0..60 {
+            if closed.take_timeout(Duration::from_secs(1)).is_err() && closed.is_closed() {
+                break;
+            }
+            tx.query("SELECT 1", params![])?;
+        }
+        then(tx)
+    });
+    has_lock.recv().unwrap();
+    (gate, write)
 }
 
 fn lanes_are_listed_and_taken_apart(location: &str) {
@@ -164,4 +188,66 @@ fn guest_yields_to_a_resident_and_comes_back(location: &str) {
     assert!(guest.holder().is_none());
     drop(resident);
     elected(&guest);
+}
+
+/// Each step falls between a beat's look at the clock and its renewal, which waits for the writer.
+#[test]
+#[ignore = "needs PostgreSQL: run scripts/interop postgres"]
+fn postgres_steps_of_the_clock_take_no_live_node_for_dead() {
+    const BEAT: Duration = Duration::from_millis(1100);
+    let scratch = Scratch::postgres();
+    let (_, store) = open(scratch.location());
+    let nodes = [(); 2].map(|()| start(&store, false).0);
+    enqueue(&store, vec![("a", Priority::Bulk, 0); 2]);
+    for holder in nodes.iter().map(elected) {
+        assert_eq!(take(&store, holder, 1, None).len(), 1);
+    }
+    for step in [-HOUR_MS, 24 * HOUR_MS] {
+        let (gate, write) = hold_lock(&store, |_| Ok(()));
+        std::thread::sleep(BEAT);
+        store.step_clock(step);
+        gate.close();
+        write.wait().unwrap();
+        // Long enough for the grace after a step to end, so that only renewals keep them alive.
+        std::thread::sleep(BEAT * 3);
+        assert!(waiting(&store, "recovered").is_empty());
+    }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: run scripts/interop postgres"]
+fn postgres_paused_rescuer_leaves_what_was_finished_or_taken_again() {
+    let scratch = Scratch::postgres();
+    let [store, of_rescuer, of_other] = [(); 3].map(|()| open(scratch.location()).1);
+    let ids = enqueue(&store, vec![("a", Priority::Bulk, 0); 3]);
+    let [finished, taken_again, abandoned] = ids[..] else {
+        unreachable!()
+    };
+    let (dead, _) = start(&of_other, false);
+    assert_eq!(take(&store, elected(&dead), 3, None), ids);
+    let (rescuer, _) = start(&of_rescuer, false);
+    let living = elected(&rescuer);
+
+    let (gate, write) = hold_lock(&store, move |tx| {
+        seam::remove(tx, &[finished])?;
+        seam::reschedule(tx, TOPIC, &[(taken_again, 0, "a")])?;
+        seam::take(tx, living, TOPIC, "a", Priority::Bulk, 1, None).map(drop)
+    });
+    drop(dead);
+    let waits = "SELECT pid FROM pg_stat_activity
+                 WHERE datname = current_database() AND wait_event = 'advisory'";
+    eventually("the rescuer has chosen, and waits for the lock", || {
+        let waiters = store.read(|tx| tx.query(waits, params![]));
+        !waiters.unwrap().is_empty()
+    });
+    gate.close();
+    write.wait().unwrap();
+
+    eventually("it has rescued", || {
+        !waiting(&store, "recovered").is_empty()
+    });
+    assert_eq!(waiting(&store, "recovered"), [abandoned]);
+    let others = "SELECT id FROM outbox_items WHERE lane = 'a' AND holder IS NOT NULL";
+    let others = store.read(|tx| tx.query_map(others, params![], |row| row.get::<i64>(0)));
+    assert_eq!(others.unwrap(), [taken_again]);
 }
