@@ -93,3 +93,53 @@ pub(super) fn give_up(tx: &mut Tx<'_>, holder: Holder) -> Result<u64> {
 pub(crate) fn milliseconds(span: Duration) -> i64 {
     span.as_nanos().div_ceil(1_000_000).min(1 << 60) as i64
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::AtomicUsize;
+    use std::sync::{Arc, Barrier};
+
+    use shiftwork_store::Store;
+    use shiftwork_store::testing::Scratch;
+
+    use super::*;
+
+    /// A renewal shares its commit with other writes, which may take a lock before it or after it.
+    #[test]
+    #[ignore = "needs PostgreSQL: run scripts/interop postgres"]
+    fn postgres_late_renewal_does_not_deadlock_with_a_lock_in_its_commit() {
+        let scratch = Scratch::postgres();
+        let [late, punctual] = [(); 2].map(|()| Store::open(scratch.location()).unwrap());
+        crate::seam::migrate(&late).unwrap();
+        let beat = |tx: &mut Tx<'_>, node| {
+            renew(tx, Holder(node), "mail", false, Duration::from_secs(1)).map(|roll| roll.alive)
+        };
+        late.write(move |tx| beat(tx, 1)).wait().unwrap();
+        late.step_clock(60_000);
+        punctual.step_clock(60_000);
+
+        let (runs, both) = (Arc::new(AtomicUsize::new(0)), Arc::new(Barrier::new(2)));
+        let counter = runs.clone();
+        let meet = move || {
+            if counter.fetch_add(1, Ordering::SeqCst) < 2 {
+                both.wait();
+            }
+        };
+        let meet_too = meet.clone();
+        let locks_first = late.write(move |tx| {
+            tx.lock("ledger")?;
+            meet();
+            beat(tx, 1)
+        });
+        let renews_first = punctual.write(move |tx| {
+            let alive = beat(tx, 2)?;
+            meet_too();
+            tx.lock("ledger").map(|()| alive)
+        });
+
+        let alive = [locks_first, renews_first].map(|write| write.wait().unwrap());
+        // The store would hide a deadlock by running its victim again.
+        assert_eq!(runs.load(Ordering::SeqCst), 2);
+        assert_eq!(alive, [[1], [2]]);
+    }
+}
