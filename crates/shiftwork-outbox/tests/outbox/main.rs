@@ -1,7 +1,9 @@
 //! The outbox as its users see it. Most tests run on both databases.
 
+mod bloat;
 mod crashes;
 mod delivering;
+mod logins;
 mod nodes;
 mod operating;
 mod outages;

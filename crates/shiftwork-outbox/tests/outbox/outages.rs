@@ -25,6 +25,7 @@ fn survives<T>(outbox: &Outbox, fail: impl FnOnce() -> T, mend: impl FnOnce(T)) 
         outbox.enqueue(item("refused")).unwrap_err().kind(),
         ErrorKind::Unavailable
     );
+    std::thread::sleep(SOON * 10);
     assert_eq!(receiver.calls().len(), 4);
 
     mend(broken);
@@ -190,30 +191,4 @@ fn postgres_behind_pgbouncer_needs_no_session() {
             .count(),
         1
     );
-}
-
-#[test]
-#[ignore = "needs PostgreSQL: run scripts/interop postgres"]
-fn postgres_old_snapshot_loses_nothing() {
-    const ITEMS: usize = 100_000;
-    let scratch = Scratch::postgres();
-    let (outbox, store) = open(scratch.location());
-    let fill = "INSERT INTO outbox_items (topic, lane, priority, due, created_at, payload)
-                SELECT 'mail', '', 1, 0, 0, convert_to(n::text, 'UTF8')
-                FROM generate_series(0, $1 - 1) n";
-    let receiver = Receiver::default();
-    let settings = outbox.dispatcher(TOPIC).repeat_safe(true);
-    let _dispatcher = settings.start(receiver.accepting()).unwrap();
-    // While this read lasts, no dead row can be cleared away.
-    let read = store.read(|_| {
-        store
-            .write(move |tx| tx.execute(fill, params![ITEMS]))
-            .wait()?;
-        (1..=10).for_each(|tenths| receiver.wait_for_calls(ITEMS * tenths / 10));
-        Ok(())
-    });
-    read.unwrap();
-    outbox.enqueue(item(ITEMS)).unwrap();
-    wait_until_done(&outbox, ITEMS as u64 + 1);
-    receiver.assert_each_once(ITEMS + 1);
 }

@@ -1,0 +1,71 @@
+//! An old snapshot keeps PostgreSQL from clearing dead rows away.
+
+use std::process::Command;
+
+use shiftwork_outbox::seam::{self, Holder, Priority};
+use shiftwork_store::testing::{Scratch, eventually};
+use shiftwork_store::{Store, Tx, params};
+
+use crate::seam::{elected, start};
+use crate::support::*;
+
+const ITEMS: usize = 100_000;
+/// A claim on a healthy table reads no more pages than this.
+const FEW_PAGES: i64 = 20;
+
+/// The pages of the send table and its indexes that one claim reads, as the server counts them.
+fn cost_of_a_claim(store: &Store, holder: Holder) -> i64 {
+    let pages = |tx: &mut Tx<'_>| {
+        let sql = "SELECT CAST(sum(pg_stat_get_xact_blocks_fetched(oid)) AS BIGINT)
+                   FROM pg_class WHERE relname LIKE 'outbox_items%'";
+        tx.query_one(sql, params![])?.get::<i64>(0)
+    };
+    let claim = store.write(move |tx| {
+        let before = pages(tx)?;
+        seam::take(tx, holder, TOPIC, "", Priority::Normal, 1, None)?;
+        Ok(pages(tx)? - before)
+    });
+    claim.wait().unwrap()
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: run scripts/interop postgres"]
+fn postgres_old_snapshot_loses_nothing_and_a_vacuum_makes_claims_cheap_again() {
+    let scratch = Scratch::postgres();
+    let (outbox, store) = open(scratch.location());
+    let (node, _) = start(&store, false);
+    let holder = elected(&node);
+    let fill = "INSERT INTO outbox_items (topic, lane, priority, due, created_at, payload)
+                SELECT 'mail', '', 1, 0, 0, convert_to(n::text, 'UTF8')
+                FROM generate_series(0, $1 - 1) n";
+    let receiver = Receiver::default();
+    let settings = outbox.dispatcher(TOPIC).repeat_safe(true);
+    let _dispatcher = settings.start(receiver.accepting()).unwrap();
+    // While this read lasts, no dead row can be cleared away.
+    let bloated = store.read(|_| {
+        store
+            .write(move |tx| tx.execute(fill, params![ITEMS]))
+            .wait()?;
+        (1..=10).for_each(|tenths| receiver.wait_for_calls(ITEMS * tenths / 10));
+        Ok(cost_of_a_claim(&store, holder))
+    });
+    let bloated = bloated.unwrap();
+    assert!(bloated > 10 * FEW_PAGES, "it read {bloated} pages");
+
+    wait_until_done(&outbox, ITEMS as u64);
+    // Another test's open transaction may hold a vacuum back.
+    eventually("a vacuum has made claims cheap", || {
+        let vacuum = ["-Xqc", "VACUUM outbox_items", scratch.location()];
+        assert!(
+            Command::new("psql")
+                .args(vacuum)
+                .status()
+                .unwrap()
+                .success()
+        );
+        cost_of_a_claim(&store, holder) <= FEW_PAGES
+    });
+    outbox.enqueue(item(ITEMS)).unwrap();
+    wait_until_done(&outbox, ITEMS as u64 + 1);
+    receiver.assert_each_once(ITEMS + 1);
+}
