@@ -2,14 +2,19 @@
 //! It uses only public views and commands.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
+use jiff::Timestamp;
 use serde_json::Value;
 use shiftwork_carrier::simulator::Accepted;
 use shiftwork_store::{Store, params};
 
 use crate::load::Sample;
 use crate::support::eventually;
-use crate::trial::Trial;
+use crate::trial::{Trial, UNKNOWN_AFTER};
+
+/// What a node is given to store a report that has left the gateway.
+const TIME_TO_STORE: Duration = Duration::from_millis(500);
 
 /// What a trial came to, once the promise has been checked.
 #[derive(Debug, Default)]
@@ -18,9 +23,8 @@ pub(crate) struct Findings {
     pub(crate) marked: u64,
     /// Messages of which the gateway got some part twice.
     pub(crate) repeated: u64,
-    /// Those repeats that a report in good time would have spared: one part, to a recipient of its
-    /// own, every write of which reached the gateway.
-    pub(crate) needless: Vec<Sample>,
+    /// Those repeats that a report would have spared, had it reached a running node in time.
+    pub(crate) reported_late: Vec<Sample>,
     /// Writes of which the service never learnt the outcome.
     pub(crate) unknown: u64,
 }
@@ -79,17 +83,43 @@ impl Trial {
             findings.messages += 1;
             findings.marked += u64::from(message["possible_duplicate"] == true);
             findings.repeated += u64::from(is_repeated);
-            let writes = || {
-                self.count(&format!(
-                    "SELECT count(*) FROM sms_parts WHERE message_id = {id}"
-                ))
-            };
-            if is_repeated && sample.is_alone() && writes() <= copies.len() as u64 {
-                findings.needless.push(sample);
+            if is_repeated && sample.is_alone() && self.check_repeat(sample, &id, copies) {
+                findings.reported_late.push(sample);
             }
         }
         println!("{findings:?}");
         findings
+    }
+
+    /// Checks that a repeat of one part, to a recipient of its own, could not have been avoided.
+    /// Returns true if its report was late, and false if one of its writes never arrived.
+    fn check_repeat(&self, sample: Sample, id: &str, copies: &[&Accepted]) -> bool {
+        let query = format!(
+            "SELECT CAST(submitted_at AS TEXT) FROM sms_parts WHERE message_id = {id} ORDER BY 1"
+        );
+        let store = Store::open(&self.database).unwrap();
+        let writes: Vec<Timestamp> = store
+            .read(|tx| tx.query_map(&query, params![], |row| row.get::<String>(0)))
+            .unwrap()
+            .iter()
+            .map(|time| time.parse().unwrap())
+            .collect();
+        let wait = self.tap.wait_for_report(sample, writes[0]);
+        let arrivals: Vec<_> = copies.iter().map(|it| (it.at, it.connection)).collect();
+        let evidence =
+            format!("{sample:?}: written {writes:?}, arrived {arrivals:?}, report after {wait:?}");
+        println!("{evidence}");
+        assert!(
+            writes.is_sorted_by(|&one, &next| one + UNKNOWN_AFTER <= next),
+            "repeated too soon: {evidence}"
+        );
+        // One report cannot tell which of two open writes arrived.
+        let all_arrived = writes.len() <= copies.len();
+        assert!(
+            !all_arrived || wait.is_none_or(|wait| wait + TIME_TO_STORE > UNKNOWN_AFTER),
+            "an avoidable repeat: {evidence}"
+        );
+        all_arrived
     }
 
     /// This gateway refuses nothing for good and reports all that it accepts, so no other end is right.

@@ -10,7 +10,7 @@ use shiftwork_store::testing::{Cluster, Fault, Proxy, Scratch};
 use crate::audit::Findings;
 use crate::client::Client;
 use crate::support::{Process, Server, eventually};
-use crate::trial::{LEASE, Trial};
+use crate::trial::{ENDLESS_LEASE, LEASE, Trial};
 
 /// `strike` starts the outage, and what it returns ends it.
 fn outage<Mend: FnOnce()>(
@@ -85,6 +85,16 @@ fn postgres_crashes_and_restarts() {
         cluster.run("down");
         || drop(cluster.run("up"))
     }));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: run scripts/interop postgres"]
+fn postgres_behind_pgbouncer_serves_two_nodes() {
+    let cluster = Cluster::start(&[]);
+    let mut trial = Trial::on_postgres(&cluster.run("pool"), ENDLESS_LEASE);
+    let _nodes = [trial.serve(), trial.serve()];
+    trial.let_through(200);
+    assert_undisturbed(&trial.audit());
 }
 
 #[test]

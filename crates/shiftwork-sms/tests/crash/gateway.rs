@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use shiftwork_carrier::simulator::{Family, Faults};
+use shiftwork_carrier::simulator::{Family, Faults, Reaction};
 
 use crate::audit::Findings;
 use crate::trial::{Trial, WINDOW, unhurried};
@@ -28,7 +28,17 @@ fn cuts_and_garbage_lose_nothing() {
     };
     let (trial, findings) = endure(Family::Cmpp, "", faults);
     assert!(trial.gateway.stats().logins > 3);
-    assert_eq!(findings.needless, []);
+    assert_eq!(findings.reported_late, []);
+}
+
+#[test]
+#[should_panic = "an avoidable repeat"]
+fn the_audit_catches_a_service_that_ignores_a_report() {
+    let mut trial = Trial::on_sqlite(Family::Cmpp, "settle_by_recipient = false");
+    trial.gateway.script(vec![Reaction::Garbage; 10]);
+    let _node = trial.serve();
+    trial.let_through(20);
+    trial.audit();
 }
 
 #[test]
@@ -58,7 +68,7 @@ fn late_and_missing_answers_lose_nothing() {
         silence: 0.05,
         ..unhurried()
     };
-    assert_eq!(endure(Family::Smpp, IMPATIENT, faults).1.needless, []);
+    assert_eq!(endure(Family::Smpp, IMPATIENT, faults).1.reported_late, []);
 }
 
 #[test]

@@ -47,6 +47,15 @@ impl Sample {
         text.split("No").skip(1).filter_map(number).map(Self)
     }
 
+    /// The samples with a recipient to themselves whose numbers are in a gateway's `bytes`.
+    pub(crate) fn addressed_in(bytes: &[u8]) -> impl Iterator<Item = Self> {
+        let number = |field: &[u8]| {
+            let digits = field.strip_prefix(b"13800")?.strip_suffix(b"\0")?;
+            str::from_utf8(digits).ok()?.parse().ok()
+        };
+        bytes.windows(12).filter_map(number).map(Self)
+    }
+
     pub(crate) fn tag(self) -> String {
         format!("No{:06};", self.0)
     }

@@ -1,7 +1,7 @@
 //! The promise, held against the real program while it, its gateway and its database fail: an
 //! acknowledged message is never lost, and is never repeated without being marked.
 //!
-//! Each test runs a `Trial` and ends with its audit. `SHIFTWORK_TEST_SEED` changes where the faults
+//! Most tests run a `Trial` and end with its audit. `SHIFTWORK_TEST_SEED` changes where the faults
 //! strike, though the scheduler has its say too.
 
 #[allow(
@@ -21,8 +21,10 @@ mod audit;
 mod database;
 mod gateway;
 mod load;
+mod purge;
 mod signals;
 mod syncs;
+mod tap;
 mod trial;
 
 use shared::{http::client, support};

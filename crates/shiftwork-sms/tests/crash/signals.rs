@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
 use shiftwork_carrier::simulator::{Family, Faults, Reaction};
 use shiftwork_store::testing::Scratch;
 
@@ -29,7 +30,7 @@ fn survives_kills(family: Family, kills: u32) {
         }
     }
     let _node = trial.serve();
-    assert_eq!(trial.audit().needless, []);
+    assert_eq!(trial.audit().reported_late, []);
 }
 
 #[test]
@@ -106,23 +107,31 @@ fn sigterm_among_postgres_nodes_leaves_nothing_unknown_and_repeats_nothing() {
 fn three_postgres_nodes_lose_nothing_to_kills_and_a_freeze() {
     let database = Scratch::postgres();
     let mut trial = Trial::on_postgres(database.location(), LEASE);
-    let mut nodes: Vec<_> = (0..3).map(|_| trial.serve()).collect();
+    let logins = |trial: &Trial, nodes| {
+        eventually("every login", || {
+            (trial.gateway.stats().connections == nodes * CONNECTIONS).then_some(())
+        });
+    };
+    // It logs in first, so that the tap knows its connections.
+    let frozen = trial.serve();
+    logins(&trial, 1);
+    let mut others = vec![trial.serve(), trial.serve()];
     for _ in 0..30 {
         trial.let_through(20);
         trial.sleep_up_to(Duration::from_millis(100));
-        let victim = nodes.swap_remove(trial.random.usize(..3));
+        let victim = others.swap_remove(trial.random.usize(..2));
         trial.kill(victim);
-        nodes.push(trial.serve());
+        others.push(trial.serve());
     }
 
     // With the gateway stalled every window fills, so the node is frozen with parts in its hands.
-    eventually("every login", || {
-        (trial.gateway.stats().connections == 3 * CONNECTIONS).then_some(())
-    });
-    trial.gateway.stall(LEASE);
+    logins(&trial, 3);
+    let stalled_at = Timestamp::now();
+    trial.gateway.stall(ENDLESS_LEASE);
     std::thread::sleep(LEASE / 2);
-    trial.load.spare(&nodes[0].url);
-    nodes[0].process.signal("STOP");
+    trial.load.spare(&frozen.url);
+    frozen.process.signal("STOP");
+    trial.gateway.stall(Duration::ZERO);
     let ids: Vec<_> = trial.load.acknowledged().into_values().collect();
     let ended = format!(
         "SELECT count(*) FROM sms_history WHERE id IN ({})",
@@ -133,14 +142,14 @@ fn three_postgres_nodes_lose_nothing_to_kills_and_a_freeze() {
         (trial.count(&ended) == ids.len() as u64).then_some(())
     });
 
-    nodes[0].process.signal("CONT");
-    trial.load.aim_at(&nodes[0].url);
+    // Its connections stayed open, so the gateway went on giving it reports. It may also have been
+    // about to store the last ones from before the stall.
+    trial.tap.disregard(CONNECTIONS, stalled_at - LEASE);
+    frozen.process.signal("CONT");
+    trial.load.aim_at(&frozen.url);
     trial.let_through(100);
     // From here on the thawed node must do all the work.
-    nodes
-        .split_off(1)
-        .into_iter()
-        .for_each(|node| trial.terminate(node));
+    others.into_iter().for_each(|node| trial.terminate(node));
     trial.let_through(100);
     trial.audit();
 }

@@ -4,12 +4,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use shiftwork_carrier::simulator::Family;
+use shiftwork_store::testing::Cluster;
 
 use crate::load::Sample;
 use crate::support::eventually;
-use crate::trial::Trial;
+use crate::trial::{ENDLESS_LEASE, Trial};
 
 const STRACE: &str = "exec strace -D -f -qq -y -s 70000 -o trace -e trace=pwrite64,write,writev,sendto,sendmsg,fsync,fdatasync";
+const CLUSTER: &str = concat!(
+    env!("CARGO_MANIFEST_DIR"),
+    "/../../interop/postgres/cluster"
+);
 /// How strace shows the start of a deliver_sm_resp that reports success.
 const DELIVER_SM_RESP: &str = r"\0\0\0\21\200\0\0\5\0\0\0\0";
 /// The number of the first inbound message, above any of the load's.
@@ -34,7 +39,7 @@ struct Told {
 
 impl<'a> Disk<'a> {
     fn follow(&mut self, thread: &'a str, call: &str) {
-        let is_on_log = call.contains("shiftwork.db-wal>");
+        let is_on_log = call.contains("shiftwork.db-wal>") || call.contains("/pg_wal/0");
         if is_on_log && call.starts_with("pwrite64(") {
             self.written.extend(Sample::tagged_in(call));
         } else if is_on_log && call.contains("sync(") {
@@ -52,9 +57,18 @@ impl<'a> Disk<'a> {
 
 fn check(trace: &str) -> Told {
     let (mut disk, mut told) = (Disk::default(), Told::default());
+    let mut database_sockets = BTreeSet::new();
     for (thread, call) in trace.lines().filter_map(|line| line.split_once(' ')) {
         disk.follow(thread, call.trim_start());
-        if !call.contains("<socket:") {
+        let Some((_, socket)) = call.split_once("<socket:") else {
+            continue;
+        };
+        let socket = socket.split('>').next();
+        // Both ends of a connection to PostgreSQL say this as it is made.
+        if call.contains("application_name") {
+            database_sockets.insert(socket);
+        }
+        if database_sockets.contains(&socket) {
             continue;
         }
         for sample in Sample::tagged_in(call) {
@@ -78,8 +92,26 @@ fn check(trace: &str) -> Told {
 #[test]
 #[ignore = "needs strace: run scripts/interop crash"]
 fn nothing_is_acknowledged_or_sent_before_its_sync() {
-    let mut trial = Trial::on_sqlite(Family::Smpp, "reports = false");
-    let (node, _) = trial.serve_through(STRACE);
+    follow_syncs(Trial::on_sqlite(Family::Smpp, "reports = false"), STRACE);
+}
+
+/// The server runs under the same strace, and by default would not wait for its syncs.
+#[test]
+#[ignore = "needs PostgreSQL: run scripts/interop postgres"]
+fn nothing_is_acknowledged_or_sent_before_postgres_has_synced_it() {
+    let cluster = Cluster::start(&[]);
+    cluster.run("down");
+    let url = format!("{}?options=-c%20synchronous_commit%3Doff", cluster.url());
+    let trial = Trial::new(Family::Smpp, Some(&url), "reports = false", ENDLESS_LEASE);
+    let server = format!("SHIFTWORK_TEST_CLUSTER={} \"$0\" up", cluster.folder());
+    follow_syncs(
+        trial,
+        &format!("{STRACE} sh -c '{server} && exec \"$@\"' '{CLUSTER}'"),
+    );
+}
+
+fn follow_syncs(mut trial: Trial, strace: &str) {
+    let (node, _) = trial.serve_through(strace);
     for number in 0..20 {
         trial.gateway.send_inbound(
             "13800138000",

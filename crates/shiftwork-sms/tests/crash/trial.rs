@@ -8,9 +8,11 @@ use shiftwork_carrier::simulator::{Family, Faults, Options, Simulator};
 
 use crate::load::Load;
 use crate::support::{Process, Server, Site, eventually, gateway_section};
+use crate::tap::Tap;
 
 pub(crate) const WINDOW: u64 = 8;
 pub(crate) const CONNECTIONS: u64 = 2;
+pub(crate) const UNKNOWN_AFTER: Duration = Duration::from_secs(2);
 pub(crate) const LEASE: Duration = Duration::from_secs(2);
 /// Longer than any trial: for where nothing should wait for a lease to run out.
 pub(crate) const ENDLESS_LEASE: Duration = Duration::from_secs(3600);
@@ -18,6 +20,7 @@ pub(crate) const ENDLESS_LEASE: Duration = Duration::from_secs(3600);
 pub(crate) struct Trial {
     pub(crate) load: Load,
     pub(crate) gateway: Arc<Simulator>,
+    pub(crate) tap: Tap,
     pub(crate) site: Site,
     /// A path or a URL.
     pub(crate) database: String,
@@ -43,7 +46,7 @@ impl Trial {
         Self::new(Family::Smpp, Some(url), "", lease)
     }
 
-    fn new(family: Family, database: Option<&str>, link: &str, lease: Duration) -> Self {
+    pub(crate) fn new(family: Family, database: Option<&str>, link: &str, lease: Duration) -> Self {
         let seed = std::env::var("SHIFTWORK_TEST_SEED").map_or(1, |seed| seed.parse().unwrap());
         let options = Options {
             faults: unhurried(),
@@ -54,17 +57,18 @@ impl Trial {
         let site = Site::new();
         let database = database.map_or(site.path("shiftwork.db").display().to_string(), Into::into);
 
-        let settings = gateway.settings();
+        let (tap, protocol) = (Tap::start(gateway.address()), gateway.settings().protocol);
         let link =
             format!("window = {WINDOW}\nconnections = {CONNECTIONS}\nreconnect = \"10ms\"\n{link}");
         let retry = format!(
-            "[retry]\nmax_attempts = 50\nbackoff = \"10ms\"\nunknown_after = \"2s\"\nlease = \"{lease:?}\""
+            "[retry]\nmax_attempts = 50\nbackoff = \"10ms\"\nunknown_after = \"{UNKNOWN_AFTER:?}\"\nlease = \"{lease:?}\""
         );
-        let section = gateway_section("main", settings.protocol.as_str(), &settings.address, &link);
+        let section = gateway_section("main", protocol.as_str(), &tap.address.to_string(), &link);
         site.configure(&format!("database = {database:?}"), &[section, retry]);
         Self {
             load: Load::start(gateway.clone()),
             gateway,
+            tap,
             site,
             database,
             random: fastrand::Rng::with_seed(seed),

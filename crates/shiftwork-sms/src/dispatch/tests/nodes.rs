@@ -1,6 +1,12 @@
 //! Several processes on one database.
 
+use std::sync::{Arc, Barrier};
+
+use shiftwork_outbox::Outbox;
+use shiftwork_store::testing::Scratch;
+
 use super::*;
+use crate::retention::Purge;
 
 on_both_stores!(
     a_lone_send_dispatches_only_its_own_messages,
@@ -89,4 +95,39 @@ fn a_send_that_outlasts_the_lease_is_not_taken_over(database: &str) {
     other.wait_for_count(10, Status::Delivered);
     assert_each_once(&main.accepted(), 10);
     assert_eq!(other.count("sms_history WHERE attempts = 1"), 10);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: run scripts/interop postgres"]
+fn postgres_is_purged_in_small_steps_by_one_process_at_a_time() {
+    let (scratch, main) = (Scratch::postgres(), cmpp());
+    let settings = format!("retention = \"1d\"\n{}", gateway("main", &main, ""));
+    let process = Process::serve(scratch.location(), &settings);
+    process.send_all(drafts(250, Priority::Normal, None));
+    process.wait_for_count(250, Status::Delivered);
+    let (store, other) = (
+        process.service.store(),
+        Process::open(scratch.location(), &settings),
+    );
+    store.step_clock(48 * 3600 * 1000);
+    let mut purge = Purge::new(process.service.clone(), Outbox::on(store.clone()).unwrap());
+
+    let both = Arc::new(Barrier::new(2));
+    let with_test = both.clone();
+    let other_is_purging = other.service.store().write(move |tx| {
+        tx.lock("sms_retention")?;
+        with_test.wait();
+        with_test.wait();
+        Ok(())
+    });
+    both.wait();
+    let step = purge.step();
+    both.wait();
+    other_is_purging.wait().unwrap();
+    assert_eq!((step.unwrap(), process.count("sms_history")), (false, 250));
+
+    for left in [150, 50, 0] {
+        purge.step().unwrap();
+        assert_eq!(process.count("sms_history"), left);
+    }
 }
