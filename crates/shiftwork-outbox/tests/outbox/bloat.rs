@@ -2,7 +2,8 @@
 
 use std::process::Command;
 
-use shiftwork_outbox::seam::{self, Holder, Priority};
+use shiftwork_outbox::Priority;
+use shiftwork_outbox::seam::{self, Holder};
 use shiftwork_store::testing::{Scratch, eventually};
 use shiftwork_store::{Store, Tx, params};
 
