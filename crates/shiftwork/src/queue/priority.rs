@@ -6,12 +6,15 @@ use std::time::Duration;
 
 use super::ranked::{Rank, Ranked, ranked_methods};
 use crate::channel::{PutError, TakeError};
+use crate::task;
 use crate::wait::Deadline;
 
 /// A blocking queue that gives the least item first, and equal items in order of arrival.
 /// Clones share it. Wrap items in [`Reverse`](std::cmp::Reverse) to get the greatest first.
 ///
 /// Items are compared, and cloned for `peek`, under the queue's lock, so neither may use the queue.
+/// A panic in a comparison is contained, and those two items count as equal: none is lost, though
+/// the order may suffer.
 ///
 /// ```
 /// let queue = shiftwork::PriorityQueue::bounded(100);
@@ -28,7 +31,10 @@ struct ByValue<T> {
 
 impl<T: Ord> Rank for ByValue<T> {
     fn compare(&self, other: &Self) -> Ordering {
-        self.item.cmp(&other.item)
+        // Unwinding out of the heap would drop the item being taken, and wake nobody.
+        let mut order = Ordering::Equal;
+        task::contain(|| order = self.item.cmp(&other.item));
+        order
     }
 
     fn due(&self) -> Option<Deadline> {

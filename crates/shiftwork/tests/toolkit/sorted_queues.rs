@@ -1,12 +1,38 @@
 //! `PriorityQueue` and `DelayQueue`.
 
+use std::cmp::Ordering;
 use std::time::Duration;
 
 use shiftwork::{DelayQueue, PriorityQueue, PutError, TakeError, sim};
 
 use crate::support::*;
 
+/// An item whose every comparison panics.
+#[derive(Debug, PartialEq, Eq)]
+struct Touchy(u8);
+
+impl Ord for Touchy {
+    fn cmp(&self, _: &Self) -> Ordering {
+        fail()
+    }
+}
+
+impl PartialOrd for Touchy {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
 sim_tests! {
+    fn a_panic_in_a_comparison_loses_no_item_and_no_wake_up() {
+        let queue = PriorityQueue::bounded(4);
+        (1..=4).for_each(|number| queue.put(Touchy(number)).unwrap());
+        let putter = blocked(with!(queue => move || queue.put(Touchy(5))));
+        assert_eq!(queue.take(), Ok(Touchy(1)));
+        assert_eq!(promptly(putter), Ok(()));
+        assert_eq!(queue.drain(), [2, 3, 4, 5].map(Touchy));
+    }
+
     fn a_priority_queue_waits_at_both_ends() {
         let queue = PriorityQueue::bounded(2);
         let taker = blocked(with!(queue => move || queue.take()));
