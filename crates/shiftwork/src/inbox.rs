@@ -1,9 +1,9 @@
 //! The executor with no thread.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
+use std::{fmt, mem};
 
 use crate::executor::{Executor, RejectReason, Rejected};
 use crate::job::Job;
@@ -13,9 +13,12 @@ use crate::wait::{self, Deadline, Monitor, MonitorGuard};
 /// An executor with no thread: any thread posts to it, and its owner runs what was posted while it
 /// would otherwise only wait. A job's panic is contained.
 ///
-/// It holds 65,536 jobs, unless [`set_capacity`](Self::set_capacity) says otherwise. When it is
-/// dropped, the jobs that are ready and those posted later go to its fallback executor. Without one,
-/// the first are dropped and the second refused. Delayed jobs that are not due are dropped.
+/// It holds 65,536 jobs, unless [`set_capacity`](Self::set_capacity) says otherwise.
+///
+/// When it is dropped, the jobs that are ready go to its fallback executor, and so do those posted
+/// later. A ready job that the fallback has no room or thread for runs on the dropping thread, unless
+/// that is panicking. Without a fallback, or once that has shut down, ready jobs are dropped, which
+/// ends their tasks as `ShutDown`, and later ones are refused. Jobs that are not due are dropped.
 ///
 /// ```
 /// use shiftwork::Inbox;
@@ -186,15 +189,21 @@ impl Drop for Inbox {
         let mut state = self.lock();
         state.promote();
         state.owner_left = true;
-        let (ready, _delayed) = (
-            std::mem::take(&mut state.ready),
-            std::mem::take(&mut state.delayed),
-        );
+        let (ready, delayed) = (mem::take(&mut state.ready), mem::take(&mut state.delayed));
         drop(state);
         for job in ready {
-            // Dropping a refused job ends its task.
-            let _ = self.0.post(job);
+            task::contain(|| self.0.post(job).unwrap_or_else(settle_leftover));
         }
+        for job in delayed.into_values() {
+            job.discard(TaskError::ShutDown);
+        }
+    }
+}
+
+/// The job was accepted, and its poster has gone, so a passing refusal must not cost it its run.
+fn settle_leftover(refused: Rejected<Job>) {
+    if refused.reason() != RejectReason::ShutDown && !std::thread::panicking() {
+        refused.into_inner().run();
     }
 }
 

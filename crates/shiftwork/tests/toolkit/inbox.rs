@@ -108,4 +108,46 @@ sim_tests! {
         handle.execute(log.task("handed back")).unwrap_err().into_inner()();
         assert_eq!(log.entries(), ["handed back"]);
     }
+
+    fn leftovers_that_the_fallback_has_no_room_for_run_on_the_owner() {
+        let pool = sized(1..=1, 1).build().unwrap();
+        let (gate, inbox, log) = (occupy(&pool, 1), Inbox::with_fallback(pool.handle()), Log::new());
+        let fits = inbox.handle().submit(thread_name).unwrap();
+        inbox.handle().execute(fail).unwrap();
+        inbox.handle().execute(log.task("closure")).unwrap();
+        let refused = inbox.handle().submit(thread_name).unwrap();
+        drop(inbox);
+        gate.open();
+        assert_eq!((log.entries(), refused.join()), (vec!["closure"], Ok(thread_name())));
+        assert_eq!(promptly(fits), "pool-1");
+    }
+
+    fn an_owner_that_is_panicking_or_whose_fallback_has_shut_down_runs_no_leftover() {
+        let pool = sized(1..=1, 0).build().unwrap();
+        let gate = occupy(&pool, 1);
+        let inboxes = [(); 2].map(|()| Inbox::with_fallback(pool.handle()));
+        let leftovers = inboxes.each_ref().map(|inbox| inbox.handle().submit(|| ()).unwrap());
+        let [first, second] = inboxes;
+        panic_message(move || {
+            let _dropped = first;
+            fail::<()>();
+        });
+        pool.shutdown();
+        drop(second);
+        gate.open();
+        assert_eq!(task::join_all(leftovers), [Err(TaskError::ShutDown), Err(TaskError::ShutDown)]);
+    }
+
+    fn a_leftover_whose_destructor_panics_does_not_reach_the_owner() {
+        let (inbox, log) = (Inbox::new(), Log::new());
+        for delay in [secs(0), secs(0), YEAR, YEAR] {
+            let captured = OnDrop(with!(log => move || {
+                log.push(delay);
+                fail()
+            }));
+            inbox.handle().execute_after(delay, move || drop(captured)).unwrap();
+        }
+        drop(inbox);
+        assert_eq!(log.entries(), [secs(0), secs(0), YEAR, YEAR]);
+    }
 }
