@@ -1,10 +1,12 @@
 //! What runs jobs, and how it refuses one.
 
+use std::cell::Cell;
 use std::error::Error;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::{fmt, io};
 
 use crate::job::Job;
+use crate::sync::per_thread;
 
 /// Something that runs jobs: a pool, an inbox, a platform, or your own.
 ///
@@ -48,6 +50,23 @@ impl<E: Executor + ?Sized> Executor for &E {
     fn post(&self, job: Job) -> Result<(), Rejected<Job>> {
         E::post(self, job)
     }
+}
+
+per_thread! {
+    /// Not an argument of `post`, so that it passes through executors that wrap a pool.
+    static WILL_RETRY: Cell<bool> = Cell::new(false);
+}
+
+/// Runs `post`, which must not unwind, for a caller that offers its job again after a passing refusal.
+pub(crate) fn retrying(post: impl FnOnce()) {
+    let before = WILL_RETRY.with(|flag| flag.replace(true));
+    post();
+    WILL_RETRY.with(|flag| flag.set(before));
+}
+
+/// Whether a refusal on this thread is the last word, and not just a delay.
+pub(crate) fn is_final(reason: RejectReason) -> bool {
+    reason == RejectReason::ShutDown || !WILL_RETRY.with(Cell::get)
 }
 
 /// Why work was refused.

@@ -11,7 +11,7 @@ use super::sampling::Stamp;
 use super::shared::{FrozenQueue, Queued, Shared};
 use super::worker;
 use crate::channel::RoomWait;
-use crate::executor::{Refusal, RejectReason, Rejected};
+use crate::executor::{self, Refusal, RejectReason, Rejected};
 use crate::job::Job;
 use crate::sync::atomic::Ordering;
 use crate::task::{self, TaskError, context};
@@ -120,8 +120,14 @@ impl Shared {
 
     #[cold]
     fn reject<W>(&self, refusal: Refusal, work: Option<W>) -> Rejected<W> {
-        self.tally.lock().rejected += 1;
+        self.count_rejection(refusal.reason);
         refusal.of(work.expect(ONCE))
+    }
+
+    fn count_rejection(&self, reason: RejectReason) {
+        if executor::is_final(reason) {
+            self.tally.lock().rejected += 1;
+        }
     }
 
     #[inline(never)]

@@ -28,7 +28,8 @@ pub struct PoolStats {
     pub completed: u64,
     /// Those of the completed tasks that panicked.
     pub panicked: u64,
-    /// Tasks that were handed back, or to the `on_full` handler.
+    /// Tasks that were handed back, or to the `on_full` handler. A timer's run that found no room
+    /// does not count, since the timer offers it again.
     pub rejected: u64,
     /// Tasks that a when-full policy dropped.
     pub dropped: u64,

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::schedule::nanos;
 use super::shared::{Entry, OnShutdown, Shared, State, Turn};
 use super::wheel::Key;
-use crate::executor::{Executor, RejectReason, Rejected};
+use crate::executor::{Executor, RejectReason, Rejected, retrying};
 use crate::job::Job;
 use crate::task::{self, TaskError, context};
 use crate::wait;
@@ -140,7 +140,7 @@ fn offer(
     (job, series): (Job, Option<Key>),
 ) -> Option<(Job, Option<Key>)> {
     let mut refusal: Option<Rejected<Job>> = None;
-    task::contain(|| refusal = executor.post(job).err());
+    retrying(|| task::contain(|| refusal = executor.post(job).err()));
     let refusal = refusal?;
     if refusal.reason() != RejectReason::ShutDown {
         return Some((refusal.into_inner(), series));

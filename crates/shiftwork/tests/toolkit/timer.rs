@@ -189,6 +189,22 @@ sim_tests! {
         }
     }
 
+    fn a_pool_counts_a_timers_run_as_rejected_only_when_it_is_lost() {
+        let pool = sized(1..=1, 0).build().unwrap();
+        let (timer, gate, handle) = (Timer::new(), occupy(&pool, 1), pool.handle());
+        let delayed = timer.on(pool.handle()).submit_after(secs(1), || ()).unwrap();
+        pass(secs(5));
+        let while_retrying = pool.stats().rejected;
+        // This is on the timer's thread too, but nobody offers it again.
+        timer.after(secs(0), move || drop(handle.try_execute(|| ()))).unwrap();
+        sim::settle();
+        let after_a_task_was_refused = pool.stats().rejected;
+        pool.shutdown();
+        gate.open();
+        assert_eq!(delayed.join(), Err(TaskError::ShutDown));
+        assert_eq!([while_retrying, after_a_task_was_refused, pool.stats().rejected], [0, 1, 2]);
+    }
+
     fn a_series_outlives_a_run_that_its_pool_drops() {
         let pool = sized(1..=1, 1).when_full(WhenFull::DropOldest).build().unwrap();
         let (timer, gate, log) = (Timer::builder().run_on(pool.handle()).build(), occupy(&pool, 1), Log::new());
