@@ -223,6 +223,11 @@ impl<T, const LANES: usize> Front<T, LANES> {
     }
 }
 
+/// `usize::MAX` stands for no bound.
+pub(crate) fn bound(capacity: usize) -> Option<usize> {
+    (capacity != usize::MAX).then_some(capacity)
+}
+
 #[inline(always)]
 fn wake(waker: Option<Waker>) {
     if let Some(waker) = waker {

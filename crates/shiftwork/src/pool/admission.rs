@@ -92,14 +92,13 @@ impl Shared {
         into_job: impl Fn(W) -> Job + Copy,
         priority: Priority,
     ) -> Result<(), Rejected<W>> {
+        let work = match self.admit(work, into_job, priority, IfFull::Forget) {
+            Err(refused) if refused.reason() == RejectReason::Full => refused.into_inner(),
+            outcome => {
+                return outcome.inspect_err(|refused| self.count_rejection(refused.reason()));
+            }
+        };
         let (lane, stamp) = (priority.lane(), Stamp::next(&self.epoch));
-        let queued = |work| Queued {
-            job: into_job(work),
-            stamp,
-        };
-        let Err(work) = self.channel.offer(lane, work, queued) else {
-            return Ok(());
-        };
         let (mut work, mut wait) = (Some(work), RoomWait::new(&self.channel));
         poll_fn(move |cx| {
             wait.step_out();

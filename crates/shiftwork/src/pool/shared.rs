@@ -18,7 +18,7 @@ use super::config::{Config, Limits, Priority};
 use super::roster::{Activity, Roster};
 use super::sampling::Stamp;
 use super::stats::{PoolStats, Tally};
-use crate::channel::{Channel, Frozen, WakeOrder};
+use crate::channel::{Channel, Frozen, WakeOrder, bound};
 use crate::job::Job;
 use crate::sync::atomic::{AtomicBool, AtomicIsize, Ordering};
 use crate::sync::{Mutex, Padded};
@@ -144,7 +144,7 @@ impl Shared {
             keep_alive: roster.limits.keep_alive,
             active: (roster.confirmed() + spoken_for).saturating_sub(free),
             queued: waiting - spoken_for,
-            queue_capacity: crate::queue::bound(self.channel.capacity()),
+            queue_capacity: bound(self.channel.capacity()),
             completed: tally.completed + by_workers,
             panicked: tally.panicked,
             rejected: tally.rejected,

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::fifo::Fifo;
-use crate::channel::{PutError, TakeError};
+use crate::channel::{PutError, TakeError, bound};
 use crate::sync::atomic::Ordering;
 use crate::wait::Deadline;
 
@@ -89,7 +89,7 @@ macro_rules! common_methods {
 
             /// The most items that the queue takes, or `None` if it is unbounded.
             pub fn capacity(&self) -> Option<usize> {
-                super::bound(self.0.channel.capacity())
+                bound(self.0.channel.capacity())
             }
         }
 

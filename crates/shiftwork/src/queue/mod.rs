@@ -10,8 +10,3 @@ pub use crate::channel::{PutError, TakeError};
 pub use delay::DelayQueue;
 pub use ends::{Consumer, IntoIter, Iter, Producer, Queue};
 pub use priority::PriorityQueue;
-
-/// `usize::MAX` stands for no bound.
-pub(crate) fn bound(capacity: usize) -> Option<usize> {
-    (capacity != usize::MAX).then_some(capacity)
-}

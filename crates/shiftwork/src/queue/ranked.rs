@@ -4,7 +4,7 @@ use std::cmp::{Ordering, Reverse};
 use std::collections::BinaryHeap;
 use std::task::Waker;
 
-use crate::channel::{PutError, TakeError};
+use crate::channel::{PutError, TakeError, bound};
 use crate::sync::{Mutex, MutexGuard};
 use crate::wait::{self, Deadline, Waiters};
 
@@ -142,7 +142,7 @@ impl<R: Rank> Ranked<R> {
     }
 
     pub(super) fn capacity(&self) -> Option<usize> {
-        super::bound(self.0.lock().capacity)
+        bound(self.0.lock().capacity)
     }
 }
 

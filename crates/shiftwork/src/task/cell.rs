@@ -9,7 +9,8 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use super::context;
-use super::error::{TaskError, catch, contain};
+use super::error::TaskError;
+use super::panic::{catch, contain};
 use super::roles::{Details, Host, Interrupt, Origin, Outcome, Runnable};
 use crate::sync::atomic::{AtomicU8, Ordering};
 use crate::sync::{Mutex, MutexGuard};

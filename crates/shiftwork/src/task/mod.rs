@@ -5,14 +5,16 @@ pub(crate) mod context;
 mod error;
 mod group;
 mod handle;
+mod panic;
 mod roles;
 
 pub use context::{cancel_current, is_cancelled, sleep};
-pub use error::{Cancelled, NoSuccess, Panic, TaskError};
+pub use error::{Cancelled, NoSuccess, TaskError};
 pub use group::{Completions, first_success, first_success_timeout, join_all, join_all_timeout};
 pub use handle::{Canceller, Promise, Task, promise};
+pub use panic::Panic;
 
 pub(crate) use cell::{Draft, Ticket};
-pub(crate) use error::{catch, contain};
 pub(crate) use handle::wait_for;
+pub(crate) use panic::{catch, contain};
 pub(crate) use roles::{Details, Home, Host, Interrupt, Origin, Outcome, Runnable, Unhosted};

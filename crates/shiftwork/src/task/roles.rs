@@ -4,7 +4,8 @@ use std::sync::{Arc, Weak};
 use std::task::Waker;
 use std::time::Instant;
 
-use super::error::{Panic, TaskError};
+use super::error::TaskError;
+use super::panic::Panic;
 use crate::wait::Deadline;
 
 /// Work that can be asked to stop.

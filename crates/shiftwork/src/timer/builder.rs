@@ -3,8 +3,9 @@
 use std::fmt;
 use std::sync::Arc;
 
+use super::config::{Config, OnShutdown};
 use super::handle::{Timer, TimerHandle};
-use super::shared::{Config, Entry, OnShutdown, Shared};
+use super::shared::{Entry, Shared};
 use super::wheel::Wheel;
 use crate::executor::Executor;
 use crate::task::Panic;

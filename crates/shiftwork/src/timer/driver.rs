@@ -4,8 +4,9 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::config::OnShutdown;
 use super::schedule::nanos;
-use super::shared::{Entry, OnShutdown, Shared, State, Turn};
+use super::shared::{Entry, Shared, State, Turn};
 use super::wheel::Key;
 use crate::executor::{Executor, RejectReason, Rejected, retrying};
 use crate::job::Job;

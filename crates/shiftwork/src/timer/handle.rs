@@ -6,9 +6,11 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::config::OnShutdown;
 use super::driver;
 use super::schedule::Schedule;
-use super::shared::{Entry, OnShutdown, SeriesOwner, Shared, State, TimerStats};
+use super::shared::{Entry, SeriesOwner, Shared, State};
+use super::stats::TimerStats;
 use super::wheel::Key;
 use crate::executor::{Executor, Refusal, RejectReason, Rejected};
 use crate::inline_fn::InlineFn;

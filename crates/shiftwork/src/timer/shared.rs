@@ -7,55 +7,15 @@ use std::sync::{Arc, Weak};
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
+use super::config::Config;
 use super::schedule::{Schedule, nanos};
+use super::stats::TimerStats;
 use super::wheel::{Key, Wheel};
 use crate::executor::Executor;
-use crate::histogram::Histogram;
 use crate::inline_fn::InlineFn;
 use crate::sync::Mutex;
 use crate::task::{self, Home, Host, Interrupt, Panic, Ticket, context};
 use crate::wait::{self, Deadline, Monitor, MonitorGuard, Thread};
-
-/// What shutdown does with one-shot tasks that are not due yet. Those that are due always run, and
-/// periodic tasks are always cancelled.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum OnShutdown {
-    /// Drop them. Their tasks end as `ShutDown`.
-    #[default]
-    Drop,
-    /// Run them at once, in order.
-    RunNow,
-    /// Run each at its time, as the JDK does.
-    Wait,
-}
-
-/// A timer's state, and its totals since it was made.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct TimerStats {
-    /// One-shot tasks that are not due yet, and periodic tasks.
-    pub pending: usize,
-    /// Runs that have come due.
-    pub fired: u64,
-    /// Runs that panicked, apart from those of `submit_after` on an executor, which their tasks report.
-    pub panicked: u64,
-    /// Runs that came due and were dropped, because their executor had shut down.
-    pub dropped: u64,
-    /// How long after its time each run was started, or first offered to its executor.
-    pub lateness: Histogram,
-}
-
-type PanicHook = dyn Fn(&Panic) + Send + Sync;
-
-#[derive(Clone)]
-pub(super) struct Config {
-    pub(super) name: String,
-    pub(super) capacity: usize,
-    pub(super) on_shutdown: OnShutdown,
-    pub(super) on_panic: Option<Arc<PanicHook>>,
-    pub(super) executor: Option<Arc<dyn Executor>>,
-}
 
 pub(super) enum Entry {
     /// Small enough to fit in a `Job` beside a pointer to the timer.

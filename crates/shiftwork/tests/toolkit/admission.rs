@@ -31,6 +31,20 @@ fn held(queue_capacity: usize, policy: WhenFull) -> (Pool, Gate) {
 }
 
 sim_tests! {
+    fn a_future_counts_as_rejected_only_when_it_is_refused_for_good() {
+        let pool = sized(1..=1, 0).build().unwrap();
+        let gate = occupy(&pool, 1);
+        let waiting = Polled::pending(pool.execute_async(|| ()));
+        let while_waiting = pool.stats().rejected;
+        pool.shutdown();
+        gate.open();
+        assert_eq!(refusal(waiting.finish()), RejectReason::ShutDown);
+        let late = std::pin::pin!(pool.execute_async(|| ()))
+            .poll(&mut std::task::Context::from_waker(std::task::Waker::noop()));
+        assert_eq!(late.map(refusal), std::task::Poll::Ready(RejectReason::ShutDown));
+        assert_eq!([while_waiting, pool.stats().rejected], [0, 2]);
+    }
+
     fn ten_tasks_fill_core_threads_then_the_queue_then_extra_threads_and_the_eleventh_comes_back() {
         let pool = sized(3..=9, 1).when_full(WhenFull::Reject).build().unwrap();
         let (gate, started) = (Gate::new(), Log::new());

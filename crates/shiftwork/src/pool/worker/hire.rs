@@ -3,6 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
+use super::serve::serve;
 use crate::job::Job;
 use crate::pool::roster::Worker;
 use crate::pool::shared::{Queued, Shared};
@@ -35,7 +36,7 @@ pub(in crate::pool) fn hire(pool: &Shared, worker: &Arc<Worker>) -> io::Result<G
 
 /// Passes a worker's place to a new thread, if one can be had.
 #[cold]
-pub(super) fn replace(pool: &Shared, worker: &Arc<Worker>) -> bool {
+fn replace(pool: &Shared, worker: &Arc<Worker>) -> bool {
     spawn(pool, worker).map(|go| go.complete(None)).is_ok()
 }
 
@@ -71,7 +72,7 @@ fn spawn(pool: &Shared, worker: &Arc<Worker>) -> io::Result<Go> {
         report_start.complete(start);
         if started_well && let Ok(first) = first.join() {
             worker.shown.lock().waker = Some(wait::waker());
-            super::serve(pool, &worker, first.map(|first| *first));
+            serve(pool, &worker, first.map(|first| *first), replace);
             if let Some(hook) = &pool.config.on_thread_stop {
                 task::contain(|| hook());
             }
