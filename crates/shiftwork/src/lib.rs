@@ -45,6 +45,7 @@ mod ring;
 mod spin_lock;
 mod sync;
 mod wait;
+mod workers;
 
 pub use executor::{Executor, RejectReason, Rejected};
 pub use histogram::Histogram;
@@ -55,6 +56,7 @@ pub use pool::{Growth, Pool, PoolHandle, Priority, WhenFull};
 pub use queue::{Consumer, DelayQueue, PriorityQueue, Producer, PutError, Queue, TakeError};
 pub use task::{Panic, Task, TaskError};
 pub use timer::{Alarm, Schedule, Timer, TimerHandle};
+pub use workers::Stragglers;
 
 /// The examples in the manual are tests.
 #[cfg(doctest)]

@@ -7,12 +7,13 @@ use std::time::Duration;
 
 use crate::executor::{Executor, RejectReason, Rejected};
 use crate::job::Job;
-use crate::pool::{ConfigError, Pool, PoolBuilder, PoolHandle, Stragglers};
+use crate::pool::{ConfigError, Pool, PoolBuilder, PoolHandle};
 use crate::sync::Mutex;
 use crate::sync::atomic::{AtomicBool, Ordering};
 use crate::task::Task;
 use crate::timer::{Alarm, Timer, TimerHandle};
 use crate::wait::Deadline;
+use crate::workers::Stragglers;
 
 /// Owns a process's threads: shared workers, a timer, and named pools made on demand. No thread
 /// starts before it is needed. Its methods are those of [`PlatformHandle`].
@@ -204,7 +205,7 @@ impl PlatformHandle {
         let (pools, timer) = (self.begin_ending(), &self.0.timer);
         // With room in every pool, the timer's last runs are posted at once, however busy those are.
         pools.iter().for_each(PoolHandle::lift_queue_capacity);
-        timer.terminate_by(deadline);
+        let late_timer = timer.terminate_by(deadline).err();
         pools.iter().for_each(PoolHandle::shutdown);
         if timer.is_own_thread() || pools.iter().any(PoolHandle::is_own_thread) {
             return Ok(());
@@ -212,11 +213,7 @@ impl PlatformHandle {
         let late = pools
             .iter()
             .filter_map(|pool| pool.terminate_by(deadline).err());
-        let all = late.reduce(|mut all, more| {
-            all.workers.extend(more.workers);
-            all.dropped += more.dropped;
-            all
-        });
+        let all = late_timer.into_iter().chain(late).reduce(Stragglers::merge);
         all.map_or(Ok(()), Err)
     }
 }

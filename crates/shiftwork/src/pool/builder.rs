@@ -8,10 +8,10 @@ use std::{fmt, io};
 use super::config::{Config, ConfigError, Growth, Limits, TaskInfo, WhenFull};
 use super::handle::{Pool, PoolHandle};
 use super::shared::Shared;
-use super::stats::WorkerStats;
 use crate::job::Job;
 use crate::sync::thread::{Builder, JoinHandle};
 use crate::task::Panic;
+use crate::workers::WorkerStats;
 
 /// Settings for a [`Pool`]. A panic in a hook is contained.
 #[derive(Clone)]

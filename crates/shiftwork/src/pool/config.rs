@@ -6,10 +6,10 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
-use super::stats::WorkerStats;
 use crate::job::Job;
 use crate::sync::thread::{Builder, JoinHandle};
 use crate::task::Panic;
+use crate::workers::WorkerStats;
 
 /// What `execute` and `submit` do when the queue is full and no thread can be added.
 /// After shutdown they are rejected under every policy.

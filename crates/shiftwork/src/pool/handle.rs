@@ -1,6 +1,5 @@
 //! Owning a pool: tuning it, watching it and ending it.
 
-use std::error::Error;
 use std::fmt;
 use std::ops::{Deref, RangeInclusive};
 use std::panic::{RefUnwindSafe, UnwindSafe};
@@ -11,12 +10,13 @@ use std::time::Duration;
 use super::config::{ConfigError, Limits};
 use super::roster::Activity;
 use super::shared::Shared;
-use super::stats::{PoolStats, WorkerState, WorkerStats};
+use super::stats::PoolStats;
 use super::worker;
 use crate::job::Job;
 use crate::sync::atomic::Ordering;
 use crate::task::{TaskError, context};
 use crate::wait::{Deadline, Thread};
+use crate::workers::{Stragglers, WorkerState, WorkerStats};
 
 /// A thread pool. Its methods are those of [`PoolHandle`].
 ///
@@ -282,7 +282,10 @@ impl PoolHandle {
     /// Gives up on an orderly end, and says how many queued tasks that cost.
     pub(crate) fn abandon(&self) -> usize {
         self.0.roster.lock().detached = true;
-        self.0.stuck_timer.as_ref().inspect(|timer| timer.abandon());
+        self.0
+            .stuck_timer
+            .as_ref()
+            .inspect(|timer| _ = timer.abandon());
         let jobs = self.shutdown_now().into_iter();
         jobs.map(|job| usize::from(job.discard(TaskError::ShutDown)))
             .sum()
@@ -318,37 +321,3 @@ impl fmt::Debug for PoolHandle {
             .finish_non_exhaustive()
     }
 }
-
-/// What was left when the time to terminate ran out.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Stragglers {
-    /// The threads that were still running a task.
-    pub workers: Vec<WorkerStats>,
-    /// How many queued tasks were dropped.
-    pub dropped: usize,
-}
-
-impl fmt::Display for Stragglers {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "termination timed out; queued tasks dropped: {}",
-            self.dropped
-        )?;
-        for (index, worker) in self.workers.iter().enumerate() {
-            let lead = if index == 0 {
-                "; still running: "
-            } else {
-                ", "
-            };
-            write!(f, "{lead}{}", worker.name)?;
-            if let Some(task) = &worker.task {
-                write!(f, " ({task})")?;
-            }
-        }
-        Ok(())
-    }
-}
-
-impl Error for Stragglers {}

@@ -16,9 +16,10 @@ mod stats;
 mod submit;
 mod worker;
 
+pub use crate::workers::{WorkerState, WorkerStats};
 pub use builder::PoolBuilder;
 pub use config::{ConfigError, Growth, Priority, TaskInfo, WhenFull};
-pub use handle::{Pool, PoolHandle, Stragglers};
+pub use handle::{Pool, PoolHandle};
 pub use scope::{Scope, ScopedTask};
-pub use stats::{PoolStats, WorkerState, WorkerStats};
+pub use stats::PoolStats;
 pub use submit::TaskBuilder;

@@ -8,10 +8,10 @@ use std::task::Waker;
 use std::time::Instant;
 
 use super::config::Limits;
-use super::stats::{WorkerState, WorkerStats};
 use crate::sync::Mutex;
 use crate::sync::atomic::{AtomicU8, AtomicU64, Ordering};
 use crate::wait::{self, Deadline, Thread};
+use crate::workers::{WorkerState, WorkerStats};
 
 pub(super) struct Roster {
     pub(super) limits: Limits,

@@ -43,31 +43,6 @@ pub struct PoolStats {
     pub run: Histogram,
 }
 
-/// What one of a pool's threads is doing.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct WorkerStats {
-    /// The thread's name.
-    pub name: String,
-    /// Whether it has a task.
-    pub state: WorkerState,
-    /// The name of its task, if that has one.
-    pub task: Option<String>,
-    /// How long its task has run. For an unnamed task that sampling passed over, this counts from
-    /// the first time that it was asked for.
-    pub running_for: Option<Duration>,
-}
-
-/// Whether a worker has a task.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum WorkerState {
-    /// It waits for one.
-    Idle,
-    /// It runs one.
-    Running,
-}
-
 /// The totals that change too seldom to need more than a mutex.
 #[derive(Clone, Default)]
 pub(super) struct Tally {

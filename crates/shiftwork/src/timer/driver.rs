@@ -46,6 +46,7 @@ pub(super) fn drive(timer: &Arc<Shared>) {
             continue;
         }
         state = timer.state.lock();
+        state.backlogged = backlogs.iter().map(|backlog| backlog.runs.len()).sum();
     }
     state.thread_runs = false;
     state.notify_all();

@@ -16,6 +16,7 @@ use crate::executor::{Executor, Refusal, RejectReason, Rejected};
 use crate::inline_fn::InlineFn;
 use crate::task::{self, Details, Draft, Origin, Task, Ticket, context};
 use crate::wait::{Deadline, Thread};
+use crate::workers::{Stragglers, WorkerState, WorkerStats};
 
 /// Runs tasks after a delay, or periodically. Its methods are those of [`TimerHandle`].
 ///
@@ -219,7 +220,8 @@ impl TimerHandle {
         self.close(|entry, is_due| entry.series().is_some() || (drops_pending && !is_due));
     }
 
-    fn close(&self, unwanted: impl Fn(&Entry, bool) -> bool) {
+    /// Says how many entries it dropped.
+    fn close(&self, unwanted: impl Fn(&Entry, bool) -> bool) -> usize {
         let mut state = self.shared.state.lock();
         state.shut_down = true;
         // Read under the lock, so that a task accepted with no delay a moment ago counts as due.
@@ -228,9 +230,11 @@ impl TimerHandle {
             .wheel
             .extract(|due, entry| unwanted(entry, due <= now));
         state.notify_all();
+        let dropped = entries.len();
         entries
             .into_iter()
             .for_each(|entry| task::contain(|| drop(entry)));
+        dropped
     }
 
     /// Whether shutdown has begun.
@@ -241,40 +245,52 @@ impl TimerHandle {
     /// Shuts down, waits until the remaining tasks have run or been posted, and joins the thread.
     /// It may be called again. On the timer's own thread it only shuts down.
     pub fn terminate(&self) {
-        self.terminate_by(Deadline::Never);
+        self.terminate_by(Deadline::Never)
+            .expect("it has all the time it needs");
     }
 
-    /// Like [`terminate`](Self::terminate), for at most `wait`, and says whether that was enough.
-    /// If not, it drops the remaining tasks and leaves the thread to end by itself.
-    pub fn terminate_timeout(&self, wait: Duration) -> bool {
+    /// Like [`terminate`](Self::terminate), for at most `wait`. It then drops the remaining tasks and
+    /// leaves the thread to end by itself.
+    pub fn terminate_timeout(&self, wait: Duration) -> Result<(), Stragglers> {
         self.terminate_by(Deadline::after(wait))
     }
 
-    pub(crate) fn terminate_by(&self, deadline: Deadline) -> bool {
+    pub(crate) fn terminate_by(&self, deadline: Deadline) -> Result<(), Stragglers> {
         self.shutdown();
         if self.is_own_thread() {
-            return true;
+            return Ok(());
         }
         let over = |state: &State| !state.thread_runs || state.abandoned;
-        let mut state =
-            self.shared
-                .state
-                .lock()
-                .wait_until(deadline, "a timer's thread to end", over);
-        let ended = !state.thread_runs;
+        let state = self.shared.state.lock();
+        let mut state = state.wait_until(deadline, "a timer's thread to end", over);
         let thread = state.thread.take();
-        drop(state);
-        match thread {
-            Some(thread) if ended => thread.join(),
-            _ if !ended => self.abandon(),
-            _ => {}
+        if !state.thread_runs {
+            drop(state);
+            thread.into_iter().for_each(Thread::join);
+            return Ok(());
         }
-        ended
+        if deadline == Deadline::Never {
+            // Another caller has given up on the thread.
+            return Ok(());
+        }
+        let busy = (state.wakes_at == 0).then(|| WorkerStats {
+            name: self.name().to_owned(),
+            state: WorkerState::Running,
+            task: None,
+            running_for: None,
+        });
+        let backlogged = std::mem::take(&mut state.backlogged);
+        drop(state);
+        Err(Stragglers {
+            workers: Vec::from_iter(busy),
+            dropped: backlogged + self.abandon(),
+        })
     }
 
-    pub(crate) fn abandon(&self) {
+    /// Gives up on an orderly end, and says how many entries that took from the wheel.
+    pub(crate) fn abandon(&self) -> usize {
         self.shared.state.lock().abandoned = true;
-        self.close(|_, _| true);
+        self.close(|_, _| true)
     }
 
     pub(crate) fn is_own_thread(&self) -> bool {

@@ -47,6 +47,8 @@ pub(super) struct State {
     pub(super) stats: TimerStats,
     /// When the thread looks at the wheel next. 0 while it is awake.
     pub(super) wakes_at: u64,
+    /// Runs that the thread holds for executors that had no room.
+    pub(super) backlogged: usize,
     pub(super) thread: Option<Thread>,
     pub(super) thread_runs: bool,
     pub(super) shut_down: bool,
@@ -61,6 +63,7 @@ impl Shared {
                 wheel: Wheel::new(),
                 stats: TimerStats::default(),
                 wakes_at: 0,
+                backlogged: 0,
                 thread: None,
                 thread_runs: false,
                 shut_down: false,

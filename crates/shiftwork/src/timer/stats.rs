@@ -12,7 +12,8 @@ pub struct TimerStats {
     pub fired: u64,
     /// Runs that panicked, apart from those of `submit_after` on an executor, which their tasks report.
     pub panicked: u64,
-    /// Runs that came due and were dropped, because their executor had shut down.
+    /// Runs that came due and were dropped, because their executor had shut down, or was still full
+    /// when the timer ended.
     pub dropped: u64,
     /// How long after its time each run was started, or first offered to its executor.
     pub lateness: Histogram,

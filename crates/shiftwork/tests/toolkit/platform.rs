@@ -25,6 +25,18 @@ fn no_thread_starts_before_it_is_needed() {
 }
 
 sim_tests! {
+    fn a_timed_terminate_reports_the_timers_runs_that_it_drops() {
+        let (platform, full) = (Platform::new(), shiftwork::Inbox::new());
+        full.set_capacity(0);
+        let refused = platform.timer().on(full.handle()).submit_after(secs(0), || ()).unwrap();
+        // The deadline falls between two of the timer's offers.
+        let wait = millis(1010);
+        let stragglers = takes(wait, || platform.terminate_timeout(wait)).unwrap_err();
+        assert_eq!((stragglers.dropped, stragglers.workers.len()), (1, 0));
+        platform.terminate();
+        assert_eq!(refused.join(), Err(TaskError::ShutDown));
+    }
+
     fn posts_run_on_the_workers_by_priority_and_delay() {
         let (platform, log) = (one_worker(8), Log::new());
         let gate = occupy(&platform.workers(), 1);

@@ -48,7 +48,11 @@ sim_tests! {
         let (timer, gate) = (Timer::new(), Gate::new());
         timer.after(secs(0), gate.task()).unwrap();
         let behind = timer.submit_after(secs(0), || ()).unwrap();
-        assert!(!takes(secs(5), || timer.terminate_timeout(secs(5))));
+        let stragglers = takes(secs(5), || timer.terminate_timeout(secs(5))).unwrap_err();
+        assert_eq!(
+            stragglers.to_string(),
+            "termination timed out; queued tasks dropped: 1; still running: shiftwork-timer"
+        );
         assert_eq!(behind.join(), Err(TaskError::ShutDown));
         drop(timer);
         gate.open();
