@@ -109,7 +109,7 @@ impl Snapshot {
 impl Pool {
     fn read((name, pool): (String, PoolHandle)) -> Self {
         let stats = pool.stats();
-        let stuck_after = pool.stuck_after().unwrap_or(STUCK_AFTER);
+        let stuck_after = stats.stuck_after.unwrap_or(STUCK_AFTER);
         let workers: Vec<_> = pool
             .workers()
             .into_iter()

@@ -82,6 +82,16 @@ pub enum RejectReason {
 }
 
 /// Work that was refused. It has not run, and [`into_inner`](Self::into_inner) gives it back.
+///
+/// ```
+/// use shiftwork::{Pool, RejectReason};
+///
+/// let pool = Pool::single();
+/// pool.shutdown();
+/// let rejected = pool.submit(|| 6 * 7).unwrap_err();
+/// assert_eq!(rejected.reason(), RejectReason::ShutDown);
+/// assert_eq!(rejected.into_inner()(), 42);
+/// ```
 pub struct Rejected<F> {
     refusal: Refusal,
     /// The mutex is never locked. It is here to make the error `Sync`.

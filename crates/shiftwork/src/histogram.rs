@@ -10,6 +10,17 @@ const SUB_BITS: u32 = 4;
 ///
 /// It counts from the start of its pool or timer. For a recent window, keep an earlier copy and
 /// use [`since`](Self::since).
+///
+/// ```
+/// use std::time::Duration;
+///
+/// let pool = shiftwork::Pool::single();
+/// let earlier = pool.stats().run;
+/// pool.submit(|| shiftwork::time::sleep(Duration::from_millis(2)))?.join()?;
+/// let recent = pool.stats().run.since(&earlier);
+/// assert!(recent.percentile(99.0) >= Some(Duration::from_millis(2)));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Histogram {
     counts: Vec<u64>,

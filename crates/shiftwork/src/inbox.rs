@@ -1,6 +1,7 @@
 //! The executor with no thread.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, mem};
@@ -287,6 +288,15 @@ impl Executor for InboxHandle {
         }
     }
 }
+
+impl Executor for Inbox {
+    fn post(&self, job: Job) -> Result<(), Rejected<Job>> {
+        self.0.post(job)
+    }
+}
+
+impl UnwindSafe for InboxHandle {}
+impl RefUnwindSafe for InboxHandle {}
 
 impl fmt::Debug for InboxHandle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -13,6 +13,15 @@ type Closure = InlineFn<6>;
 ///
 /// Dropping a job that stands for a [`Task`](crate::Task) ends that task as
 /// [`TaskError::ShutDown`].
+///
+/// ```
+/// use shiftwork::{Executor, Inbox, Job};
+///
+/// let inbox = Inbox::new();
+/// inbox.handle().post(Job::new(|| println!("hello")))?;
+/// assert_eq!(inbox.run_pending(), 1);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 // A task's ticket is stored like a closure. As an enum, a job would be moved in pieces of mixed
 // sizes, on which a processor stalls for longer than an empty task takes.
 pub struct Job(Closure);

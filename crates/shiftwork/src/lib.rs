@@ -26,6 +26,8 @@
 //! - `sim`: virtual time for tests, in the `sim` module.
 //! - `tracing`: a pool's task runs in the span of whoever submitted it.
 
+#![warn(missing_debug_implementations)]
+
 pub mod pool;
 pub mod queue;
 #[cfg(feature = "sim")]

@@ -13,7 +13,7 @@ use crate::workers::WorkerStats;
 
 /// What `execute` and `submit` do when the queue is full and no thread can be added.
 /// After shutdown they are rejected under every policy.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum WhenFull {
     /// Wait for room. The pool's own workers are rejected instead, since they could wait for ever.
@@ -31,7 +31,7 @@ pub enum WhenFull {
 }
 
 /// When a pool grows from its core number of threads to its maximum.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Growth {
     /// Once the queue is full, as in the JDK.
@@ -44,6 +44,7 @@ pub enum Growth {
 /// Which queued task starts first. After 16 tasks have overtaken one of lower priority, that one
 /// goes next, so none starves.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
 pub enum Priority {
     /// After the others.
     Low,
@@ -98,9 +99,9 @@ pub struct TaskInfo<'a> {
     pub(super) name: Option<&'a str>,
 }
 
-impl TaskInfo<'_> {
+impl<'a> TaskInfo<'a> {
     /// The name that it was submitted with, if any.
-    pub fn name(&self) -> Option<&str> {
+    pub fn name(&self) -> Option<&'a str> {
         self.name
     }
 }

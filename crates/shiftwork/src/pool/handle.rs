@@ -42,6 +42,14 @@ use crate::workers::{Stragglers, WorkerState, WorkerStats};
 pub struct Pool(pub(super) PoolHandle);
 
 /// Uses a [`Pool`] from anywhere, without keeping it alive. Two are equal if their pool is the same.
+///
+/// ```
+/// let pool = shiftwork::Pool::fixed(2);
+/// let handle = pool.handle();
+/// let parent = pool.submit(move || handle.submit(|| 6 * 7))?;
+/// assert_eq!(parent.join()??.join()?, 42);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 pub struct PoolHandle(pub(super) Arc<Shared>);
 
@@ -86,11 +94,6 @@ impl PoolHandle {
         let stats = workers.iter().map(|worker| worker.stats());
         // A worker has no name until its thread has started.
         stats.filter(|stats| !stats.name.is_empty()).collect()
-    }
-
-    /// The limit that was given to [`on_stuck`](super::PoolBuilder::on_stuck).
-    pub fn stuck_after(&self) -> Option<Duration> {
-        self.0.config.on_stuck.as_ref().map(|(limit, _)| *limit)
     }
 
     /// Starts idle threads up to the core number, and says how many it started.
@@ -167,6 +170,10 @@ impl PoolHandle {
     }
 
     /// Like [`wait_idle`](Self::wait_idle), for at most `wait`. Says whether the moment came.
+    ///
+    /// # Panics
+    ///
+    /// On one of the pool's own workers.
     pub fn wait_idle_timeout(&self, wait: Duration) -> bool {
         assert!(
             !self.is_own_thread(),

@@ -142,6 +142,7 @@ impl Shared {
             core_threads: roster.limits.core,
             max_threads: roster.limits.max,
             keep_alive: roster.limits.keep_alive,
+            stuck_after: self.config.on_stuck.as_ref().map(|(limit, _)| *limit),
             active: (roster.confirmed() + spoken_for).saturating_sub(free),
             queued: waiting - spoken_for,
             queue_capacity: bound(self.channel.capacity()),

@@ -18,6 +18,8 @@ pub struct PoolStats {
     pub max_threads: usize,
     /// How long a spare thread may idle.
     pub keep_alive: Duration,
+    /// The limit that was given to [`on_stuck`](super::PoolBuilder::on_stuck).
+    pub stuck_after: Option<Duration>,
     /// Workers that have a task, or are about to take one.
     pub active: usize,
     /// Tasks that wait for a worker.

@@ -51,6 +51,13 @@ impl<T> Queue<T> {
     }
 
     /// Gives counted ends, as a channel has. Plain `Queue` handles are not counted.
+    ///
+    /// ```
+    /// let (producer, consumer) = shiftwork::Queue::bounded(4).split();
+    /// std::thread::spawn(move || producer.put_batch(1..=100));
+    /// // The sum ends because the only producer has been dropped.
+    /// assert_eq!(consumer.into_iter().sum::<u32>(), 5050);
+    /// ```
     pub fn split(&self) -> (Producer<T>, Consumer<T>) {
         (Producer::of(&self.0), Consumer::of(&self.0))
     }
@@ -293,7 +300,6 @@ impl<T> fmt::Debug for Iter<'_, T> {
 }
 
 /// Takes from a [`Consumer`] until the queue is closed and drained.
-#[derive(Debug)]
 pub struct IntoIter<T>(Consumer<T>);
 
 impl<T> Iterator for IntoIter<T> {
@@ -305,6 +311,12 @@ impl<T> Iterator for IntoIter<T> {
 }
 
 impl<T> FusedIterator for IntoIter<T> {}
+
+impl<T> fmt::Debug for IntoIter<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("IntoIter").field(&self.0).finish()
+    }
+}
 
 impl<T> IntoIterator for Consumer<T> {
     type Item = T;

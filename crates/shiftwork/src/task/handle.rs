@@ -128,6 +128,9 @@ impl Canceller {
     }
 }
 
+impl UnwindSafe for Canceller {}
+impl RefUnwindSafe for Canceller {}
+
 impl fmt::Debug for Canceller {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Canceller").finish_non_exhaustive()

@@ -7,7 +7,7 @@ use crate::task::Panic;
 
 /// What shutdown does with one-shot tasks that are not due yet. Those that are due always run, and
 /// periodic tasks are always cancelled.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum OnShutdown {
     /// Drop them. Their tasks end as `ShutDown`.

@@ -299,6 +299,17 @@ impl TimerHandle {
 }
 
 /// A task that is set on a timer. Dropping it leaves the task set.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// let (timer, patience) = (shiftwork::Timer::new(), Duration::from_secs(600));
+/// let idle = timer.after(patience, || println!("hanging up"))?;
+/// assert!(idle.reset(patience));
+/// assert!(idle.cancel());
+/// assert!(!idle.is_pending());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 pub struct Alarm {
     timer: Arc<Shared>,

@@ -8,7 +8,19 @@ const SHORTEST_PERIOD: Duration = Duration::from_micros(1);
 ///
 /// The first run comes after one period, unless [`first_after`](Self::first_after) says otherwise.
 /// A period shorter than a microsecond counts as a microsecond.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+///
+/// ```
+/// use std::time::Duration;
+/// use shiftwork::timer::{MissedRuns, Schedule, Timer};
+///
+/// let hourly = Schedule::fixed_rate(Duration::from_secs(3600))
+///     .first_after(Duration::from_secs(60))
+///     .missed_runs(MissedRuns::CatchUp);
+/// let timer = Timer::new();
+/// timer.repeat(hourly, || println!("billing"))?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[must_use]
 pub struct Schedule {
     pub(super) first: Duration,
@@ -26,7 +38,7 @@ pub struct Schedule {
 /// | `Skip` | 300, 400, 500 |
 /// | `CatchUp` | 250, right after that, 300, 400 |
 /// | `Delay` | 250, 350, 450 |
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum MissedRuns {
     /// Leave them out, and keep to the original times.

@@ -4,7 +4,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
-use std::task::Context;
+use std::task::{Context, Poll, Waker};
 
 use shiftwork::RejectReason::{Full, ShutDown};
 use shiftwork::pool::ConfigError;
@@ -38,10 +38,9 @@ sim_tests! {
         let while_waiting = pool.stats().rejected;
         pool.shutdown();
         gate.open();
-        assert_eq!(refusal(waiting.finish()), RejectReason::ShutDown);
-        let late = std::pin::pin!(pool.execute_async(|| ()))
-            .poll(&mut std::task::Context::from_waker(std::task::Waker::noop()));
-        assert_eq!(late.map(refusal), std::task::Poll::Ready(RejectReason::ShutDown));
+        assert_eq!(refusal(waiting.finish()), ShutDown);
+        let late = pin!(pool.execute_async(|| ())).poll(&mut Context::from_waker(Waker::noop()));
+        assert_eq!(late.map(refusal), Poll::Ready(ShutDown));
         assert_eq!([while_waiting, pool.stats().rejected], [0, 2]);
     }
 

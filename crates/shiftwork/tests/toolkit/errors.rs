@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::fmt::Debug;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::rc::Rc;
 
 use shiftwork::task::Canceller;
@@ -37,7 +38,8 @@ fn an_error_does_not_print_what_it_carries() {
 }
 
 const _: () = {
-    const fn shared<T: Clone + Send + Sync + Debug>() {}
+    const fn shared<T: Clone + Send + Sync + Debug + UnwindSafe + RefUnwindSafe>() {}
+    const fn owned<T: Send + Sync + Debug>() {}
     const fn executor<T: Executor>() {}
 
     /// It is `Send`, and nothing more.
@@ -58,6 +60,11 @@ const _: () = {
         Canceller,
         Alarm,
     )>();
+    owned::<(Pool, Timer, Inbox, Platform, queue::IntoIter<Item>)>();
+    owned::<(Task<Item>, task::Promise<Item>, task::Completions<u8>)>();
+    executor::<Pool>();
+    executor::<Inbox>();
+    executor::<Platform>();
     executor::<PoolHandle>();
     executor::<InboxHandle>();
     executor::<PlatformHandle>();

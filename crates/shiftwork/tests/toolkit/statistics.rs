@@ -72,7 +72,7 @@ sim_tests! {
         }
         pool.terminate();
         assert_eq!(reports.timed(), [((Some("stuck".to_owned()), Some(secs(5))), secs(13))]);
-        assert_eq!(pool.stuck_after(), Some(secs(5)));
+        assert_eq!(pool.stats().stuck_after, Some(secs(5)));
     }
 }
 
