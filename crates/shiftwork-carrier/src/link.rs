@@ -3,6 +3,7 @@
 mod error;
 mod event;
 mod session;
+mod silence;
 mod writes;
 
 use std::fmt;
@@ -142,7 +143,7 @@ impl fmt::Debug for Link {
 /// Logs in to a gateway once, and out again. It blocks, and takes no report or inbound message.
 pub fn check_login(settings: &LinkSettings) -> Result<(), LinkError> {
     let platform = shiftwork::Platform::new();
-    let connector = Connector::on(&platform).map_err(|error| LinkError::local(&error))?;
+    let connector = Connector::on(&platform).map_err(LinkError::local)?;
     let results = shiftwork::Queue::bounded(1);
     let first = results.clone();
     let link = Link::start(
@@ -155,7 +156,7 @@ pub fn check_login(settings: &LinkSettings) -> Result<(), LinkError> {
             _ => {}
         },
     );
-    let link = link.map_err(|error| LinkError::local(&error))?;
+    let link = link.map_err(LinkError::local)?;
     let result = results.take().expect("the queue is never closed");
     link.close(Duration::from_secs(2));
     result

@@ -1,6 +1,5 @@
 //! Why a link is down, in an operator's words.
 
-use std::error::Error;
 use std::io::ErrorKind;
 
 use shiftwork_call::Cause;
@@ -51,10 +50,10 @@ impl LinkError {
         }
     }
 
-    /// A fault on this side.
-    pub(super) fn local(error: &dyn Error) -> Self {
+    /// A fault or a decision on this side.
+    pub(super) fn local(words: impl ToString) -> Self {
         Self {
-            words: error.to_string(),
+            words: words.to_string(),
             login_refused: false,
         }
     }

@@ -3,10 +3,13 @@
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use shiftwork_call::{CallError, CallId, Client, Connector, ErrorKind, Responder, State, Tls};
+use shiftwork_call::{
+    CallError, CallId, Cause, Client, Connector, ErrorKind, Responder, State, Tls,
+};
 
 use super::error::LinkError;
 use super::event::{Ack, Event, Listener};
+use super::silence::Silence;
 use super::writes::Writes;
 use crate::dialect::{Dialect, Incoming, Notice};
 use crate::lock::lock;
@@ -17,6 +20,10 @@ use crate::settings::{LinkSettings, SettingError, SmppSettings};
 const MAX_BACKOFF: u32 = 30;
 /// An address that a firewall hides should not hold up `check`, or failover, for a minute.
 const MAX_LOGIN_WAIT: Duration = Duration::from_secs(15);
+
+/// The places of a link's connections in `logged_in`.
+const SENDER: usize = 0;
+const RECEIVER: usize = 1;
 
 /// A link's connections, with their protocol out of sight.
 pub(super) trait Session: Send + Sync {
@@ -36,6 +43,9 @@ struct Shared {
     settings: LinkSettings,
     listener: Listener,
     writes: Mutex<Writes<CallId>>,
+    silence: Silence,
+    /// Why this side last dropped the sender's connection.
+    grievance: Mutex<Option<&'static str>>,
     /// Whether the sender and the receiver are logged in. The link is up when both are.
     logged_in: Mutex<[bool; 2]>,
 }
@@ -52,12 +62,14 @@ impl<D: Dialect> Connections<D> {
             settings: settings.clone(),
             listener: listener.clone(),
             writes: Mutex::new(Writes::new()),
+            silence: Silence::default(),
+            grievance: Mutex::new(None),
             logged_in: Mutex::new([false, receiver.is_none()]),
         });
         Ok(Self {
-            sender: Arc::new(shared.connect(connector, 0, sender)?),
+            sender: Arc::new(shared.connect(connector, SENDER, sender)?),
             receiver: receiver
-                .map(|dialect| shared.connect(connector, 1, dialect))
+                .map(|dialect| shared.connect(connector, RECEIVER, dialect))
                 .transpose()?,
             shared,
         })
@@ -77,8 +89,18 @@ impl<D: Dialect> Session for Connections<D> {
         };
         let (id, shared, sender) = (call.id(), self.shared.clone(), Arc::downgrade(&self.sender));
         lock(&shared.writes).open(id, tag);
+        let round = shared.silence.round();
         let started = call.then(move |reply| {
-            if let (Ok(Incoming::LoggedOut), Some(sender)) = (&reply, sender.upgrade()) {
+            let grievance = match &reply {
+                Ok(Incoming::LoggedOut) => Some("the gateway had forgotten the login"),
+                Err(error) if error.kind() == ErrorKind::Timeout => {
+                    (shared.silence.timed_out(round))
+                        .then_some("the gateway stopped answering submissions")
+                }
+                _ => None,
+            };
+            if let (Some(grievance), Some(sender)) = (grievance, sender.upgrade()) {
+                *lock(&shared.grievance) = Some(grievance);
                 sender.reconnect();
             }
             match reply {
@@ -94,6 +116,7 @@ impl<D: Dialect> Session for Connections<D> {
 
     fn close(&self, wait: Duration) {
         let start = Instant::now();
+        *lock(&self.shared.grievance) = None;
         self.sender.close(wait);
         if let Some(receiver) = &self.receiver {
             receiver.close(wait.saturating_sub(start.elapsed()));
@@ -140,6 +163,7 @@ impl Shared {
     }
 
     fn answered<Pdu>(&self, id: CallId, reply: Incoming<Pdu>) {
+        self.silence.reset();
         let outcome = match reply {
             Incoming::Answer(outcome) => outcome,
             Incoming::LoggedOut => Outcome::NotSent,
@@ -157,10 +181,7 @@ impl Shared {
                 "the gateway did not answer within {:?}",
                 self.settings.response_timeout
             ),
-            (_, Some(cause)) => format!(
-                "no answer came, because {}",
-                LinkError::new(cause, &self.settings)
-            ),
+            (_, Some(cause)) => format!("no answer came, because {}", self.explain(cause)),
             _ => format!("the gateway's answer was of no use: {error}"),
         };
         let event = match (error.may_have_reached_peer(), error.kind()) {
@@ -201,6 +222,9 @@ impl Shared {
     }
 
     fn changed(&self, index: usize, state: &State) {
+        if index == SENDER {
+            self.silence.reset();
+        }
         let logged_in = {
             let mut logged_in = lock(&self.logged_in);
             logged_in[index] = matches!(state, State::Connected);
@@ -209,10 +233,17 @@ impl Shared {
         self.tell(match state {
             State::Connected if logged_in == [true; 2] => Some(Event::Up),
             State::Reconnecting(cause) | State::Down(cause) => {
-                Some(Event::Down(LinkError::new(cause, &self.settings)))
+                Some(Event::Down(self.explain(cause)))
             }
             _ => None,
         });
+    }
+
+    fn explain(&self, cause: &Cause) -> LinkError {
+        match (cause, *lock(&self.grievance)) {
+            (Cause::Closed, Some(grievance)) => LinkError::local(grievance),
+            _ => LinkError::new(cause, &self.settings),
+        }
     }
 
     fn tell(&self, event: Option<Event>) {

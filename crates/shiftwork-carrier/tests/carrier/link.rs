@@ -185,6 +185,35 @@ fn heartbeats_keep_an_idle_link_and_find_a_dead_one() {
 }
 
 #[test]
+fn a_gateway_that_answers_heartbeats_but_no_submissions_gets_a_new_connection() {
+    each_protocol(|gateway, settings| {
+        let probe = Probe::up(&LinkSettings {
+            response_timeout: Duration::from_millis(300),
+            ..without_reports(settings)
+        });
+        gateway.script(vec![Reaction::Ignore; 3]);
+        for _ in 0..2 {
+            assert!(matches!(probe.send("a"), Outcome::Unknown(_)));
+        }
+        assert_eq!(gateway.stats().logins, 1);
+
+        probe.submit(1, "a");
+        let error = loop {
+            match probe.next() {
+                Event::Down(error) => break error,
+                Event::Answer { .. } => {}
+                other => panic!("{other:?}"),
+            }
+        };
+        assert_eq!(
+            error.to_string(),
+            "the gateway stopped answering submissions"
+        );
+        eventually(|| gateway.stats().logins == 2);
+    });
+}
+
+#[test]
 fn a_refused_login_is_explained_sends_nothing_and_is_tried_again() {
     each_protocol(|gateway, settings| {
         gateway.set_faults(faults(|faults| faults.refuse_logins = true));
