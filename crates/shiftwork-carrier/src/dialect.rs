@@ -59,6 +59,11 @@ pub(crate) enum Fault {
 pub(crate) struct LoginRefused(pub(crate) String);
 
 impl Meaning {
+    pub(crate) const UNKNOWN: Self = Self {
+        fault: Fault::Account,
+        words: "the gateway gave a reason of its own; its operator can explain the code",
+    };
+
     /// The outcome of a submission answered with `status`, which users know as `code`.
     pub(crate) fn outcome(self, status: u32, code: String, settings: &LinkSettings) -> Outcome {
         let blames_message = self.fault == Fault::Message;

@@ -3,6 +3,7 @@
 //! This crate is internal to `shiftwork-sms`, and its interface may change in any release.
 
 #![forbid(unsafe_code)]
+#![warn(missing_debug_implementations)]
 
 mod cmpp;
 mod dialect;

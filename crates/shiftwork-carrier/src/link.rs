@@ -4,6 +4,7 @@ mod error;
 mod event;
 mod session;
 mod silence;
+mod tls;
 mod writes;
 
 use std::fmt;

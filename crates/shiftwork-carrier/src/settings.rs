@@ -70,7 +70,7 @@ pub struct LinkSettings {
     pub sender: String,
     /// The most submissions that may await their answers on one connection.
     pub window: usize,
-    /// How long any request, the login included, may await its answer.
+    /// How long a request may await its answer. A login gets the same, up to 15 seconds.
     pub response_timeout: Duration,
     /// How long a link may be silent before it is tested.
     pub heartbeat: Duration,

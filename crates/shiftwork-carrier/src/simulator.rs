@@ -22,6 +22,7 @@ mod server;
 mod smpp;
 mod speaker;
 
+use std::fmt;
 use std::io::{self, Write};
 use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
 use std::time::Duration;
@@ -183,5 +184,20 @@ impl Simulator {
     /// Its counters.
     pub fn stats(&self) -> Stats {
         self.server.with(|gateway| gateway.stats())
+    }
+}
+
+impl fmt::Debug for Options {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Options")
+            .field("family", &self.family)
+            .field("faults", &self.faults)
+            .finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for Simulator {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Simulator").field(&self.settings).finish()
     }
 }

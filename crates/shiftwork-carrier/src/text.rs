@@ -68,6 +68,10 @@ pub fn join<'a>(parts: impl IntoIterator<Item = (Encoding, &'a [u8])>) -> String
     runs.collect::<String>().replace('\0', "")
 }
 
+pub(crate) fn ucs2(text: &str) -> Vec<u8> {
+    text.encode_utf16().flat_map(u16::to_be_bytes).collect()
+}
+
 impl Encoding {
     pub(crate) const ALL: [Self; 6] = [
         Self::Gsm,
@@ -146,6 +150,11 @@ impl Part {
     /// The text of this part alone.
     pub fn text(&self) -> String {
         join([(self.encoding, &self.bytes[..])])
+    }
+
+    /// How many parts its message has, and which this is.
+    pub(crate) fn place(&self) -> (u8, u8) {
+        self.concat.map_or((1, 1), |it| (it.total, it.number))
     }
 }
 

@@ -9,6 +9,9 @@ use jiff::tz::Offset;
 /// Marks a command as the response to the one without this bit.
 pub(crate) const RESPONSE: u32 = 0x8000_0000;
 
+/// Gateways written in Java keep a sequence number in a signed integer.
+pub(crate) const LAST_SEQUENCE: u32 = 0x7FFF_FFFF;
+
 /// Four times the longest id or address that is legal, and little enough for a database to index.
 const MAX_FIELD: usize = 256;
 
@@ -57,6 +60,16 @@ pub(crate) fn field_text(field: &[u8]) -> String {
 pub(crate) struct Reader<'a>(pub(crate) &'a [u8]);
 
 impl<'a> Reader<'a> {
+    /// Splits a frame into the words after its length, and its body.
+    pub(crate) fn frame<const N: usize>(frame: &'a [u8]) -> Result<([u32; N], Self), Malformed> {
+        let (mut header, mut body) = ([0; N], Self(frame));
+        let _len = body.u32()?;
+        for word in &mut header {
+            *word = body.u32()?;
+        }
+        Ok((header, body))
+    }
+
     pub(crate) fn bytes(&mut self, len: usize) -> Result<&'a [u8], Malformed> {
         self.0.split_off(..len).ok_or(Malformed::Truncated)
     }

@@ -93,10 +93,7 @@ impl Dialect for Cmpp {
             cmpp,
             ..
         } = &self.settings;
-        let (total, number) = submission
-            .part
-            .concat
-            .map_or((1, 1), |it| (it.total, it.number));
+        let (total, number) = submission.part.place();
         let expiry = submission.expires_at.filter(|_| self.settings.send_expiry);
         Pdu::Submit(Box::new(Submit {
             total,
@@ -122,8 +119,7 @@ impl shiftwork_call::Protocol for Cmpp {
     type Outgoing = Pdu;
     type Incoming = Incoming<Pdu>;
 
-    /// Gateways written in Java keep a sequence number in a signed integer.
-    const IDS: RangeInclusive<u64> = 1..=0x7FFF_FFFF;
+    const IDS: RangeInclusive<u64> = 1..=wire::LAST_SEQUENCE as u64;
 
     fn frame_len(&self, buffered: &[u8]) -> Result<Option<usize>, BoxError> {
         Ok(wire::frame_len(buffered, pdu::FRAME_LEN)?)
@@ -279,10 +275,7 @@ fn meaning(result: u32) -> Meaning {
         11 => (Fault::Account, "the SP id is wrong: see `cmpp.sp_id`"),
         12 => (Fault::Account, "the charged number is wrong"),
         13 => (Fault::Message, "the recipient's number is not valid"),
-        _ => (
-            Fault::Account,
-            "the gateway gave a reason of its own; its operator can explain the code",
-        ),
+        _ => return Meaning::UNKNOWN,
     };
     Meaning { fault, words }
 }

@@ -163,15 +163,8 @@ impl Layout {
 
 impl Header {
     pub(crate) fn read(frame: &[u8]) -> Result<(Self, Reader<'_>), Malformed> {
-        let mut frame = Reader(frame);
-        frame.u32()?;
-        Ok((
-            Self {
-                command: frame.u32()?,
-                sequence: frame.u32()?,
-            },
-            frame,
-        ))
+        let ([command, sequence], body) = Reader::frame(frame)?;
+        Ok((Self { command, sequence }, body))
     }
 }
 

@@ -3,18 +3,17 @@
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use shiftwork_call::{
-    CallError, CallId, Cause, Client, Connector, ErrorKind, Responder, State, Tls,
-};
+use shiftwork_call::{CallError, CallId, Cause, Client, Connector, ErrorKind, Responder, State};
 
 use super::error::LinkError;
 use super::event::{Ack, Event, Listener};
 use super::silence::Silence;
+use super::tls::tls;
 use super::writes::Writes;
 use crate::dialect::{Dialect, Incoming, Notice};
 use crate::lock::lock;
 use crate::message::{Outcome, Submission};
-use crate::settings::{LinkSettings, SettingError, SmppSettings};
+use crate::settings::{LinkSettings, SettingError};
 
 /// The longest wait before connecting again, in multiples of the first.
 const MAX_BACKOFF: u32 = 30;
@@ -251,26 +250,4 @@ impl Shared {
             (self.listener.on_event)(event);
         }
     }
-}
-
-fn tls(settings: &SmppSettings) -> Result<Tls, SettingError> {
-    let tls = match &settings.ca_file {
-        Some(path) => {
-            let unusable = |error: &dyn std::error::Error| {
-                SettingError::new(
-                    "smpp.ca_file",
-                    format!("({}) cannot be used: {error}", path.display()),
-                )
-            };
-            let pem = std::fs::read(path).map_err(|error| unusable(&error))?;
-            Tls::with_roots(&pem).map_err(|error| unusable(&error))?
-        }
-        None => Tls::system_roots().map_err(|error| {
-            SettingError::new("smpp.tls", format!("needs `smpp.ca_file` here: {error}"))
-        })?,
-    };
-    Ok(match &settings.server_name {
-        Some(name) => tls.server_name(name),
-        None => tls,
-    })
 }

@@ -12,7 +12,7 @@ use super::faults::{Plan, Reaction};
 use super::peers::{Login, Owed, Peers, Route};
 use super::record::{Accepted, Record, Stats};
 use super::speaker::{Content, Notice, Request, Speaker, Submitted, Verdict};
-use crate::text::{Encoding, Part};
+use crate::text::{Encoding, Part, ucs2};
 use crate::wire::Malformed;
 
 /// The wait before a notice that the client could not store is sent again.
@@ -275,9 +275,7 @@ impl Gateway {
         } else {
             Route::Prefer(connection)
         };
-        let (total, number) = part
-            .concat
-            .map_or((1, 1), |concat| (concat.total, concat.number));
+        let (total, number) = part.place();
         let mut notices = Vec::new();
         for (to, id) in to.iter().zip(first..) {
             let (id, report_id) = self.ids(id, reaction);
@@ -315,13 +313,9 @@ impl Gateway {
                 notices.extend(std::iter::repeat_n(report, copies));
             }
             if number == total && self.plan.strikes(|faults| faults.reply) {
-                let bytes = "Thanks, 谢谢"
-                    .encode_utf16()
-                    .flat_map(u16::to_be_bytes)
-                    .collect();
                 let reply = Part {
                     encoding: Encoding::Ucs2,
-                    bytes,
+                    bytes: ucs2("Thanks, 谢谢"),
                     concat: None,
                 };
                 notices.push(self.notice(to, from, Content::Inbound(reply)));

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use shiftwork::Queue;
 
 use super::speaker::{Notice, Speaker};
+use crate::wire::LAST_SEQUENCE;
 
 /// Notices that may await their acknowledgements on one connection.
 const NOTICE_WINDOW: usize = 256;
@@ -174,7 +175,7 @@ impl Peers {
                 && let Some(peer) = choose(&mut self.open, next)
                 && let Some(owed) = waiting.pop_front()
             {
-                peer.last_sequence = peer.last_sequence % 0x7FFF_FFFF + 1;
+                peer.last_sequence = peer.last_sequence % LAST_SEQUENCE + 1;
                 peer.unsent
                     .extend(peer.speaker.notice(peer.last_sequence, &owed.notice));
                 peer.unacknowledged.insert(peer.last_sequence, (now, owed));

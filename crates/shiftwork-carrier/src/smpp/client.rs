@@ -101,7 +101,7 @@ impl shiftwork_call::Protocol for Smpp {
     type Outgoing = Pdu;
     type Incoming = Incoming<Pdu>;
 
-    const IDS: RangeInclusive<u64> = 1..=0x7FFF_FFFF;
+    const IDS: RangeInclusive<u64> = 1..=wire::LAST_SEQUENCE as u64;
 
     fn frame_len(&self, buffered: &[u8]) -> Result<Option<usize>, BoxError> {
         Ok(wire::frame_len(buffered, pdu::FRAME_LEN)?)

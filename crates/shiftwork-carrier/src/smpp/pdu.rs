@@ -101,15 +101,14 @@ impl Role {
 
 impl Header {
     pub(crate) fn read(frame: &[u8]) -> Result<(Self, Reader<'_>), Malformed> {
-        let mut frame = Reader(frame);
-        frame.u32()?;
+        let ([command, status, sequence], body) = Reader::frame(frame)?;
         Ok((
             Self {
-                command: frame.u32()?,
-                status: frame.u32()?,
-                sequence: frame.u32()?,
+                command,
+                status,
+                sequence,
             },
-            frame,
+            body,
         ))
     }
 }

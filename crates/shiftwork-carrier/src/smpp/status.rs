@@ -67,10 +67,7 @@ pub(super) fn meaning(status: u32) -> Meaning {
             Fault::Account,
             "the gateway refused an optional parameter: see `smpp.concatenation`",
         ),
-        _ => (
-            Fault::Account,
-            "the gateway gave a reason of its own; its operator can explain the code",
-        ),
+        _ => return Meaning::UNKNOWN,
     };
     Meaning { fault, words }
 }

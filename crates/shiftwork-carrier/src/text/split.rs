@@ -1,6 +1,6 @@
 //! Cuts a text into parts, replacing no character and cutting none in two.
 
-use super::{Concat, Encoding, Part};
+use super::{Concat, Encoding, Part, ucs2};
 
 /// The bytes of user data in one SMS.
 const USER_DATA: usize = 140;
@@ -58,7 +58,7 @@ impl Split {
         });
         let encoding = forced_by.map_or(room.preferred, |_| Encoding::Ucs2);
         if forced_by.is_some() {
-            bytes = text.encode_utf16().flat_map(u16::to_be_bytes).collect();
+            bytes = ucs2(text);
         }
         let parts = cut(bytes, encoding, room);
         if parts.len() > u8::MAX.into() {
