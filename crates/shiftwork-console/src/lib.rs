@@ -4,6 +4,7 @@
 mod access;
 mod assets;
 mod console;
+mod error;
 mod history;
 mod metrics;
 mod problem;
@@ -12,11 +13,13 @@ mod routes;
 pub mod seam;
 mod server;
 mod snapshot;
+mod timed_body;
 mod trends;
 mod tuning;
 mod watched;
 
-pub use console::{Console, ConsoleBuilder, StartError};
+pub use console::{Console, ConsoleBuilder};
+pub use error::StartError;
 pub use watched::AnyQueue;
 
 #[cfg(doctest)]

@@ -57,7 +57,7 @@ const POOL: &[Metric<Pool>] = &[
     ("tasks_rejected", "Tasks handed back to their caller.", Counter(|pool| pool.rejected)),
     ("tasks_dropped", "Tasks dropped by the when-full policy.", Counter(|pool| pool.dropped)),
     ("tasks_panicked", "Tasks that panicked.", Counter(|pool| pool.panicked)),
-    ("tasks_cancelled", "Tasks that were cancelled.", Counter(|pool| pool.cancelled)),
+    ("tasks_cancelled", "Tasks cancelled while queued.", Counter(|pool| pool.cancelled)),
     ("tasks_expired", "Tasks whose deadline passed in the queue.", Counter(|pool| pool.expired)),
     ("task_wait_seconds", "Time in the queue, from a sample of tasks.", Timings(|pool| &pool.wait_seconds)),
     ("task_run_seconds", "Time running, from a sample of tasks.", Timings(|pool| &pool.run_seconds)),
@@ -74,6 +74,7 @@ const TIMER: &[Metric<Timer>] = &[
     ("pending_tasks", "Tasks waiting for their time.", Gauge(|timer| Some(timer.pending))),
     ("tasks_fired", "Runs that fell due.", Counter(|timer| timer.fired)),
     ("tasks_panicked", "Runs that panicked.", Counter(|timer| timer.panicked)),
+    ("tasks_dropped", "Runs that their executor never took.", Counter(|timer| timer.dropped)),
     ("lateness_seconds", "How late runs fired.", Timings(|timer| &timer.lateness_seconds)),
 ];
 

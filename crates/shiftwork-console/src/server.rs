@@ -3,20 +3,16 @@
 //! This module knows no route. It accepts connections, times out the slow ones and stops gracefully.
 
 use std::convert::Infallible;
-use std::future::Future;
 use std::io;
 use std::net::SocketAddr;
-use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::task::{Context, Poll, ready};
+use std::sync::atomic::Ordering;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use axum::body::Bytes;
-use axum::{BoxError, Router};
+use axum::Router;
 use hyper::Request;
-use hyper::body::{Body, Frame, Incoming, SizeHint};
+use hyper::body::Incoming;
 use hyper::header::{CONNECTION, HeaderValue};
 use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
@@ -25,7 +21,8 @@ use hyper_util::server::graceful::GracefulShutdown;
 use hyper_util::service::TowerToHyperService;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
-use tokio::time::{Instant, Sleep};
+
+use crate::timed_body::TimedBody;
 
 const BACKLOG: u32 = 1024;
 const BLOCKING_THREADS: usize = 16;
@@ -193,56 +190,6 @@ fn configure(stream: &TcpStream, limits: Limits) -> io::Result<()> {
     #[cfg(target_os = "linux")]
     socket2::SockRef::from(stream).set_tcp_user_timeout(Some(limits.patience))?;
     stream.set_nodelay(true)
-}
-
-/// A request body that fails unless all of it arrives by a deadline.
-struct TimedBody {
-    body: Incoming,
-    was_read: Arc<AtomicBool>,
-    deadline: Instant,
-    /// Made on the first wait, which most bodies never come to.
-    alarm: Option<Pin<Box<Sleep>>>,
-}
-
-impl TimedBody {
-    fn new(body: Incoming, patience: Duration) -> Self {
-        Self {
-            was_read: Arc::new(AtomicBool::new(body.is_end_stream())),
-            body,
-            deadline: Instant::now() + patience,
-            alarm: None,
-        }
-    }
-}
-
-impl Body for TimedBody {
-    type Data = Bytes;
-    type Error = BoxError;
-
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
-        if let Poll::Ready(frame) = Pin::new(&mut self.body).poll_frame(context) {
-            let is_all = frame.is_none() || self.body.is_end_stream();
-            self.was_read.store(is_all, Ordering::Relaxed);
-            return Poll::Ready(frame.map(|frame| frame.map_err(BoxError::from)));
-        }
-        let deadline = self.deadline;
-        let alarm = self
-            .alarm
-            .get_or_insert_with(|| Box::pin(tokio::time::sleep_until(deadline)));
-        ready!(alarm.as_mut().poll(context));
-        Poll::Ready(Some(Err("the request body took too long to arrive".into())))
-    }
-
-    fn is_end_stream(&self) -> bool {
-        self.body.is_end_stream()
-    }
-
-    fn size_hint(&self) -> SizeHint {
-        self.body.size_hint()
-    }
 }
 
 #[cfg(test)]

@@ -75,6 +75,7 @@ pub(crate) struct Timer {
     pub(crate) pending: usize,
     pub(crate) fired: u64,
     pub(crate) panicked: u64,
+    pub(crate) dropped: u64,
     #[serde(serialize_with = "summarise")]
     pub(crate) lateness_seconds: Histogram,
 }
@@ -168,6 +169,7 @@ impl Timer {
             pending: stats.pending,
             fired: stats.fired,
             panicked: stats.panicked,
+            dropped: stats.dropped,
             lateness_seconds: stats.lateness,
         }
     }

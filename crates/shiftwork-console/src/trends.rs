@@ -117,13 +117,13 @@ mod tests {
     use crate::snapshot::Timer;
 
     fn fired(counts: &[u64]) -> Snapshot {
-        let lateness = shiftwork::Timer::new().stats().lateness;
         let timers = counts.iter().map(|&fired| Timer {
             name: String::new(),
             pending: 0,
             fired,
             panicked: 0,
-            lateness_seconds: lateness.clone(),
+            dropped: 0,
+            lateness_seconds: shiftwork::Histogram::default(),
         });
         Snapshot {
             pools: Vec::new(),

@@ -192,3 +192,20 @@ fn history_is_recorded_and_a_page_gets_only_what_it_lacks() {
     );
     assert!(next > time);
 }
+
+#[test]
+fn a_run_that_its_executor_never_takes_shows_as_dropped() {
+    let console = Console::start(ANY_PORT).unwrap();
+    let gone = Pool::single().handle();
+    let timer = Timer::builder().name("alarms").run_on(gone).build();
+    console.watch_timer(&timer);
+    let run = timer.submit_after(Duration::ZERO, || {}).unwrap();
+    assert!(run.join().is_err());
+
+    assert_metrics(
+        &console,
+        &[r#"shiftwork_timer_tasks_dropped_total{timer="alarms"} 1"#],
+    );
+    let figures = get(&console, "/metrics.json").json();
+    assert_eq!(figures["timers"][0]["dropped"], 1);
+}
