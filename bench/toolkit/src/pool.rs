@@ -6,11 +6,12 @@ use std::time::{Duration, Instant};
 
 use harness::{Bench, Metric, Round, Row, Usage, micros};
 
+use crate::any_pool::{AnyPool, RUST_PEERS, Rusty, with_each_pool};
 use crate::load::{
     MICROSECOND, beside_busy_threads, compute, latencies, paced, together, wake_ups,
 };
-use crate::pools::{AnyPool, RUST_PEERS, Rusty, with_each_pool};
-use crate::{CPU, OURS, P50, P99, RATE, WAKE_UPS, heap, java, tally};
+use crate::metrics::{CPU, OURS, P50, P99, RATE, measure_idle};
+use crate::{heap, java, tally};
 
 const EXECUTOR: &str = "ThreadPoolExecutor";
 const FORK_JOIN: &str = "ForkJoinPool";
@@ -175,9 +176,7 @@ fn idle(bench: &mut Bench) {
         [wake_ups(round)]
     }
 
-    let row = with_each_pool!(Row::new("pool/idle", [WAKE_UPS]), P => run::<P>);
-    let idle = bench.measure(row.without_warm_up());
-    bench.at_most("pool/idle wake-ups", idle.series(WAKE_UPS, OURS), 0.0);
+    measure_idle(bench, "pool", |row| with_each_pool!(row, P => run::<P>));
 }
 
 /// The CPU time is the whole process's, so the row also shows what the submitter's sleeps cost.

@@ -7,8 +7,9 @@ use std::time::Duration;
 use harness::{Bench, Measured, Round, Row, Series};
 use shiftwork::Queue;
 
+use crate::java;
 use crate::load::{beside_busy_threads, latencies, paced, together};
-use crate::{OURS, P50, P99, RATE, java};
+use crate::metrics::{OURS, P50, P99, RATE};
 
 const CAPACITY: usize = 1024;
 const BATCH: u64 = 64;

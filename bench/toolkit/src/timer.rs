@@ -6,11 +6,13 @@ use std::sync::{Arc, Mutex, mpsc};
 use std::time::{Duration, Instant};
 
 use harness::{Bench, Metric, Round, Row, Usage, micros};
-use scheduled_thread_pool::{JobHandle, OnPoolDropBehavior, ScheduledThreadPool};
-use shiftwork::{Alarm, Timer};
+use scheduled_thread_pool::ScheduledThreadPool;
+use shiftwork::Timer;
 
+use crate::any_timer::AnyTimer;
 use crate::load::{p50_and_p99, wake_ups, xorshift};
-use crate::{CPU, OURS, P50, P99, RATE, WAKE_UPS, heap, java};
+use crate::metrics::{CPU, OURS, P50, P99, RATE, measure_idle};
+use crate::{heap, java};
 
 const SCHEDULED: &str = "scheduled-thread-pool";
 const NETTY: &str = "HashedWheelTimer";
@@ -22,52 +24,6 @@ pub fn measure(bench: &mut Bench) {
     memory(bench, pending);
     lateness(bench);
     idle(bench);
-}
-
-trait AnyTimer {
-    type Handle;
-
-    fn start() -> Self;
-
-    fn schedule(&self, delay: Duration, task: impl FnOnce() + Send + 'static) -> Self::Handle;
-
-    fn cancel(handle: Self::Handle);
-}
-
-impl AnyTimer for Timer {
-    type Handle = Alarm;
-
-    fn start() -> Self {
-        Self::new()
-    }
-
-    fn schedule(&self, delay: Duration, task: impl FnOnce() + Send + 'static) -> Alarm {
-        self.after(delay, task).unwrap()
-    }
-
-    fn cancel(alarm: Alarm) {
-        assert!(alarm.cancel());
-    }
-}
-
-impl AnyTimer for ScheduledThreadPool {
-    type Handle = JobHandle;
-
-    fn start() -> Self {
-        let discard = OnPoolDropBehavior::DiscardPendingScheduled;
-        Self::builder()
-            .num_threads(1)
-            .on_drop_behavior(discard)
-            .build()
-    }
-
-    fn schedule(&self, delay: Duration, task: impl FnOnce() + Send + 'static) -> JobHandle {
-        self.execute_after(delay, task)
-    }
-
-    fn cancel(handle: JobHandle) {
-        handle.cancel();
-    }
 }
 
 /// Runs a round on a new timer, and leaves nothing behind to disturb the next.
@@ -227,9 +183,8 @@ fn idle(bench: &mut Bench) {
         })
     }
 
-    let row = Row::new("timer/idle", [WAKE_UPS])
-        .contender(OURS, run::<Timer>)
-        .contender(SCHEDULED, run::<ScheduledThreadPool>);
-    let idle = bench.measure(row.without_warm_up());
-    bench.at_most("timer/idle wake-ups", idle.series(WAKE_UPS, OURS), 0.0);
+    measure_idle(bench, "timer", |row| {
+        row.contender(OURS, run::<Timer>)
+            .contender(SCHEDULED, run::<ScheduledThreadPool>)
+    });
 }

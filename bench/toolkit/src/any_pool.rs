@@ -16,7 +16,7 @@ pub trait AnyPool: Sync {
 pub struct Ours(shiftwork::Pool);
 
 impl AnyPool for Ours {
-    const NAME: &str = crate::OURS;
+    const NAME: &str = crate::metrics::OURS;
 
     fn with_workers(workers: usize) -> Self {
         Self(shiftwork::Pool::fixed(workers))
@@ -129,8 +129,8 @@ macro_rules! with_each_pool {
         with_each_pool!($row, $P => $contender, Ours Rusty Threadpool Rayon SpawnBlocking)
     };
     ($row:expr, $P:ident => $contender:expr, $($pool:ident)+) => {
-        $row$(.contender(<$crate::pools::$pool>::NAME, {
-            type $P = $crate::pools::$pool;
+        $row$(.contender(<$crate::any_pool::$pool>::NAME, {
+            type $P = $crate::any_pool::$pool;
             $contender
         }))+
     };
