@@ -196,7 +196,7 @@ test("new messages do not move the rows while the focus is among them", async (t
   await page.getByRole("link", { name: first, exact: true }).focus();
 
   const [second] = await send({ to: "13800138000", text: "Second" });
-  await fetch(`${url}/v1/resume`, { method: "POST" });
+  await fetch(`${url}/console/resume`, { method: "POST" });
   await sees(page, "delivered");
   await lists(page, [first]);
   await page.getByRole("searchbox").focus();

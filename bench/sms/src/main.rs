@@ -146,7 +146,7 @@ fn urgent_waits(service: &mut Contender, round: Round) -> [f64; 2] {
 /// which is the slow case for a missing index.
 fn lists(bench: &mut Bench) {
     const PATHS: [&str; 12] = [
-        "/v1/status",
+        "/console/status",
         "/v1/campaigns",
         "/v1/messages",
         "/v1/messages?status=failed",

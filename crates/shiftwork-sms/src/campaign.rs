@@ -13,7 +13,6 @@ use shiftwork::Queue;
 
 pub(crate) use plan::{Plan, PlannedRow, Repeat};
 
-use crate::records::Records;
 use crate::service::{Scope, Service, StoredRow};
 use crate::time::local;
 
@@ -29,8 +28,8 @@ pub(crate) enum Run {
 impl Run {
     /// Refuses a finished campaign unless `append` is set.
     pub(crate) fn of(service: &Service, name: &str, append: bool) -> Result<Self> {
-        let records = Records::new(service.store().clone());
-        let Some(campaign) = records
+        let Some(campaign) = service
+            .records()
             .campaign(name)?
             .filter(|campaign| campaign.total > 0)
         else {

@@ -7,16 +7,20 @@ mod control;
 mod demo;
 mod dry_run;
 mod filter;
+mod history;
 mod input;
 mod listing;
+mod lookup;
 mod opt_out;
 mod output;
 mod pauses;
 mod rehearsal;
-mod report;
 mod send;
+mod serve;
 mod setup;
 mod simulate;
+mod status;
+mod usage;
 mod watch;
 
 use std::io;
@@ -27,7 +31,6 @@ use anyhow::Result;
 use clap::{Parser, Subcommand};
 use tracing::Level;
 
-use crate::settings::Secrets;
 use context::{Context, Exit};
 use output::notice;
 
@@ -64,15 +67,11 @@ enum Command {
     /// Send one message, or a file as a campaign
     Send(send::Send),
     /// Run the HTTP API, the dispatcher and the console
-    Serve {
-        /// Send nothing until `resume`, as after restoring a backup
-        #[arg(long)]
-        paused: bool,
-    },
+    Serve(serve::Serve),
     /// Count messages by status, or show one message
-    Status(report::Status),
+    Status(status::Status),
     /// List finished messages
-    History(report::History),
+    History(history::History),
     /// Hold a message, a campaign or a gateway; with none named, all sending
     Pause(control::Hold),
     /// Lift a pause
@@ -82,7 +81,7 @@ enum Command {
     /// Send failed, expired and exhausted messages again
     Retry(control::Choice),
     /// Count the parts submitted, by day, gateway and campaign
-    Usage(report::Usage),
+    Usage(usage::Usage),
     /// Keep the list of numbers that get no bulk messages
     #[command(subcommand)]
     Optout(opt_out::OptOut),
@@ -110,7 +109,7 @@ pub fn main() -> ExitCode {
 impl Command {
     fn run(self, context: &Context) -> Result<Exit> {
         // The other commands say for themselves what is in their way.
-        let level = if matches!(self, Self::Serve { .. }) {
+        let level = if matches!(self, Self::Serve(_)) {
             Level::INFO
         } else {
             Level::ERROR
@@ -125,9 +124,7 @@ impl Command {
             Self::Init => setup::init(context),
             Self::Check => setup::check(context),
             Self::Send(send) => send.run(context),
-            Self::Serve { paused } => {
-                crate::serve::run(context.settings(Secrets::Needed)?, paused).map(|()| Exit::Done)
-            }
+            Self::Serve(serve) => serve.run(context),
             Self::Status(status) => status.run(context),
             Self::History(history) => history.run(context),
             Self::Pause(hold) => hold.pause(context),

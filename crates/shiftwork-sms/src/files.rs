@@ -7,6 +7,8 @@ mod columns;
 mod delimited;
 mod json_lines;
 mod lines;
+mod options;
+mod row;
 mod table;
 mod template;
 #[cfg(test)]
@@ -18,48 +20,13 @@ use std::io::{BufRead, BufReader};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
-use encoding_rs::Encoding;
 
+pub(crate) use options::Options;
+pub(crate) use row::Row;
 pub(crate) use template::Template;
 
 use lines::Lines;
-
-/// How to read a file.
-#[derive(Clone, Default)]
-pub(crate) struct Options {
-    /// Makes each text from the row's columns. Without it, the file has a column of texts.
-    pub(crate) template: Option<Template>,
-    /// The column of numbers, if it has none of the usual names.
-    pub(crate) to_column: Option<String>,
-    /// For a text file without a byte-order mark. UTF-8 if unset.
-    pub(crate) encoding: Option<&'static Encoding>,
-    pub(crate) sheet: Option<String>,
-    /// Whether to read a workbook that has hidden rows, and them with it.
-    pub(crate) include_hidden: bool,
-}
-
-/// A row that is not empty.
-#[derive(Debug, PartialEq)]
-pub(crate) struct Row {
-    /// Where it begins, as an editor or a spreadsheet counts.
-    pub(crate) line: u32,
-    /// The number as typed. Empty if the row is too damaged to tell.
-    pub(crate) to: String,
-    /// The text, or what is wrong with the row.
-    pub(crate) text: Result<String, String>,
-}
-
-impl Row {
-    fn damaged(line: u32, cause: impl Into<String>) -> Self {
-        Self {
-            line,
-            to: String::new(),
-            text: Err(cause.into()),
-        }
-    }
-}
-
-type Visit<'a> = &'a mut dyn FnMut(Row) -> Result<()>;
+use row::Visit;
 
 const MAX_ROWS: u32 = 5_000_000;
 const ZIP: &[u8] = b"PK\x03\x04";

@@ -7,9 +7,10 @@ mod api;
 mod batch;
 mod body;
 mod campaigns;
+mod console;
 mod messages;
 mod openapi;
-mod operations;
+mod probes;
 mod refusal;
 mod send;
 mod uri;
@@ -22,15 +23,29 @@ pub(crate) use self::access::console_keys;
 use self::api::Api;
 use crate::service::Service;
 
-pub(crate) fn routes(service: &Service) -> anyhow::Result<Router> {
-    let routes = Router::new()
+pub(crate) struct Routes {
+    /// The public API, whose handlers check their own keys.
+    pub(crate) api: Router,
+    /// What only the console's pages call. It must go behind the console's key.
+    pub(crate) console: Router,
+}
+
+pub(crate) fn routes(service: &Service) -> anyhow::Result<Routes> {
+    let api = Api::new(service)?;
+    Ok(Routes {
+        api: public().with_state(api.clone()),
+        console: console::routes().with_state(api),
+    })
+}
+
+fn public() -> Router<Api> {
+    Router::new()
         .route("/v1/messages", post(send::one).get(messages::list))
         .route(
             "/v1/messages/batch",
             post(send::batch).layer(DefaultBodyLimit::max(body::MAX_BATCH_BODY)),
         )
         .route("/v1/messages/{id}", get(messages::show))
-        .route("/v1/messages/{id}/timeline", get(messages::timeline))
         .route("/v1/messages/{id}/cancel", post(messages::cancel))
         .route("/v1/messages/{id}/retry", post(messages::retry))
         .route("/v1/inbound", get(messages::inbound))
@@ -40,19 +55,8 @@ pub(crate) fn routes(service: &Service) -> anyhow::Result<Router> {
         .route("/v1/campaigns/{name}/resume", post(campaigns::resume))
         .route("/v1/campaigns/{name}/cancel", post(campaigns::cancel))
         .route("/v1/campaigns/{name}/retry", post(campaigns::retry))
-        .route("/v1/gateways", get(operations::gateways))
-        .route("/v1/gateways/{name}/pause", post(operations::pause_gateway))
-        .route(
-            "/v1/gateways/{name}/resume",
-            post(operations::resume_gateway),
-        )
-        .route("/v1/status", get(operations::status))
-        .route("/v1/pause", post(operations::pause))
-        .route("/v1/resume", post(operations::resume))
-        .route("/v1/usage", get(operations::usage))
-        .route("/healthz", get(operations::healthz))
-        .route("/readyz", get(operations::readyz))
+        .route("/healthz", get(probes::healthz))
+        .route("/readyz", get(probes::readyz))
         .route("/openapi.json", get(openapi::document))
-        .layer(DefaultBodyLimit::max(body::MAX_BODY));
-    Ok(routes.with_state(Api::new(service)?))
+        .layer(DefaultBodyLimit::max(body::MAX_BODY))
 }

@@ -33,5 +33,7 @@ mod campaign;
 mod commands;
 mod files;
 mod opt_out;
+mod signal;
 
+#[doc(hidden)]
 pub use commands::main;

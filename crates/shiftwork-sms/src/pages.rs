@@ -1,7 +1,7 @@
 //! The service's pages in the console.
 //!
-//! They are scripts that call the HTTP API, as any client could. Only the charts need more: the
-//! counts by status, sampled each second.
+//! They are scripts that call the HTTP API and some routes of their own. For the charts, this
+//! module samples the counts by status each second.
 
 use std::io;
 use std::sync::Arc;
@@ -25,14 +25,15 @@ struct Traffic {
     history: Recent<Counts>,
 }
 
-/// Samples the counts until the console that is given these pages stops.
-pub(crate) fn pages(records: Records) -> io::Result<Pages> {
+/// `routes` are the pages' own. The sampling lasts until the console that is given them stops.
+pub(crate) fn pages(records: Records, routes: Router) -> io::Result<Pages> {
     // While the database does not answer, the charts have a gap and the API reports the cause.
     let sample = move || records.counts(&Filter::default()).ok();
     let history = Arc::new(History::record("console-counts", sample)?);
     let routes = Router::new()
         .route("/console/traffic", get(traffic))
-        .with_state(history);
+        .with_state(history)
+        .merge(routes);
     Ok(Pages {
         assets: SCRIPTS,
         routes,

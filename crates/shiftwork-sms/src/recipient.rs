@@ -3,52 +3,23 @@
 //! Whatever only decorates a number is dropped. Whatever could stand for more than one number is
 //! refused, because a wrong guess texts the wrong person.
 
+mod error;
 mod region;
 
 use std::borrow::Cow;
 use std::fmt;
-use std::ops::RangeInclusive;
 
 use jiff::civil::Date;
 use serde::Serialize;
 
+use error::DIGITS;
+pub(crate) use error::RecipientError;
 pub(crate) use region::Region;
-
-/// From a five-digit short code to the longest international number behind its `00`.
-const DIGITS: RangeInclusive<usize> = 5..=17;
 
 /// A checked phone number: ASCII digits only, in international form if the settings have a region.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(transparent)]
 pub(crate) struct Recipient(String);
-
-/// Why some text is not a phone number.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub(crate) enum RecipientError {
-    #[error("the number is empty")]
-    Empty,
-    #[error("{0:?} does not belong in a phone number")]
-    Character(char),
-    #[error(
-        "a spreadsheet has rounded the number and its last digits are lost: \
-         format the column as text and save it again"
-    )]
-    Rounded,
-    #[error("this is a sum, a fraction or a date, not a phone number: format the column as text")]
-    Arithmetic,
-    #[error("a phone number has {} to {} digits, and this has {}", DIGITS.start(), DIGITS.end(), .0)]
-    Length(usize),
-    #[error(
-        "the number is too long or too short for a mobile in {0}; a foreign number needs its +"
-    )]
-    NotOfRegion(Region),
-    #[error("the number is too long or too short for a mobile with the country code +{0}")]
-    NotOfCountry(u16),
-    #[error("the number does not begin with a country code")]
-    NoCountry,
-    #[error("the number can be read in two ways: write it with + and its country code")]
-    Ambiguous,
-}
 
 impl Recipient {
     pub(crate) fn parse(typed: &str, region: Option<Region>) -> Result<Self, RecipientError> {
@@ -293,7 +264,6 @@ mod tests {
 
     #[test]
     fn what_is_not_surely_one_number_is_refused() {
-        let china = "CN".parse().unwrap();
         for (typed, region, error) in [
             ("  ", "", Empty),
             ("1.38E+10", "", Rounded),
@@ -310,9 +280,9 @@ mod tests {
             ("138+00138000", "", Character('+')),
             ("13800138000 13900139000", "", Length(22)),
             ("123", "", Length(3)),
-            ("1380013800", "CN", NotOfRegion(china)),
-            ("447700900123", "CN", NotOfRegion(china)),
-            ("020 1234 5678", "CN", NotOfRegion(china)),
+            ("1380013800", "CN", NotOfRegion("CN")),
+            ("447700900123", "CN", NotOfRegion("CN")),
+            ("020 1234 5678", "CN", NotOfRegion("CN")),
             ("+86 1380013800", "CN", NotOfCountry(86)),
             ("+999 12345678", "CN", NoCountry),
             ("+0086 13800138000", "CN", NoCountry),

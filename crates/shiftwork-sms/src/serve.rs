@@ -2,7 +2,6 @@
 
 mod chore;
 mod metrics;
-mod signal;
 
 use std::time::Duration;
 
@@ -13,37 +12,9 @@ use shiftwork_outbox::Outbox;
 
 use self::chore::Chore;
 use self::metrics::Metrics;
-pub(crate) use self::signal::StopSignal;
-use crate::records::Records;
 use crate::retention::Purge;
-use crate::service::{self, Scope, Service, Target};
-use crate::settings::Settings;
+use crate::service::{self, Scope, Service};
 use crate::{http, intake, pages, webhook};
-
-/// Serves until the process is asked to stop.
-pub(crate) fn run(settings: Settings, paused: bool) -> anyhow::Result<()> {
-    let signal = StopSignal::listen()?;
-    let service = Service::open(settings)?;
-    if paused {
-        service.pause(&Target::Service)?;
-    }
-    let server = Server::start(&service)?;
-    if service.settings().gateways.is_empty() {
-        tracing::warn!("the settings name no gateway, so every message will be refused");
-    }
-    if service
-        .pauses()?
-        .iter()
-        .any(|pause| pause.target == Target::Service)
-    {
-        tracing::warn!("sending is paused until you run `shiftwork-sms resume`");
-    }
-    eprintln!("listening on {}", server.url());
-
-    signal.wait();
-    tracing::info!("finishing what is in flight; a second signal stops at once");
-    Ok(())
-}
 
 /// Everything that `serve` runs. Dropping it stops the fields in order: first nothing more comes
 /// in, then what is in flight is finished.
@@ -90,11 +61,12 @@ impl Server {
 
 fn listen(service: &Service, outbox: &Outbox) -> anyhow::Result<Console> {
     let settings = service.settings();
+    let routes = http::routes(service)?;
     let extension = Extension {
-        routes: http::routes(service)?,
+        routes: routes.api,
         keys: http::console_keys(settings),
         collector: Some(Box::new(Metrics::new(service, outbox))),
-        pages: pages::pages(Records::new(service.store().clone()))?,
+        pages: pages::pages(service.records(), routes.console)?,
     };
     let console = match Console::builder()
         .title("Shiftwork SMS")

@@ -13,6 +13,7 @@ use shiftwork_store::{Result, Store, Tx};
 use crate::dispatch::Board;
 use crate::ledger::{self, Books};
 use crate::message::MessageId;
+use crate::records::Records;
 use crate::schema;
 use crate::settings::{Database, Settings};
 use crate::webhook::Webhooks;
@@ -58,6 +59,11 @@ impl Service {
 
     pub(crate) fn store(&self) -> &Store {
         &self.store
+    }
+
+    /// The read side.
+    pub(crate) fn records(&self) -> Records {
+        Records::new(self.store.clone())
     }
 
     #[cfg(test)]

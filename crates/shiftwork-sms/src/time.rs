@@ -26,6 +26,24 @@ pub(crate) fn parse_moment(text: &str, zone: &TimeZone) -> Result<Timestamp, Str
         })
 }
 
+/// Reads the moment before which a period ends. A date alone belongs to the period.
+pub(crate) fn parse_end(text: &str, zone: &TimeZone) -> Result<Timestamp, String> {
+    match civil::Date::strptime("%F", text.trim()) {
+        Ok(day) => Ok(end_of(day, zone).unwrap_or(Timestamp::MAX)),
+        Err(_) => parse_moment(text, zone),
+    }
+}
+
+/// The first moment of `day`. `None` at the ends of the calendar.
+pub(crate) fn start_of(day: civil::Date, zone: &TimeZone) -> Option<Timestamp> {
+    Some(day.to_zoned_datetime(zone.clone()).ok()?.timestamp())
+}
+
+/// The first moment after `day`. `None` at the ends of the calendar.
+pub(crate) fn end_of(day: civil::Date, zone: &TimeZone) -> Option<Timestamp> {
+    start_of(day.tomorrow().ok()?, zone)
+}
+
 /// Reads a duration such as `500ms`, `2s`, `1h30m` or `180d`.
 pub(crate) fn parse_duration(text: &str) -> Result<Duration, String> {
     text.parse::<Span>()
@@ -58,6 +76,14 @@ mod tests {
         assert!(read("2026-03-29 02:30").unwrap_err().contains("offset"));
         assert!(read("2026-10-25 02:30").unwrap_err().contains("offset"));
         assert!(read("01/02/2026").is_err());
+    }
+
+    #[test]
+    fn a_period_that_ends_on_a_date_includes_that_day() {
+        let zone = TimeZone::posix("CST-8").unwrap();
+        let read = |text| parse_end(text, &zone).unwrap().to_string();
+        assert_eq!(read("2026-12-31"), "2026-12-31T16:00:00Z");
+        assert_eq!(read("2026-12-31 00:00"), "2026-12-30T16:00:00Z");
     }
 
     #[test]

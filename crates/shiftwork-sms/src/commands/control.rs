@@ -6,11 +6,10 @@ use indicatif::HumanCount;
 use serde_json::json;
 
 use super::context::{Context, Exit};
+use super::lookup::check_campaign;
 use super::output::{counted, notice};
 use super::pauses::{describe, describe_pause};
-use super::report::check_campaign;
 use crate::message::{MessageId, Status};
-use crate::records::Records;
 use crate::service::{Change, Selection, Service, Tally, Target};
 
 /// What to pause or resume.
@@ -29,42 +28,35 @@ pub(super) struct Hold {
 
 impl Hold {
     pub(super) fn pause(self, context: &Context) -> Result<Exit> {
-        let service = context.service()?;
-        if let Some(id) = self.id {
-            return report_change(context, id, service.pause_message(id)?, "paused");
-        }
-        let target = self.target();
-        ensure!(
-            service.pause(&target)?,
-            "{} does not exist",
-            describe(&target)
-        );
-        context.result(
-            &json!({"paused": true}),
-            format!("Paused {}.", describe(&target)),
-        )?;
-        Ok(Exit::Done)
+        self.switch(context, &context.service()?, true)
     }
 
     pub(super) fn resume(self, context: &Context) -> Result<Exit> {
         let service = context.service()?;
-        if let Some(id) = self.id {
-            return report_change(context, id, service.resume_message(id)?, "resumed");
-        }
-        let target = self.target();
-        ensure!(
-            service.resume(&target)?,
-            "{} does not exist",
-            describe(&target)
-        );
-        context.result(
-            &json!({"paused": false}),
-            format!("Resumed {}.", describe(&target)),
-        )?;
+        let exit = self.switch(context, &service, false)?;
         for pause in service.pauses()? {
             notice!("{}", describe_pause(context, &pause));
         }
-        Ok(Exit::Done)
+        Ok(exit)
+    }
+
+    fn switch(self, context: &Context, service: &Service, paused: bool) -> Result<Exit> {
+        let (changed, words) = match self.id {
+            Some(id) if paused => judge(id, service.pause_message(id)?, "paused")?,
+            Some(id) => judge(id, service.resume_message(id)?, "resumed")?,
+            None => {
+                let target = self.target();
+                let (exists, done) = if paused {
+                    (service.pause(&target)?, "Paused")
+                } else {
+                    (service.resume(&target)?, "Resumed")
+                };
+                ensure!(exists, "{} does not exist", describe(&target));
+                (true, format!("{done} {}.", describe(&target)))
+            }
+        };
+        context.result(&json!({"paused": paused && changed}), words)?;
+        Ok(Exit::done_if(changed))
     }
 
     fn target(self) -> Target {
@@ -99,6 +91,11 @@ pub(super) struct Choice {
 
 impl Choice {
     pub(super) fn cancel(self, context: &Context) -> Result<Exit> {
+        // A selection cannot tell the two apart, and a cancel must not take more than was named.
+        ensure!(
+            self.status.contains(&Status::Scheduled) == self.status.contains(&Status::Queued),
+            "--status: scheduled and queued messages are canceled together, so name both"
+        );
         let service = context.service()?;
         match self.id {
             Some(id) => report_change(context, id, service.cancel(id)?, "canceled"),
@@ -124,10 +121,7 @@ impl Choice {
     }
 
     fn selection(self, service: &Service) -> Result<Selection> {
-        check_campaign(
-            &Records::new(service.store().clone()),
-            self.campaign.as_deref(),
-        )?;
+        check_campaign(service, self.campaign.as_deref())?;
         let Self {
             campaign,
             gateway,
@@ -144,15 +138,20 @@ impl Choice {
     }
 }
 
-fn report_change(context: &Context, id: MessageId, change: Change, done: &str) -> Result<Exit> {
-    let (changed, words) = match change {
+/// Whether the message was changed, and that in words.
+fn judge(id: MessageId, change: Change, done: &str) -> Result<(bool, String)> {
+    Ok(match change {
         Change::Done => (true, format!("Message {id} is {done}.")),
         Change::TooLate(status) => (
             false,
             format!("Message {id} cannot be {done}: it is {status}."),
         ),
         Change::NotFound => bail!("there is no message {id}"),
-    };
+    })
+}
+
+fn report_change(context: &Context, id: MessageId, change: Change, done: &str) -> Result<Exit> {
+    let (changed, words) = judge(id, change, done)?;
     context.result(
         &json!({"changed": u8::from(changed), "too_late": u8::from(!changed)}),
         words,

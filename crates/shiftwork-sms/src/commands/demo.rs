@@ -17,10 +17,11 @@ use super::output::{counted, notice};
 use super::rehearsal::Rehearsal;
 use super::watch::Watch;
 use crate::message::{Checked, Draft, Status};
-use crate::records::{Filter, Message, Order, Records, UsageFilter};
-use crate::serve::{Server, StopSignal};
+use crate::records::{Filter, Message, Order, UsageFilter};
+use crate::serve::Server;
 use crate::service::{Scope, Service};
 use crate::settings::{Priority, Settings};
+use crate::signal::StopSignal;
 
 const CAMPAIGN: u64 = 2000;
 const CODE_EVERY: Duration = Duration::from_millis(100);
@@ -194,7 +195,7 @@ fn keep_serving(service: &Service, server: &Server, interrupt: &StopSignal) -> R
 }
 
 fn report(context: &Context, service: &Service, simulator: &Simulator) -> Result<()> {
-    let records = Records::new(service.store().clone());
+    let records = service.records();
     let everything = Filter::default();
     let messages: Vec<Message> = records
         .each_message(&everything, Order::OldestFirst)

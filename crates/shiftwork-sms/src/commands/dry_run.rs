@@ -17,10 +17,7 @@ use crate::service::Service;
 use crate::settings::{Database, Priority, Settings};
 use crate::{opt_out, routing};
 
-const FIELDS: Fields = Fields {
-    table: &["line", "to", "parts", "note", "text"],
-    all: &[],
-};
+const FIELDS: Fields = Fields::all(&["line", "to", "parts", "note", "text"]);
 const CHARACTERS_SHOWN: usize = 5;
 
 pub(super) struct DryRun {
@@ -55,8 +52,9 @@ struct Preview<'a> {
     forced_by: Option<char>,
     repeated: bool,
     opted_out: bool,
-    /// The last four in words.
-    note: String,
+    /// The last four in words, for a table.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    note: Option<String>,
 }
 
 impl DryRun {
@@ -112,12 +110,7 @@ impl DryRun {
     }
 
     fn listing(&self, context: &Context) -> Result<Listing> {
-        let format = if context.json {
-            Format::Json
-        } else {
-            Format::Table
-        };
-        Listing::begin(format, &FIELDS, &self.settings.timezone)
+        Listing::begin(Format::usual(context), &FIELDS, &self.settings.timezone)
     }
 
     fn preview(&mut self, listing: &mut Listing, rows: &[PlannedRow]) -> Result<()> {
@@ -143,9 +136,11 @@ impl DryRun {
                 forced_by: split.forced_by(),
                 repeated: *place > 0,
                 opted_out: opted_out.contains(to),
-                note: split.encoding().to_string(),
+                note: None,
             };
-            preview.annotate();
+            if listing.is_table() {
+                preview.note = Some(preview.in_words(split.encoding().to_string()));
+            }
             self.count(&preview);
             listing.add(&preview)?;
         }
@@ -213,16 +208,18 @@ impl DryRun {
 }
 
 impl Preview<'_> {
-    fn annotate(&mut self) {
+    fn in_words(&self, encoding: String) -> String {
+        let mut note = encoding;
         if let Some(character) = self.forced_by {
-            self.note += &format!(" for {}", named(character));
+            note += &format!(" for {}", named(character));
         }
         if self.repeated {
-            self.note += ", repeated number";
+            note += ", repeated number";
         }
         if self.opted_out {
-            self.note += ", opted out";
+            note += ", opted out";
         }
+        note
     }
 }
 

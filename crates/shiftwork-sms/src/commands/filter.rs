@@ -2,12 +2,14 @@
 
 use anyhow::{Context, Result, anyhow};
 use clap::Args;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
 
 use crate::message::Status;
 use crate::recipient::Recipient;
 use crate::records::Filter;
 use crate::settings::{Priority, Settings};
-use crate::time::parse_moment;
+use crate::time::{parse_end, parse_moment};
 
 #[derive(Args)]
 pub(super) struct FilterFlags {
@@ -35,7 +37,7 @@ pub(super) struct FilterFlags {
     /// Only messages stored from this date or time on
     #[arg(long, value_name = "TIME")]
     since: Option<String>,
-    /// Only messages stored before this date or time
+    /// Only messages stored before this time, or up to the end of this date
     #[arg(long, value_name = "TIME")]
     until: Option<String>,
 }
@@ -52,23 +54,22 @@ impl FilterFlags {
             campaign: self.campaign,
             gateway: self.gateway,
             reference: self.reference,
-            error: self.error,
+            error_code: self.error,
             priority: self.priority,
-            since: moment_flag("--since", self.since.as_deref(), settings)?,
-            until: moment_flag("--until", self.until.as_deref(), settings)?,
+            since: time_flag("--since", &self.since, parse_moment, settings)?,
+            until: time_flag("--until", &self.until, parse_end, settings)?,
             ..Filter::default()
         })
     }
 }
 
 /// The value of a flag that holds a time, which may be a local one.
-pub(super) fn moment_flag(
+pub(super) fn time_flag(
     flag: &str,
-    typed: Option<&str>,
+    typed: &Option<String>,
+    parse: fn(&str, &TimeZone) -> Result<Timestamp, String>,
     settings: &Settings,
-) -> Result<Option<jiff::Timestamp>> {
-    let moment = typed
-        .map(|typed| parse_moment(typed, &settings.timezone))
-        .transpose();
-    moment.map_err(|cause| anyhow!("{flag}: {cause}"))
+) -> Result<Option<Timestamp>> {
+    let time = typed.as_ref().map(|typed| parse(typed, &settings.timezone));
+    time.transpose().map_err(|cause| anyhow!("{flag}: {cause}"))
 }

@@ -41,6 +41,16 @@ pub(super) struct Fields {
     pub(super) all: &'static [&'static str],
 }
 
+impl Fields {
+    /// For a record so small that a table shows all of it.
+    pub(super) const fn all(names: &'static [&'static str]) -> Self {
+        Self {
+            table: names,
+            all: names,
+        }
+    }
+}
+
 pub(super) struct Listing {
     format: Format,
     fields: &'static Fields,
@@ -54,11 +64,17 @@ pub(super) struct Listing {
 
 impl FormatFlag {
     pub(super) fn resolve(&self, context: &Context) -> Format {
-        self.format.unwrap_or(if context.json {
-            Format::Json
+        self.format.unwrap_or(Format::usual(context))
+    }
+}
+
+impl Format {
+    pub(super) fn usual(context: &Context) -> Self {
+        if context.json {
+            Self::Json
         } else {
-            Format::Table
-        })
+            Self::Table
+        }
     }
 }
 
@@ -117,6 +133,10 @@ impl Listing {
                 }
             }
         }
+    }
+
+    pub(super) fn is_table(&self) -> bool {
+        self.format == Format::Table
     }
 
     /// Whether there is no point in adding more.

@@ -16,11 +16,7 @@ use crate::opt_out;
 use crate::recipient::{Recipient, Region};
 use crate::service::Service;
 
-const NAMES: &[&str] = &["phone", "created_at", "source"];
-const FIELDS: Fields = Fields {
-    table: NAMES,
-    all: NAMES,
-};
+const FIELDS: Fields = Fields::all(&["phone", "created_at", "source"]);
 
 #[derive(Subcommand)]
 pub(super) enum OptOut {
@@ -28,17 +24,20 @@ pub(super) enum OptOut {
     List(FormatFlag),
     /// Put numbers on the list
     Add {
+        /// Phone numbers
         #[arg(required = true)]
         numbers: Vec<String>,
     },
     /// Put a file's numbers on the list: a bare list, or any file that `send` reads
     Import {
+        /// The file
         file: PathBuf,
         #[command(flatten)]
         flags: FileFlags,
     },
     /// Take numbers off the list
     Remove {
+        /// Phone numbers
         #[arg(required = true)]
         numbers: Vec<String>,
     },

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::context::Context;
 use super::output::printable;
+use crate::message::MessageId;
 use crate::service::{Pause, Target};
 
 pub(super) fn describe(target: &Target) -> String {
@@ -23,6 +24,11 @@ pub(super) fn describe_pause(context: &Context, pause: &Pause) -> String {
     };
     let (target, reason) = (describe(&pause.target), printable(&pause.reason));
     format!("Paused: {target} ({reason}). To go on: {resume}")
+}
+
+pub(super) fn describe_paused_message(context: &Context, id: MessageId) -> String {
+    let resume = context.suggest(&["resume", &id.to_string()]);
+    format!("Paused: message {id}. To go on: {resume}")
 }
 
 pub(super) fn pause_json(pause: &Pause) -> Value {

@@ -11,18 +11,19 @@ use shiftwork_carrier::simulator::Faults;
 
 use super::context::{self, Context, Exit};
 use super::dry_run::DryRun;
-use super::filter::moment_flag;
+use super::filter::time_flag;
 use super::input::{Checking, FileFlags};
+use super::lookup::find_message;
 use super::output::{count_lines, counted, notice, printable};
 use super::rehearsal::{self, Rehearsal};
-use super::report::find_message;
 use super::watch::{Progress, Watch};
 use crate::campaign::{self, Plan, Repeat, Run};
 use crate::message::{Checked, Draft, Status};
-use crate::records::{Counts, Filter, Records};
-use crate::serve::StopSignal;
+use crate::records::{Counts, Filter};
 use crate::service::{Scope, Service};
 use crate::settings::{Priority, Secrets, Settings};
+use crate::signal::StopSignal;
+use crate::time::parse_moment;
 
 const WENT_OUT: [Status; 3] = [Status::Sent, Status::Delivered, Status::Undelivered];
 
@@ -139,8 +140,8 @@ impl Send {
         Ok(Draft {
             from: self.from.clone(),
             priority: self.priority.unwrap_or(usual),
-            send_at: moment_flag("--send-at", self.send_at.as_deref(), settings)?,
-            expires_at: moment_flag("--expires-at", self.expires_at.as_deref(), settings)?,
+            send_at: time_flag("--send-at", &self.send_at, parse_moment, settings)?,
+            expires_at: time_flag("--expires-at", &self.expires_at, parse_moment, settings)?,
             campaign: self
                 .campaign
                 .clone()
@@ -184,7 +185,7 @@ impl Send {
         };
         self.dispatch(&watch, &interrupt)?;
 
-        let message = find_message(&Records::new(service.store().clone()), id)?;
+        let message = find_message(service, id)?;
         let cause = message
             .error
             .as_deref()
@@ -221,7 +222,7 @@ impl Send {
     ) -> Result<Exit> {
         let name = plan.campaign();
         let run = Run::of(service, name, self.append)?;
-        let records = Records::new(service.store().clone());
+        let records = service.records();
         let filter = Filter {
             campaign: Some(name.into()),
             ..Filter::default()

@@ -12,7 +12,7 @@ use shiftwork_carrier::simulator::{Family, Faults, Options, Simulator};
 
 use super::context::{Context, Exit};
 use super::output::{counted, notice};
-use crate::serve::StopSignal;
+use crate::signal::StopSignal;
 use crate::time::parse_duration;
 
 #[derive(Args)]
@@ -52,9 +52,6 @@ struct FaultFlags {
     /// Wait this long before each answer, as 20ms
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     delay: Option<Duration>,
-    /// Answer one submission at a time, this far apart
-    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
-    pace: Option<Duration>,
     /// Throttle beyond this many parts a second
     #[arg(long, value_name = "N")]
     rate: Option<u32>,
@@ -70,18 +67,9 @@ struct FaultFlags {
     /// Cut the link, half of the time after accepting
     #[arg(long, value_name = "SHARE", value_parser = share)]
     disconnect: Option<f64>,
-    /// Accept, then send noise
-    #[arg(long, value_name = "SHARE", value_parser = share)]
-    garbage: Option<f64>,
     /// Accept, and never answer
     #[arg(long, value_name = "SHARE", value_parser = share)]
     silence: Option<f64>,
-    /// Accept, and answer after --late-by
-    #[arg(long, value_name = "SHARE", value_parser = share, requires = "late_by")]
-    late: Option<f64>,
-    /// How late a late answer is
-    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
-    late_by: Option<Duration>,
     /// Report as undelivered
     #[arg(long, value_name = "SHARE", value_parser = share)]
     undelivered: Option<f64>,
@@ -91,18 +79,9 @@ struct FaultFlags {
     /// Wait this long before each report
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     report_delay: Option<Duration>,
-    /// Report before answering
-    #[arg(long, value_name = "SHARE", value_parser = share)]
-    early_reports: Option<f64>,
-    /// Report twice
-    #[arg(long, value_name = "SHARE", value_parser = share)]
-    repeated_reports: Option<f64>,
     /// Never report
     #[arg(long, value_name = "SHARE", value_parser = share)]
     lost_reports: Option<f64>,
-    /// Report on another of the account's connections
-    #[arg(long)]
-    cross_reports: bool,
     /// Refuse every login
     #[arg(long)]
     refuse_logins: bool,
@@ -144,24 +123,18 @@ impl From<FaultFlags> for Faults {
     fn from(flags: FaultFlags) -> Self {
         Self {
             delay: flags.delay.unwrap_or_default(),
-            pace: flags.pace.unwrap_or_default(),
             rate: flags.rate,
             throttle: flags.throttle.unwrap_or_default(),
             error: flags.error.unwrap_or_default(),
             refuse: flags.refuse.unwrap_or_default(),
             disconnect: flags.disconnect.unwrap_or_default(),
-            garbage: flags.garbage.unwrap_or_default(),
             silence: flags.silence.unwrap_or_default(),
-            late: flags.late.unwrap_or_default(),
-            late_by: flags.late_by.unwrap_or_default(),
             undelivered: flags.undelivered.unwrap_or_default(),
             reply: flags.reply.unwrap_or_default(),
             report_delay: flags.report_delay.unwrap_or_default(),
-            early_reports: flags.early_reports.unwrap_or_default(),
-            repeated_reports: flags.repeated_reports.unwrap_or_default(),
             lost_reports: flags.lost_reports.unwrap_or_default(),
-            cross_reports: flags.cross_reports,
             refuse_logins: flags.refuse_logins,
+            ..Self::default()
         }
     }
 }

@@ -9,10 +9,10 @@ use jiff::Timestamp;
 
 use super::context::Context;
 use super::output::{notice, printable};
-use super::pauses::describe_pause;
+use super::pauses::{describe_pause, describe_paused_message};
 use crate::message::Draft;
-use crate::serve::StopSignal;
 use crate::service::{GatewayState, Scope, Service, Target};
+use crate::signal::StopSignal;
 use crate::time::local;
 
 const POLL: Duration = Duration::from_millis(50);
@@ -109,6 +109,11 @@ impl Watch<'_> {
             if !is_anothers {
                 obstacles.push(describe_pause(self.context, &pause));
             }
+        }
+        if let Scope::Message(id) = *self.scope
+            && (self.service.records().message(id)?).is_some_and(|message| message.paused)
+        {
+            obstacles.push(describe_paused_message(self.context, id));
         }
         for gateway in self.service.gateways()? {
             if matches!(

@@ -1,9 +1,19 @@
 //! Finds the columns that matter by their names, and makes a message of a row's cells.
 
+use super::options::Options;
+use super::row::Row;
 use super::template::{Piece, Template};
-use super::{Options, Row};
 
-const TO_NAMES: &[&str] = &["to", "phone", "mobile", "手机号", "手机号码"];
+const TO_NAMES: &[&str] = &[
+    "to",
+    "phone",
+    "phone number",
+    "phone_number",
+    "mobile",
+    "mobile number",
+    "手机号",
+    "手机号码",
+];
 const TEXT_NAMES: &[&str] = &["text", "message", "content", "内容", "短信内容"];
 
 /// A cell's text, or why it has none that could be sent.

@@ -5,9 +5,11 @@
 
 use anyhow::{Result, bail};
 
+use super::columns;
 use super::lines::{Line, Lines, MAX_ROW};
+use super::options::Options;
+use super::row::Visit;
 use super::table::{HEADER_WITHIN, Layout, Table};
-use super::{Options, Visit, columns};
 
 const SEPARATORS: [char; 6] = [',', '\t', ';', '|', '，', '；'];
 const STRAY_QUOTE: &str =

@@ -9,7 +9,8 @@ use serde_json::value::RawValue;
 
 use super::columns::{Cell, Columns};
 use super::lines::{Line, Lines};
-use super::{Options, Row, Visit};
+use super::options::Options;
+use super::row::{Row, Visit};
 
 pub(super) fn read(mut lines: Lines, options: &Options, visit: Visit) -> Result<()> {
     while let Some(Line { number, text }) = lines.next()? {

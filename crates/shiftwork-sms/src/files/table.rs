@@ -3,7 +3,8 @@
 use anyhow::{Result, anyhow, bail};
 
 use super::columns::{self, Cell, Columns};
-use super::{Options, Row, Visit};
+use super::options::Options;
+use super::row::{Row, Visit};
 use crate::recipient::Recipient;
 
 /// Titles and notes may fill this many rows above the header.

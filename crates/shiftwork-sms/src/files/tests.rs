@@ -67,6 +67,7 @@ fn every_way_to_save_a_table_gives_the_clean_rows() {
         &clean.replace('\n', "\n\n  \n,\n"),
         &clean.replace('\n', ",\n"),
         &clean.replace("to,text", " Mobile , MESSAGE "),
+        &clean.replace("to,text", "Phone Number,Text"),
         &clean.replace("to,text", "手机号,内容"),
         &clean.replace("to,text", "\"phone\",\"content\""),
         &clean

@@ -9,8 +9,9 @@ use quick_xml::events::Event;
 use ssfmt::{FormatOptions, NumberFormat};
 
 use super::columns::Cell;
+use super::options::Options;
+use super::row::Visit;
 use super::table::{Layout, Table};
-use super::{Options, Visit};
 use crate::recipient::Recipient;
 
 type Archive<'a> = zip::ZipArchive<&'a mut BufReader<File>>;

@@ -3,9 +3,7 @@
 use std::time::Duration;
 
 use axum::Json;
-use serde::Serialize;
 use shiftwork::{Growth, PoolHandle, Task};
-use utoipa::ToSchema;
 
 use super::refusal::Refusal;
 use crate::records::Records;
@@ -16,12 +14,6 @@ use crate::settings::Settings;
 const PATIENCE: Duration = Duration::from_secs(20);
 
 pub(super) type Answer<T> = Result<Json<T>, Refusal>;
-
-/// A whole list.
-#[derive(Serialize, ToSchema)]
-pub(super) struct List<T> {
-    pub(super) items: Vec<T>,
-}
 
 #[derive(Clone)]
 pub(super) struct Api {
@@ -38,7 +30,7 @@ impl Api {
         })?;
         Ok(Self {
             service: service.clone(),
-            records: Records::new(service.store().clone()),
+            records: service.records(),
             pool,
         })
     }

@@ -49,10 +49,8 @@ pub(super) async fn pause(
     Name(name): Name,
     query: Parameters,
 ) -> Answer<Campaign> {
-    change(&api, name, query, |service, name| {
-        service.pause(&Target::Campaign(name))
-    })
-    .await
+    let target = Target::Campaign(name.clone());
+    change(&api, name, query, move |service| service.pause(&target)).await
 }
 
 /// Resume a campaign
@@ -67,10 +65,8 @@ pub(super) async fn resume(
     Name(name): Name,
     query: Parameters,
 ) -> Answer<Campaign> {
-    change(&api, name, query, |service, name| {
-        service.resume(&Target::Campaign(name))
-    })
-    .await
+    let target = Target::Campaign(name.clone());
+    change(&api, name, query, move |service| service.resume(&target)).await
 }
 
 /// Cancel what is left of a campaign
@@ -87,13 +83,11 @@ pub(super) async fn cancel(
     Name(name): Name,
     query: Parameters,
 ) -> Answer<Campaign> {
-    change(&api, name, query, |service, name| {
-        service.cancel_all(&Selection {
-            campaign: Some(name),
-            ..Selection::default()
-        })
-    })
-    .await
+    let all = Selection {
+        campaign: Some(name.clone()),
+        ..Selection::default()
+    };
+    change(&api, name, query, move |service| service.cancel_all(&all)).await
 }
 
 /// Retry a campaign's messages that did not go out
@@ -120,7 +114,7 @@ pub(super) async fn retry(
         error_code: query.take("error_code")?,
         statuses: query.take_list("status")?,
     };
-    change(&api, name, query, move |service, _| {
+    change(&api, name, query, move |service| {
         service.retry_all(&selection)
     })
     .await
@@ -131,11 +125,11 @@ async fn change<T>(
     api: &Api,
     name: String,
     rest: Parameters,
-    act: impl FnOnce(&Service, String) -> shiftwork_store::Result<T> + Send + 'static,
+    act: impl FnOnce(&Service) -> shiftwork_store::Result<T> + Send + 'static,
 ) -> Answer<Campaign> {
     rest.finish()?;
     api.answer_at_length(move |api| {
-        act(&api.service, name.clone())?;
+        act(&api.service)?;
         find(api, &name)
     })
     .await

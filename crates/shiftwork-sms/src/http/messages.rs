@@ -4,13 +4,14 @@ use axum::extract::State;
 use axum::http::StatusCode;
 
 use super::access::Caller;
-use super::api::{Answer, Api, List};
+use super::api::{Answer, Api};
 use super::refusal::Refusal;
 use super::uri::{Name, PagingParameters, Parameters};
-use crate::message::Status;
-use crate::records::{Filter, Inbound, InboundFilter, Message, Page, Submission};
-use crate::service::Change;
+use crate::message::{MessageId, Status};
+use crate::records::{Filter, Inbound, InboundFilter, Message, Page};
+use crate::service::{Change, Service};
 use crate::settings::{Priority, Scope};
+use crate::time::{parse_end, parse_moment};
 
 /// List messages
 ///
@@ -26,7 +27,7 @@ use crate::settings::{Priority, Scope};
         ("priority" = Option<Priority>, Query),
         ("error_code" = Option<String>, Query),
         ("since" = Option<Timestamp>, Query, description = "Created at or after"),
-        ("until" = Option<Timestamp>, Query, description = "Created before"),
+        ("until" = Option<Timestamp>, Query, description = "Created before. A date alone includes that day"),
         PagingParameters,
     ),
     responses((status = 200, description = "A page of messages", body = Page<Message>)),
@@ -43,11 +44,11 @@ pub(super) async fn list(
         campaign: query.take("campaign")?,
         gateway: query.take("gateway")?,
         reference: query.take("reference")?,
-        error: query.take("error_code")?,
+        error_code: query.take("error_code")?,
         owner: caller.confined_to().cloned(),
         priority: query.take("priority")?,
-        since: query.take_time("since", api.settings())?,
-        until: query.take_time("until", api.settings())?,
+        since: query.take_time("since", parse_moment, api.settings())?,
+        until: query.take_time("until", parse_end, api.settings())?,
         finished: false,
     };
     let paging = query.take_paging()?;
@@ -73,27 +74,6 @@ pub(super) async fn show(
     api.answer(move |api| find(api, &caller, &id)).await
 }
 
-/// Get a message's attempts, parts and reports
-///
-/// Needs the scope `read`.
-#[utoipa::path(
-    get, path = "/v1/messages/{id}/timeline", operation_id = "getTimeline", tag = "messages",
-    params(("id" = String, Path)),
-    responses((status = 200, description = "Each write, oldest first", body = List<Submission>)),
-)]
-pub(super) async fn timeline(
-    State(api): State<Api>,
-    caller: Caller,
-    Name(id): Name,
-) -> Answer<List<Submission>> {
-    caller.need(Scope::Read)?;
-    api.answer(move |api| {
-        let items = api.records.timeline(find(api, &caller, &id)?.id)?;
-        Ok(List { items })
-    })
-    .await
-}
-
 /// Cancel a message
 ///
 /// Needs the scope `send`. The answer is 409 once a part may have reached the gateway, or when the
@@ -108,19 +88,8 @@ pub(super) async fn cancel(
     caller: Caller,
     Name(id): Name,
 ) -> Answer<Message> {
-    caller.need(Scope::Send)?;
-    api.answer(
-        move |api| match api.service.cancel(find(api, &caller, &id)?.id)? {
-            // A caller who repeats the request must not conclude that the message went out.
-            Change::TooLate(status) if status != Status::Canceled => {
-                let detail =
-                    format!("it is too late to cancel this message: its status is `{status}`");
-                Err(Refusal::new(StatusCode::CONFLICT, detail))
-            }
-            _ => find(api, &caller, &id),
-        },
-    )
-    .await
+    let too_late = "it is too late to cancel this message";
+    change(&api, caller, id, Service::cancel, too_late).await
 }
 
 /// Retry a message
@@ -136,17 +105,8 @@ pub(super) async fn retry(
     caller: Caller,
     Name(id): Name,
 ) -> Answer<Message> {
-    caller.need(Scope::Send)?;
-    api.answer(
-        move |api| match api.service.retry(find(api, &caller, &id)?.id)? {
-            Change::TooLate(status) => {
-                let detail = format!("this message cannot be retried: its status is `{status}`");
-                Err(Refusal::new(StatusCode::CONFLICT, detail))
-            }
-            _ => find(api, &caller, &id),
-        },
-    )
-    .await
+    let too_late = "this message cannot be retried";
+    change(&api, caller, id, Service::retry, too_late).await
 }
 
 /// List messages from handsets
@@ -159,7 +119,7 @@ pub(super) async fn retry(
         ("to" = Option<String>, Query),
         ("gateway" = Option<String>, Query),
         ("since" = Option<Timestamp>, Query, description = "Received at or after"),
-        ("until" = Option<Timestamp>, Query, description = "Received before"),
+        ("until" = Option<Timestamp>, Query, description = "Received before. A date alone includes that day"),
         PagingParameters,
     ),
     responses((status = 200, description = "A page of inbound messages", body = Page<Inbound>)),
@@ -174,13 +134,32 @@ pub(super) async fn inbound(
         from: query.take_number("from", api.settings())?,
         to: query.take("to")?,
         gateway: query.take("gateway")?,
-        since: query.take_time("since", api.settings())?,
-        until: query.take_time("until", api.settings())?,
+        since: query.take_time("since", parse_moment, api.settings())?,
+        until: query.take_time("until", parse_end, api.settings())?,
     };
     let paging = query.take_paging()?;
     query.finish()?;
     api.answer(move |api| Ok(api.records.inbound(&filter, &paging)?))
         .await
+}
+
+/// Acts on a message, and answers with what has become of it.
+async fn change(
+    api: &Api,
+    caller: Caller,
+    id: String,
+    act: fn(&Service, MessageId) -> shiftwork_store::Result<Change>,
+    too_late: &'static str,
+) -> Answer<Message> {
+    caller.need(Scope::Send)?;
+    api.answer(move |api| {
+        if let Change::TooLate(status) = act(&api.service, find(api, &caller, &id)?.id)? {
+            let detail = format!("{too_late}: its status is `{status}`");
+            return Err(Refusal::new(StatusCode::CONFLICT, detail));
+        }
+        find(api, &caller, &id)
+    })
+    .await
 }
 
 /// Another key's message is answered like one that does not exist.

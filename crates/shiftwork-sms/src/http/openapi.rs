@@ -5,25 +5,22 @@ use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{self, Content, Ref, ResponseBuilder};
 use utoipa::{OpenApi, ToSchema};
 
-use super::{campaigns, messages, operations, send};
+use super::{campaigns, messages, probes, send};
 
 #[derive(OpenApi)]
 #[openapi(
     info(title = "Shiftwork SMS"),
     paths(
         send::one, send::batch,
-        messages::list, messages::show, messages::timeline, messages::cancel, messages::retry,
+        messages::list, messages::show, messages::cancel, messages::retry,
         messages::inbound,
         campaigns::list, campaigns::show,
         campaigns::pause, campaigns::resume, campaigns::cancel, campaigns::retry,
-        operations::status, operations::pause, operations::resume, operations::usage,
-        operations::gateways, operations::pause_gateway, operations::resume_gateway,
-        operations::healthz, operations::readyz,
+        probes::healthz, probes::readyz,
     ),
     tags(
         (name = "messages", description = "Sending and receiving"),
         (name = "campaigns", description = "These need the scope `admin`"),
-        (name = "operations", description = "These need the scope `admin`"),
         (name = "probes", description = "These need no key"),
     ),
     components(schemas(Problem)),

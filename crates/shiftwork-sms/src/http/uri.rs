@@ -7,6 +7,7 @@ use axum::extract::{FromRequestParts, Path, Query};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use jiff::Timestamp;
+use jiff::tz::TimeZone;
 use shiftwork_console::seam::Problem;
 use utoipa::IntoParams;
 
@@ -14,7 +15,6 @@ use super::refusal::Refusal;
 use crate::recipient::Recipient;
 use crate::records::{Order, Paging};
 use crate::settings::Settings;
-use crate::time::parse_moment;
 
 /// The one variable in a route's path.
 pub(super) struct Name(pub(super) String);
@@ -70,12 +70,13 @@ impl Parameters {
     pub(super) fn take_time(
         &mut self,
         name: &str,
+        parse: fn(&str, &TimeZone) -> Result<Timestamp, String>,
         settings: &Settings,
     ) -> Result<Option<Timestamp>, Refusal> {
         self.take_with(name, |typed| {
             // The plus sign of an offset that was not escaped arrives as a space.
             let with_offset = typed.replace(' ', "+").parse();
-            with_offset.or_else(|_| parse_moment(typed, &settings.timezone))
+            with_offset.or_else(|_| parse(typed, &settings.timezone))
         })
     }
 

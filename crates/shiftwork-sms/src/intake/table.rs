@@ -15,19 +15,6 @@ pub(crate) const POLL: Duration = Duration::from_millis(100);
 
 const BATCH: usize = 250;
 
-/// The fields in the order of [`RETURNING`], by their names in the HTTP API.
-const FIELDS: [&str; 9] = [
-    "to",
-    "text",
-    "from",
-    "priority",
-    "send_at",
-    "expires_at",
-    "campaign",
-    "reference",
-    "key",
-];
-
 /// SQLite lets any column hold any value, so each is read as bytes.
 const RETURNING: &str = "RETURNING id,
 --sqlite CAST(recipient AS BLOB), CAST(text AS BLOB), CAST(sender AS BLOB), CAST(priority AS BLOB),
@@ -83,41 +70,27 @@ fn delete(tx: &mut Tx, condition: &str) -> Result<Vec<Row>> {
 }
 
 fn read(row: &Row) -> Result<(Draft, Result<(), Invalid>)> {
-    let mut values = [const { None }; FIELDS.len()];
     let mut decoded = Ok(());
-    for (column, (value, field)) in (1..).zip(values.iter_mut().zip(FIELDS)) {
-        let Some(bytes) = row.get::<Option<Vec<u8>>>(column)? else {
-            continue;
-        };
-        *value = Some(String::from_utf8(bytes).unwrap_or_else(|error| {
-            decoded = Err(Invalid {
-                field,
-                cause: "it is not UTF-8".to_owned(),
-            });
-            String::from_utf8_lossy(error.as_bytes()).into_owned()
-        }));
-    }
-    let [
-        to,
-        text,
-        from,
-        priority,
-        send_at,
-        expires_at,
-        campaign,
-        reference,
-        key,
-    ] = values;
+    // The columns are those of `RETURNING`, and the fields are named as in the HTTP API.
+    let mut cell = |column, field| -> Result<Option<String>> {
+        let bytes: Option<Vec<u8>> = row.get(column)?;
+        Ok(bytes.map(|bytes| {
+            String::from_utf8(bytes).unwrap_or_else(|error| {
+                decoded = Err(Invalid::new(field, "it is not UTF-8"));
+                String::from_utf8_lossy(error.as_bytes()).into_owned()
+            })
+        }))
+    };
     let message = NewMessage {
-        to,
-        text,
-        from,
-        priority,
-        send_at,
-        expires_at,
-        campaign,
-        reference,
-        key,
+        to: cell(1, "to")?,
+        text: cell(2, "text")?,
+        from: cell(3, "from")?,
+        priority: cell(4, "priority")?,
+        send_at: cell(5, "send_at")?,
+        expires_at: cell(6, "expires_at")?,
+        campaign: cell(7, "campaign")?,
+        reference: cell(8, "reference")?,
+        key: cell(9, "key")?,
     };
     // To SQLite's own functions, such as `datetime('now')`, a time without an offset is in UTC.
     let (draft, read) = message.into_draft(&TimeZone::UTC);

@@ -38,7 +38,7 @@ export const gatewaysPage = {
   label: "Gateways",
   async load() {
     /** @type {{items: Gateway[]}} */
-    const { items } = await get("v1/gateways");
+    const { items } = await get("console/gateways");
     return () => [
       heading("Gateways"),
       items.length > 0
@@ -63,7 +63,7 @@ export function gatewayTable(gateways) {
 function card(gateway) {
   const { name, paused, window, in_flight: inFlight } = gateway;
   const { tone, advice } = STATES[gateway.state];
-  const change = async (/** @type {string} */ verb) => post(`v1/gateways/${segment(name)}/${verb}`);
+  const change = async (/** @type {string} */ verb) => post(`console/gateways/${segment(name)}/${verb}`);
   const actions = paused
     ? action("Resume", () => change("resume").then(() => `Resumed ${name}.`))
     : action("Pause", () => change("pause").then(() => `Paused ${name}.`));

@@ -12,7 +12,8 @@ import { badge, heading, item, notice } from "./widgets.js";
  * @typedef {Record<"id" | "to" | "text" | "priority" | "created_at", string>
  *   & Record<"from" | "error" | "error_code" | "gateway" | "campaign" | "reference" | "key" | "send_at"
  *     | "expires_at" | "finished_at", string | null>
- *   & {status: import("./statuses.js").Status, parts: number, attempts: number, possible_duplicate: boolean}} Message
+ *   & {status: import("./statuses.js").Status, parts: number, attempts: number, possible_duplicate: boolean,
+ *     paused: boolean}} Message
  */
 
 /**
@@ -22,16 +23,20 @@ import { badge, heading, item, notice } from "./widgets.js";
 export async function loadMessage(id) {
   const path = `v1/messages/${segment(id)}`;
   /** @type {[Message, {items: import("./timeline.js").Submission[]}]} */
-  const [message, { items }] = await Promise.all([get(path), get(`${path}/timeline`)]);
+  const [message, { items }] = await Promise.all([get(path), get(`console/messages/${segment(id)}/timeline`)]);
   const { status, error, error_code: code } = message;
   return () => [
     heading(`Message ${message.id}`, {
       back: ["Messages", "#/messages"],
-      badges: [statusBadge(status), message.possible_duplicate && badge("warn", "Possible duplicate")],
+      badges: [
+        statusBadge(status),
+        message.paused && badge("warn", "Paused"),
+        message.possible_duplicate && badge("warn", "Possible duplicate"),
+      ],
       actions: actions(message, path),
     }),
     notice(STATUSES[status].tone, h("div", {},
-      h("p", {}, STATUSES[status].meaning),
+      h("p", {}, message.paused ? `It is paused until you run: shiftwork-sms resume ${message.id}` : STATUSES[status].meaning),
       error && h("p", {}, h("b", {}, "Last error: "), error, code && !error.includes(code) && ` (${code})`))),
     h("div.pairs", {},
       item({ name: "Text" },

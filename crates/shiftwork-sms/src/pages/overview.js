@@ -27,7 +27,7 @@ export const overviewPage = {
   path: "overview",
   label: "Overview",
   async load() {
-    const [service, { history }, gateways] = await Promise.all([get("v1/status"), loadTraffic(), get("v1/gateways")]);
+    const [service, { history }, gateways] = await Promise.all([get("console/status"), loadTraffic(), get("console/gateways")]);
     const rates = ratesOf(history);
     return () => [
       heading("Overview", { actions: [!service.paused && pauseButton(), testSendButton()] }),
@@ -85,7 +85,7 @@ function figures(counts, sentRate) {
 
 /** @param {Service} service */
 function notices({ counts, paused, dispatching }) {
-  const resume = action("Resume sending", () => post("v1/resume").then(() => "Sending has resumed."));
+  const resume = action("Resume sending", () => post("console/resume").then(() => "Sending has resumed."));
   return [
     paused && notice("warn", "The service is paused. It stores messages and sends none.", resume),
     !dispatching && notice("neutral", "Another process is sending from this database. This one takes over when that stops."),
@@ -94,5 +94,5 @@ function notices({ counts, paused, dispatching }) {
 }
 
 function pauseButton() {
-  return action("Pause sending", () => post("v1/pause").then(() => "Sending is paused."));
+  return action("Pause sending", () => post("console/pause").then(() => "Sending is paused."));
 }

@@ -9,7 +9,7 @@ use std::str::FromStr;
 use phonenumber::Metadata;
 use phonenumber::metadata::DATABASE;
 
-use super::RecipientError;
+use super::error::RecipientError;
 
 /// The country in which numbers without a country code are dialed.
 #[derive(Clone, Copy)]
@@ -41,7 +41,7 @@ impl Region {
             Some(number) => Ok(code + number),
             None => international(
                 self.abroad(digits)
-                    .ok_or(RecipientError::NotOfRegion(self))?,
+                    .ok_or(RecipientError::NotOfRegion(self.0.id()))?,
             ),
         }
     }
@@ -109,22 +109,8 @@ impl FromStr for Region {
     }
 }
 
-impl PartialEq for Region {
-    fn eq(&self, other: &Self) -> bool {
-        self.0.id() == other.0.id()
-    }
-}
-
-impl Eq for Region {}
-
-impl fmt::Display for Region {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.0.id())
-    }
-}
-
 impl fmt::Debug for Region {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
+        f.write_str(self.0.id())
     }
 }

@@ -13,7 +13,8 @@ use crate::settings::Priority;
 /// The columns that [`Message::from_row`] takes.
 pub(super) const SELECT: &str = "SELECT id, recipient, sender, text, status, priority, parts, \
     attempts, possible_duplicate, error, error_code, gateway, campaign, reference, key, owner, \
-    created_at, send_at, expires_at, sent_at, finished_at, updated_at FROM sms_message";
+    created_at, send_at, expires_at, sent_at, finished_at, updated_at, \
+    paused AND finished_at IS NULL FROM sms_message";
 
 /// An outgoing message.
 #[derive(Clone, Debug, Serialize, ToSchema)]
@@ -27,6 +28,8 @@ pub(crate) struct Message {
     /// As it goes out, signature and footer included. Empty once erased.
     pub(crate) text: String,
     pub(crate) status: Status,
+    /// Whether an operator holds this one message. A pause of its campaign or gateway is not shown.
+    pub(crate) paused: bool,
     pub(crate) priority: Priority,
     /// How many parts the text takes.
     pub(crate) parts: u32,
@@ -64,6 +67,7 @@ impl Message {
             from: message.from,
             text: message.text,
             status: shown(Status::Queued, message.send_at, now.as_millisecond()),
+            paused: false,
             priority: message.priority,
             parts: message.parts,
             attempts: 0,
@@ -114,6 +118,7 @@ impl Message {
             from: row.get(2)?,
             text: row.get(3)?,
             status: shown(sql::name(row, 4)?, send_at, now),
+            paused: row.get(22)?,
             priority: sql::name(row, 5)?,
             parts: row.get(6)?,
             attempts: row.get(7)?,

@@ -28,8 +28,7 @@ pub(crate) struct Filter {
     pub(crate) campaign: Option<String>,
     pub(crate) gateway: Option<String>,
     pub(crate) reference: Option<String>,
-    /// An error code.
-    pub(crate) error: Option<String>,
+    pub(crate) error_code: Option<String>,
     /// The name of an API key.
     pub(crate) owner: Option<String>,
     pub(crate) priority: Option<Priority>,
@@ -114,7 +113,7 @@ impl Filter {
             .and_if("campaign =", self.campaign.as_ref())
             .and_if("gateway =", self.gateway.as_ref())
             .and_if("reference =", self.reference.as_ref())
-            .and_if("error_code =", self.error.as_ref())
+            .and_if("error_code =", self.error_code.as_ref())
             .and_if("owner =", self.owner.as_ref())
             .and_if("priority =", self.priority.map(Priority::as_str))
             .between("created_at", self.since, self.until)

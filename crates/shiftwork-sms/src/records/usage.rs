@@ -6,9 +6,9 @@ use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use serde::Serialize;
 use shiftwork_store::{Result, Tx};
-use utoipa::ToSchema;
 
 use super::sql::{self, Query};
+use crate::time::{end_of, start_of};
 
 /// The databases know no time zones, so they count by the quarter of an hour. Every zone's
 /// midnight falls between two of those.
@@ -17,7 +17,7 @@ const SELECT: &str = "SELECT w.written_at / 900000 * 900000, w.gateway, m.campai
     FROM sms_write w JOIN sms_message m ON m.id = w.message";
 
 /// The parts of one campaign that went to one gateway on one day.
-#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub(crate) struct Usage {
     /// In the service's time zone.
     pub(crate) day: Date,
@@ -41,9 +41,8 @@ pub(crate) struct UsageFilter {
 
 pub(super) fn read(tx: &mut Tx, filter: &UsageFilter, zone: &TimeZone) -> Result<Vec<Usage>> {
     // These only spare the database some work. They are left out at the ends of the calendar.
-    let start = |day: Date| Some(day.to_zoned_datetime(zone.clone()).ok()?.timestamp());
-    let since = filter.since.and_then(start);
-    let until = filter.until.and_then(|day| start(day.tomorrow().ok()?));
+    let since = filter.since.and_then(|day| start_of(day, zone));
+    let until = filter.until.and_then(|day| end_of(day, zone));
     let query = Query::new(SELECT)
         .and("w.outcome <> 'refused'")
         .and_if("w.gateway =", filter.gateway.as_ref())

@@ -8,8 +8,9 @@ use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::gauge::ConstGauge;
 use shiftwork_outbox::Outbox;
 
-use crate::records::{Filter, Records};
-use crate::service::{GatewayState, GatewayStatus, Service, Target};
+use crate::message::Status;
+use crate::records::Filter;
+use crate::service::{GatewayState, GatewayStatus, Service};
 use crate::webhook;
 
 pub(super) struct Metrics {
@@ -30,64 +31,34 @@ impl Metrics {
     fn process(&self, out: &mut Families) -> fmt::Result {
         let stats = self.service.store().stats();
         let (claims, claiming) = self.service.take_latency();
-        let dispatching = u64::from(self.service.is_dispatching());
-        out.gauge(
-            "dispatching",
-            "Whether this process may send",
-            [(vec![], dispatching)],
-        )?;
-        out.counter(
-            "database_commits",
-            "Transactions committed",
-            [(vec![], stats.commits)],
-        )?;
-        out.counter(
-            "database_failures",
-            "Writes that failed",
-            [(vec![], stats.failures)],
-        )?;
-        out.counter(
-            "claims",
-            "Times that messages were fetched to be sent",
-            [(vec![], claims)],
-        )?;
-        let seconds = [(vec![], ConstCounter::new(claiming.as_secs_f64()))];
-        out.family("claim_seconds", "Time spent fetching them", seconds)
+        let dispatching = gauge(self.service.is_dispatching().into());
+        out.one("dispatching", "Whether this process may send", dispatching)?;
+        let (commits, failures) = (counter(stats.commits), counter(stats.failures));
+        out.one("database_commits", "Transactions committed", commits)?;
+        out.one("database_failures", "Writes that failed", failures)?;
+        out.one("claims", "Fetches of messages to send", counter(claims))?;
+        let seconds = ConstCounter::new(claiming.as_secs_f64());
+        out.one("claim_seconds", "Time spent on those fetches", seconds)
     }
 
     /// What cannot be read is left out, so that the rest is still seen during an outage.
     fn database(&self, out: &mut Families) -> fmt::Result {
-        let store = self.service.store();
-        let up = store.check().is_ok();
-        out.gauge(
-            "database_up",
-            "Whether the database takes writes",
-            [(vec![], up.into())],
-        )?;
+        let up = self.service.store().check().is_ok();
+        out.one("database_up", "Whether it takes writes", gauge(up.into()))?;
         if !up {
             return Ok(());
         }
-        if let Ok(counts) = Records::new(store.clone()).counts(&Filter::default()) {
-            let counts = counts
-                .iter()
-                .map(|(status, count)| (vec![("status", status.as_str())], count));
-            out.gauge("messages", "Messages stored, by status", counts)?;
+        if let Ok(counts) = self.service.records().counts(&Filter::default()) {
+            let sample = |(status, n): (Status, _)| (vec![("status", status.as_str())], gauge(n));
+            out.family("messages", "Messages stored", counts.iter().map(sample))?;
         }
-        if let Ok(pauses) = self.service.pauses() {
-            let paused = pauses.iter().any(|pause| pause.target == Target::Service);
-            out.gauge(
-                "paused",
-                "Whether all sending is paused",
-                [(vec![], paused.into())],
-            )?;
+        if let Ok(pause) = self.service.pause_of_all() {
+            let paused = gauge(pause.is_some().into());
+            out.one("paused", "Whether all sending is paused", paused)?;
         }
         if let Ok(events) = self.outbox.counts(webhook::TOPIC) {
-            let waiting = events.scheduled + events.queued + events.sending;
-            out.gauge(
-                "webhooks_waiting",
-                "Events not yet delivered",
-                [(vec![], waiting)],
-            )?;
+            let waiting = gauge(events.scheduled + events.queued + events.sending);
+            out.one("webhooks_waiting", "Events not yet delivered", waiting)?;
         }
         self.service
             .gateways()
@@ -96,37 +67,19 @@ impl Metrics {
 }
 
 fn gateways(all: &[GatewayStatus], out: &mut Families) -> fmt::Result {
-    let each = |value: fn(&GatewayStatus) -> u64| {
-        all.iter()
-            .map(move |gateway| (vec![("gateway", gateway.name.as_str())], value(gateway)))
-    };
-    let up = each(|it| matches!(it.state, GatewayState::Up | GatewayState::Throttled).into());
-    out.gauge("gateway_up", "Whether this process is logged in", up)?;
-    out.gauge(
-        "gateway_paused",
-        "Whether it is paused",
-        each(|it| it.paused.into()),
-    )?;
-    out.gauge(
-        "gateway_window",
-        "Parts that may await an answer",
-        each(|it| it.window as u64),
-    )?;
-    out.gauge(
-        "gateway_in_flight",
-        "Parts that await an answer",
-        each(|it| it.in_flight as u64),
-    )?;
-    out.counter(
-        "gateway_reports",
-        "Delivery reports received",
-        each(|it| it.reports),
-    )?;
-    out.counter(
-        "gateway_inbound",
-        "Inbound parts received",
-        each(|it| it.inbound),
-    )?;
+    let is_up = |it: &GatewayStatus| matches!(it.state, GatewayState::Up | GatewayState::Throttled);
+    let up = each(all, |it| gauge(is_up(it).into()));
+    out.family("gateway_up", "Whether this process is logged in", up)?;
+    let paused = each(all, |it| gauge(it.paused.into()));
+    out.family("gateway_paused", "Whether it is paused", paused)?;
+    let window = each(all, |it| gauge(it.window as u64));
+    out.family("gateway_window", "Parts that may await an answer", window)?;
+    let awaited = each(all, |it| gauge(it.in_flight as u64));
+    out.family("gateway_in_flight", "Parts that await an answer", awaited)?;
+    let reports = each(all, |it| counter(it.reports));
+    out.family("gateway_reports", "Delivery reports received", reports)?;
+    let inbound = each(all, |it| counter(it.inbound));
+    out.family("gateway_inbound", "Inbound parts received", inbound)?;
     let parts = all.iter().flat_map(|it| {
         let outcomes = [
             ("accepted", it.accepted),
@@ -135,13 +88,28 @@ fn gateways(all: &[GatewayStatus], out: &mut Families) -> fmt::Result {
             ("unanswered", it.unanswered),
         ];
         outcomes.map(|(outcome, count)| {
-            (
-                vec![("gateway", it.name.as_str()), ("outcome", outcome)],
-                count,
-            )
+            let labels = vec![("gateway", it.name.as_str()), ("outcome", outcome)];
+            (labels, counter(count))
         })
     });
-    out.counter("gateway_parts", "Parts written, by outcome", parts)
+    out.family("gateway_parts", "Parts written, by outcome", parts)
+}
+
+/// A sample for each gateway.
+fn each<M>(
+    all: &[GatewayStatus],
+    metric: impl Fn(&GatewayStatus) -> M,
+) -> impl Iterator<Item = (Labels<'_>, M)> {
+    all.iter()
+        .map(move |it| (vec![("gateway", it.name.as_str())], metric(it)))
+}
+
+fn gauge(value: u64) -> ConstGauge<u64> {
+    ConstGauge::new(value)
+}
+
+fn counter(value: u64) -> ConstCounter<u64> {
+    ConstCounter::new(value)
 }
 
 impl Collector for Metrics {
@@ -161,34 +129,8 @@ impl fmt::Debug for Metrics {
 struct Families<'a>(DescriptorEncoder<'a>);
 
 impl Families<'_> {
-    fn gauge<'a>(
-        &mut self,
-        name: &str,
-        help: &str,
-        samples: impl IntoIterator<Item = (Labels<'a>, u64)>,
-    ) -> fmt::Result {
-        self.family(
-            name,
-            help,
-            samples
-                .into_iter()
-                .map(|(labels, value)| (labels, ConstGauge::new(value))),
-        )
-    }
-
-    fn counter<'a>(
-        &mut self,
-        name: &str,
-        help: &str,
-        samples: impl IntoIterator<Item = (Labels<'a>, u64)>,
-    ) -> fmt::Result {
-        self.family(
-            name,
-            help,
-            samples
-                .into_iter()
-                .map(|(labels, value)| (labels, ConstCounter::new(value))),
-        )
+    fn one(&mut self, name: &str, help: &str, metric: impl EncodeMetric) -> fmt::Result {
+        self.family(name, help, [(Labels::new(), metric)])
     }
 
     fn family<'a>(

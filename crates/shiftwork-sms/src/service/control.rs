@@ -28,6 +28,7 @@ pub(crate) struct Remaining {
 }
 
 impl Service {
+    /// Repeating it is no error, lest the caller conclude that the message went out.
     pub(crate) fn cancel(&self, id: MessageId) -> Result<Change> {
         self.change(id, |entry, at| {
             entry.progress.status == Status::Canceled || entry.progress.cancel(at)
@@ -88,6 +89,12 @@ impl Service {
 
     pub(crate) fn pauses(&self) -> Result<Vec<Pause>> {
         self.store.read(pauses::all)
+    }
+
+    /// The pause on all sending, if there is one.
+    pub(crate) fn pause_of_all(&self) -> Result<Option<Pause>> {
+        let mut pauses = self.pauses()?.into_iter();
+        Ok(pauses.find(|pause| pause.target == Target::Service))
     }
 
     /// Cheap enough to ask several times a second, however many messages there are.

@@ -16,6 +16,7 @@ use ureq::{Agent, Body};
 use super::events::{LIFETIME, TOPIC};
 use crate::settings::Webhook;
 
+const GONE: &str = "the webhook's receiver answered 410 Gone";
 const THREADS: usize = 8;
 const FIRST_BACKOFF: Duration = Duration::from_secs(1);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(3600);
@@ -47,6 +48,8 @@ struct Endpoint {
     agent: Agent,
     /// So that an outage is logged once, and not for each event.
     failing: AtomicBool,
+    /// The receiver answered 410, which asks for no more requests. Events wait for the next start.
+    gone: AtomicBool,
 }
 
 impl Endpoint {
@@ -77,6 +80,7 @@ impl Endpoint {
             key: hmac::Key::new(hmac::HMAC_SHA256, &webhook.key),
             agent: config.build().into(),
             failing: AtomicBool::new(false),
+            gone: AtomicBool::new(false),
         }
     }
 
@@ -85,7 +89,16 @@ impl Endpoint {
         let Some((id, body)) = event.and_then(|event| event.split_once('.')) else {
             return Outcome::Failed("the item is not an event".into());
         };
+        if self.gone.load(Ordering::Relaxed) {
+            return Outcome::Retry(GONE.into());
+        }
         let (cause, wait) = match self.post(id, body) {
+            Ok(response) if response.status() == StatusCode::GONE => {
+                if !self.gone.swap(true, Ordering::Relaxed) {
+                    tracing::error!("{GONE}, so it gets no events until the service is restarted");
+                }
+                return Outcome::Retry(GONE.into());
+            }
             Ok(response) if response.status().is_success() => {
                 if self.failing.swap(false, Ordering::Relaxed) {
                     tracing::info!("the webhook's receiver takes events again");
@@ -142,4 +155,39 @@ fn retry_after(response: &Response<Body>) -> Option<Duration> {
         .ok()?;
     let wait = Duration::from_secs(seconds).clamp(FIRST_BACKOFF, LONGEST_BACKOFF);
     busy.contains(&response.status()).then_some(wait)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{BufRead, BufReader, Write};
+    use std::net::TcpListener;
+
+    use super::*;
+
+    #[test]
+    fn a_receiver_that_is_gone_gets_no_more_requests_and_its_events_are_kept() {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let endpoint = Endpoint::new(&Webhook {
+            url: format!("http://{}/", listener.local_addr().unwrap()),
+            key: b"key".into(),
+            timeout: Duration::from_secs(20),
+            events: Vec::new(),
+        });
+        let deliver = || endpoint.deliver(b"evt_1.{}\n");
+        let first = std::thread::scope(|scope| {
+            scope.spawn(|| {
+                let (mut stream, _) = listener.accept().unwrap();
+                let mut lines = BufReader::new(&stream).lines();
+                lines.find(|line| line.as_ref().unwrap() == "{}");
+                let answer = "HTTP/1.1 410 Gone\r\nContent-Length: 0\r\nConnection: close\r\n\r\n";
+                stream.write_all(answer.as_bytes()).unwrap();
+            });
+            deliver()
+        });
+        for outcome in [first, deliver()] {
+            assert!(matches!(outcome, Outcome::Retry(cause) if cause == GONE));
+        }
+        listener.set_nonblocking(true).unwrap();
+        assert!(listener.accept().is_err());
+    }
 }

@@ -2,5 +2,4 @@
 
 mod commands;
 mod http;
-mod pages;
 mod support;

@@ -68,6 +68,40 @@ fn a_pause_outlives_the_process_and_holds_only_its_campaign() {
 }
 
 #[test]
+fn a_message_that_is_paused_by_its_id_says_so_until_it_is_resumed_or_ends() {
+    let (site, _gateway) = site_with_gateway(&[], "", "");
+    let stored = site.run(&[&CODE[..], &["--no-wait", "--json"]].concat());
+    let id = &string(&stored.success().json()["id"]);
+    for (command, paused) in [("pause", true), ("resume", false), ("pause", true)] {
+        let answer = site.run(&[command, id, "--json"]).success().json();
+        assert_eq!(
+            [&answer["paused"], &status(&site, &[id])["paused"]],
+            [paused; 2]
+        );
+        let words = site.run(&["status", id]).success().stdout;
+        assert_eq!(
+            words.contains(&format!("shiftwork-sms resume {id}")),
+            paused
+        );
+    }
+    site.run(&["cancel", id]).success();
+    assert_eq!(status(&site, &[id])["paused"], false);
+    site.run(&["pause", id]).exits(1);
+}
+
+#[test]
+fn a_cancel_by_status_takes_no_more_than_was_named() {
+    let (site, _gateway) = site_with_gateway(&[], "", "");
+    site.run(&[&CODE[..], &["--no-wait"]].concat()).success();
+    site.run(&["cancel", "--status", "scheduled"])
+        .refused(&["name both"]);
+    assert_eq!(status(&site, &[])["counts"]["queued"], 1);
+    site.run(&["cancel", "--status", "scheduled,queued"])
+        .success();
+    assert_eq!(status(&site, &[])["counts"]["canceled"], 1);
+}
+
+#[test]
 fn a_service_started_paused_sends_after_a_bare_resume() {
     let (site, gateway) = site_with_gateway(&[], "", "");
     site.run(&[&CODE[..], &["--no-wait"]].concat()).success();

@@ -47,10 +47,8 @@ fn a_key_sees_and_touches_only_its_own_messages(database: &str) {
         assert_eq!(shop.find(query), [shops.as_str()]);
         assert_eq!(ops.find(query), [banks.as_str(), &shops]);
     }
-    for route in ["", "/timeline"] {
-        shop.get(&format!("/v1/messages/{banks}{route}"))
-            .problem(404, "no such message");
-    }
+    shop.get(&format!("/v1/messages/{banks}"))
+        .problem(404, "no such message");
     for action in ["cancel", "retry"] {
         shop.act(&format!("/v1/messages/{banks}/{action}"))
             .problem(404, "no such message");
@@ -75,6 +73,17 @@ fn every_route_needs_its_scope() {
     let rig = Rig::sqlite(&keys(&tables));
     let document = rig.client.get("/openapi.json").json(200);
     let mut routes = vec![("GET".to_owned(), "/metrics")];
+    for (method, path) in [
+        ("GET", "/console/status"),
+        ("GET", "/console/gateways"),
+        ("GET", "/console/messages/{id}/timeline"),
+        ("POST", "/console/pause"),
+        ("POST", "/console/resume"),
+        ("POST", "/console/gateways/{name}/pause"),
+        ("POST", "/console/gateways/{name}/resume"),
+    ] {
+        routes.push((method.to_owned(), path));
+    }
     for (path, methods) in document["paths"].as_object().unwrap() {
         routes.extend(
             methods
@@ -137,7 +146,7 @@ fn without_keys_a_web_page_cannot_send() {
     ] {
         let page = rig.client.with(header, value);
         page.post("/v1/messages", &plain(1)).problem(403, "");
-        page.act("/v1/pause").problem(403, "");
+        page.act("/console/pause").problem(403, "");
         page.get("/v1/messages").problem(403, "");
     }
     assert!(rig.client.find("").is_empty());

@@ -56,7 +56,7 @@ fn a_bad_field_is_named(database: &str) {
             format!("messages[1].{field}")
         );
     }
-    assert_eq!(rig.client.get("/v1/status").json(200)["total"], 0);
+    assert_eq!(rig.client.get("/console/status").json(200)["total"], 0);
 }
 
 fn a_bad_parameter_is_named(database: &str) {
@@ -78,7 +78,7 @@ fn a_bad_parameter_is_named(database: &str) {
         ("messages?reference=a%00b", "reference", "NUL"),
         ("campaigns/a%00b", "path", "NUL"),
         ("inbound?limit=many", "limit", "1 to 1000"),
-        ("usage?since=monday", "since", "since: "),
+        ("inbound?until=monday", "until", "not a time"),
     ];
     for (path, field, cause) in cases {
         assert_eq!(
@@ -97,11 +97,7 @@ fn a_bad_parameter_is_named(database: &str) {
             .problem(404, "no such");
     }
     assert!(rig.client.find("reference=%27%20OR%201=1%20--").is_empty());
-    assert!(
-        rig.client
-            .items("/v1/usage?since=-009999-01-01&until=9999-12-31")
-            .is_empty()
-    );
+    assert!(rig.client.find("until=9999-12-31").is_empty());
 }
 
 #[test]

@@ -132,7 +132,7 @@ impl Client {
     #[track_caller]
     pub(crate) fn until_count(&self, count: usize, status: &str) {
         crate::support::eventually(&format!("{count} messages to be {status}"), || {
-            (self.get("/v1/status").json(200)["counts"][status] == count).then_some(())
+            (self.get("/console/status").json(200)["counts"][status] == count).then_some(())
         });
     }
 }

@@ -28,7 +28,7 @@ fn a_message_is_canceled_or_retried_until_it_is_too_late(database: &str) {
     assert_eq!(rig.client.until(&refused, "delivered")["attempts"], 2);
     let timeline = rig
         .client
-        .items(&format!("/v1/messages/{refused}/timeline"));
+        .items(&format!("/console/messages/{refused}/timeline"));
     assert_eq!(
         [&timeline[0]["outcome"], &timeline[1]["outcome"]],
         ["refused", "accepted"]
@@ -104,10 +104,10 @@ fn a_campaign_is_paused_resumed_canceled_and_retried(database: &str) {
 fn a_paused_gateway_stays_paused_over_a_restart(database: &str) {
     let mut rig = Rig::start(database, "");
     rig.client
-        .act("/v1/gateways/none/pause")
+        .act("/console/gateways/none/pause")
         .problem(404, "no such gateway");
     assert_eq!(
-        rig.client.act("/v1/gateways/main/pause").json(200)["paused"],
+        rig.client.act("/console/gateways/main/pause").json(200)["paused"],
         true
     );
     let id = rig.client.send(plain(1));
@@ -122,7 +122,7 @@ fn a_paused_gateway_stays_paused_over_a_restart(database: &str) {
     assert_eq!(rig.client.message(&id)["status"], "queued");
 
     assert_eq!(
-        rig.client.act("/v1/gateways/main/resume").json(200)["paused"],
+        rig.client.act("/console/gateways/main/resume").json(200)["paused"],
         false
     );
     rig.client.until(&id, "delivered");

@@ -71,12 +71,12 @@ fn a_service_started_paused_sends_once_resumed(database: &str) {
     rig.restart(&[]);
     rig.server.process.wait_for_line("paused");
     rig.until_logged_in();
-    let status = rig.client.get("/v1/status").json(200);
+    let status = rig.client.get("/console/status").json(200);
     assert_eq!(
         (&status["paused"], &status["counts"]["queued"]),
         (&json!(true), &json!(1))
     );
-    assert_eq!(rig.client.act("/v1/resume").json(200)["paused"], false);
+    assert_eq!(rig.client.act("/console/resume").json(200)["paused"], false);
     rig.client.until(&id, "delivered");
 }
 

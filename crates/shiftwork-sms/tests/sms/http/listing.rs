@@ -38,7 +38,7 @@ fn filters_find_exactly_the_messages_that_match(database: &str) {
         rig.gateway.script([reaction]);
         client.until(&client.send(varied(n, None)), status);
     }
-    client.act("/v1/pause").json(200);
+    client.act("/console/pause").json(200);
     client.send_all((9..13).map(|n| varied(n, None)));
     let scheduled = client.send_all((13..19).map(|n| varied(n, Some(LATER))));
     client
@@ -46,7 +46,7 @@ fn filters_find_exactly_the_messages_that_match(database: &str) {
         .json(200);
 
     let all = client.items("/v1/messages");
-    let counts = client.get("/v1/status").json(200);
+    let counts = client.get("/console/status").json(200);
     assert_eq!(counts["total"], 19);
     for (status, count) in counts["counts"].as_object().unwrap() {
         assert_eq!(
@@ -245,16 +245,29 @@ fn usage_counts_accepted_parts_by_local_day(database: &str) {
         row("2026-03-02", None, 1, 1),
         row("2026-03-02", Some("sale"), 1, 0),
     ];
-    assert_eq!(client.items("/v1/usage"), rows);
-    assert_eq!(client.items("/v1/usage?until=2026-03-01"), rows[..1]);
+    let usage = |flags: &str| {
+        let command = format!("usage --format jsonl {flags}");
+        let words: Vec<_> = command.split_whitespace().collect();
+        rig.site.run(&words).success().json_lines()
+    };
+    assert_eq!(usage(""), rows);
+    assert_eq!(usage("--until 2026-03-01"), rows[..1]);
     assert_eq!(
-        client.items("/v1/usage?since=2026-03-02&until=2026-03-02&gateway=main"),
+        usage("--since 2026-03-02 --until 2026-03-02 --gateway main"),
         rows[1..]
     );
-    assert_eq!(
-        client.items("/v1/usage?since=2026-03-02&campaign=sale"),
-        rows[2..]
-    );
+    assert_eq!(usage("--since 2026-03-02 --campaign sale"), rows[2..]);
+    assert_eq!(usage("--since=-009999-01-01 --until 9999-12-31"), rows);
+
+    // A list's last day is included too.
+    rig.execute(&format!(
+        "UPDATE sms_message SET created_at = {midnight} - CASE id WHEN {before} THEN 1 ELSE 0 END"
+    ));
+    assert_eq!(client.find("until=2026-03-01"), [before.as_str()]);
+    let listed = rig
+        .site
+        .run(&["history", "--until", "2026-03-01", "--format", "jsonl"]);
+    assert_eq!(listed.success().json_lines(), [client.message(&before)]);
     assert_eq!(
         rig.select("SELECT outcome FROM sms_parts ORDER BY 1"),
         ["accepted", "accepted", "accepted", "accepted", "unknown"]

@@ -44,7 +44,7 @@ fn only_what_ended_before_the_retention_is_deleted(database: &str) {
     let client = &rig.client;
     client.until_count(1, "delivered");
     assert_eq!(
-        client.get("/v1/status").json(200)["counts"]["scheduled"],
+        client.get("/console/status").json(200)["counts"]["scheduled"],
         120
     );
     assert_eq!(client.find("status=delivered"), [lately_ended.as_str()]);

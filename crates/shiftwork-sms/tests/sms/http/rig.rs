@@ -63,7 +63,7 @@ impl Rig {
     pub(crate) fn until_logged_in(&self) -> Value {
         eventually("a login", || {
             self.client
-                .items("/v1/gateways")
+                .items("/console/gateways")
                 .pop()
                 .filter(|it| it["state"] == "up")
         })

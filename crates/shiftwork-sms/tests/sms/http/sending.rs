@@ -47,7 +47,9 @@ fn a_message_is_stored_sent_and_reported(database: &str) {
     assert_eq!(delivered["possible_duplicate"], false);
     assert!(delivered["error"].is_null() && delivered["sent_at"].is_string());
 
-    let timeline = rig.client.items(&format!("/v1/messages/{id}/timeline"));
+    let timeline = rig
+        .client
+        .items(&format!("/console/messages/{id}/timeline"));
     let seen: Vec<_> = timeline
         .iter()
         .map(|it| json!([it["part"], it["attempt"], it["outcome"], it["report"]]))
@@ -135,7 +137,7 @@ fn a_batch_is_stored_whole_or_not_at_all(database: &str) {
         let refused = post((0..size).map(plain).collect());
         assert_eq!(refused.problem(422, "1 to 1000")["field"], "messages");
     }
-    assert_eq!(rig.client.get("/v1/status").json(200)["total"], 0);
+    assert_eq!(rig.client.get("/console/status").json(200)["total"], 0);
 
     let keyed = rig.client.with("Idempotency-Key", "friday");
     let batch = || (0..1000).map(|n| message(n, json!({ "send_at": LATER })));
@@ -145,7 +147,7 @@ fn a_batch_is_stored_whole_or_not_at_all(database: &str) {
     let expired = message(1, json!({ "expires_at": "2001-01-01T00:00:00Z" }));
     assert_eq!(keyed.send_all([plain(0), expired, plain(2)]), ids[..3]);
     assert_eq!(rig.client.find("order=oldest&limit=1000"), ids);
-    assert_eq!(rig.client.get("/v1/status").json(200)["total"], 1000);
+    assert_eq!(rig.client.get("/console/status").json(200)["total"], 1000);
 }
 
 fn a_message_waits_for_its_time_and_not_past_its_expiry(database: &str) {
@@ -155,7 +157,7 @@ fn a_message_waits_for_its_time_and_not_past_its_expiry(database: &str) {
     rig.client.until(&scheduled, "delivered");
     assert!(rig.gateway.accepted()[0].at.as_millisecond() >= time.as_millisecond());
 
-    rig.client.act("/v1/gateways/main/pause").json(200);
+    rig.client.act("/console/gateways/main/pause").json(200);
     // On a busy machine the expiry may pass before the request is read.
     let expiring = eventually("a message to be taken", || {
         let reply = rig

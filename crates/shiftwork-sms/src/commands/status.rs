@@ -1,0 +1,110 @@
+//! `status`.
+
+use std::fmt::Write;
+
+use anyhow::Result;
+use clap::Args;
+use serde_json::json;
+
+use super::context::{Context, Exit};
+use super::filter::FilterFlags;
+use super::history::MESSAGE;
+use super::listing::shown;
+use super::lookup::{check_campaign, find_message};
+use super::output::{count_lines, counted, printable};
+use super::pauses::{describe_pause, describe_paused_message, pause_json};
+use crate::message::MessageId;
+use crate::records::{Filter, Paging};
+use crate::service::Service;
+use crate::time::local;
+
+const RECENT_CAMPAIGNS: usize = 10;
+
+#[derive(Args)]
+pub(super) struct Status {
+    /// Show this message, with each write of its parts
+    #[arg(conflicts_with = "FilterFlags")]
+    id: Option<MessageId>,
+    #[command(flatten)]
+    filter: FilterFlags,
+}
+
+impl Status {
+    pub(super) fn run(self, context: &Context) -> Result<Exit> {
+        let service = context.service()?;
+        match self.id {
+            Some(id) => show_message(context, &service, id)?,
+            None => {
+                let filter = self.filter.resolve(service.settings())?;
+                show_counts(context, &service, &filter)?;
+            }
+        }
+        Ok(Exit::Done)
+    }
+}
+
+fn show_message(context: &Context, service: &Service, id: MessageId) -> Result<()> {
+    let zone = &service.settings().timezone;
+    let message = find_message(service, id)?;
+    let fields = serde_json::to_value(&message)?;
+    let mut words = String::new();
+    for field in MESSAGE.all.iter().filter(|field| !fields[field].is_null()) {
+        writeln!(words, "{field:<19} {}", shown(field, &fields[field], zone))?;
+    }
+    words.push('\n');
+    for write in service.records().timeline(id)? {
+        let when = local(write.written_at, zone);
+        let what = format!(
+            "part {} to {}: {}",
+            write.part, write.gateway, write.outcome
+        );
+        let details: Vec<_> = [write.gateway_id, write.error, write.report]
+            .into_iter()
+            .flatten()
+            .collect();
+        writeln!(words, "{when}  {what}  {}", printable(&details.join(", ")))?;
+    }
+    if message.paused {
+        words += &describe_paused_message(context, id);
+    }
+    context.result(&message, words)
+}
+
+fn show_counts(context: &Context, service: &Service, filter: &Filter) -> Result<()> {
+    check_campaign(service, filter.campaign.as_deref())?;
+    let records = service.records();
+    let counts = records.counts(filter)?;
+    let mut words = format!(
+        "{}\n{}",
+        counted(counts.total(), "message"),
+        count_lines(&counts)
+    );
+
+    let campaigns = match &filter.campaign {
+        Some(name) => records.campaign(name)?.into_iter().collect(),
+        None => {
+            records
+                .campaigns(&Paging {
+                    limit: RECENT_CAMPAIGNS,
+                    ..Paging::default()
+                })?
+                .items
+        }
+    };
+    for campaign in &campaigns {
+        let begun = local(campaign.created_at, &service.settings().timezone);
+        let size = counted(campaign.total, "message");
+        writeln!(
+            words,
+            "Campaign {:?}: {}, {size}, begun {begun}",
+            campaign.name, campaign.state
+        )?;
+    }
+    let mut pauses = Vec::new();
+    for pause in service.pauses()? {
+        writeln!(words, "{}", describe_pause(context, &pause))?;
+        pauses.push(pause_json(&pause));
+    }
+    let value = json!({"total": counts.total(), "counts": counts, "campaigns": campaigns, "pauses": pauses});
+    context.result(&value, words)
+}

@@ -1,0 +1,111 @@
+//! Routes that only the console's pages call. They are no part of the API, and may change.
+//!
+//! The console's server lets only an admin reach them.
+
+use axum::Router;
+use axum::extract::State;
+use axum::routing::{get, post};
+use serde::Serialize;
+
+use super::api::{Answer, Api};
+use super::refusal::Refusal;
+use super::uri::Name;
+use crate::records::{Counts, Filter, Submission};
+use crate::service::{GatewayStatus, Service, Target};
+
+pub(super) fn routes() -> Router<Api> {
+    Router::new()
+        .route("/console/status", get(status))
+        .route("/console/pause", post(pause))
+        .route("/console/resume", post(resume))
+        .route("/console/gateways", get(gateways))
+        .route("/console/gateways/{name}/pause", post(pause_gateway))
+        .route("/console/gateways/{name}/resume", post(resume_gateway))
+        .route("/console/messages/{id}/timeline", get(timeline))
+}
+
+#[derive(Serialize)]
+struct List<T> {
+    items: Vec<T>,
+}
+
+/// The service at a glance.
+#[derive(Serialize)]
+struct Overview {
+    /// Whether all sending is paused.
+    paused: bool,
+    pause_reason: Option<String>,
+    /// False while another process on the same SQLite database does the sending.
+    dispatching: bool,
+    total: u64,
+    counts: Counts,
+}
+
+type Switch = fn(&Service, &Target) -> shiftwork_store::Result<bool>;
+
+async fn status(State(api): State<Api>) -> Answer<Overview> {
+    api.answer(overview).await
+}
+
+async fn pause(State(api): State<Api>) -> Answer<Overview> {
+    switch_service(&api, Service::pause).await
+}
+
+async fn resume(State(api): State<Api>) -> Answer<Overview> {
+    switch_service(&api, Service::resume).await
+}
+
+async fn gateways(State(api): State<Api>) -> Answer<List<GatewayStatus>> {
+    api.answer(|api| {
+        let items = api.service.gateways()?;
+        Ok(List { items })
+    })
+    .await
+}
+
+async fn pause_gateway(State(api): State<Api>, Name(name): Name) -> Answer<GatewayStatus> {
+    switch_gateway(&api, name, Service::pause).await
+}
+
+async fn resume_gateway(State(api): State<Api>, Name(name): Name) -> Answer<GatewayStatus> {
+    switch_gateway(&api, name, Service::resume).await
+}
+
+async fn timeline(State(api): State<Api>, Name(id): Name) -> Answer<List<Submission>> {
+    let id = id.parse().map_err(|_| Refusal::not_found("message"))?;
+    api.answer(move |api| {
+        let items = api.records.timeline(id)?;
+        Ok(List { items })
+    })
+    .await
+}
+
+async fn switch_service(api: &Api, switch: Switch) -> Answer<Overview> {
+    api.answer(move |api| {
+        switch(&api.service, &Target::Service)?;
+        overview(api)
+    })
+    .await
+}
+
+async fn switch_gateway(api: &Api, name: String, switch: Switch) -> Answer<GatewayStatus> {
+    api.answer(move |api| {
+        switch(&api.service, &Target::Gateway(name.clone()))?;
+        let mut gateways = api.service.gateways()?.into_iter();
+        let found = gateways.find(|gateway| gateway.name == name);
+        found.ok_or_else(|| Refusal::not_found("gateway"))
+    })
+    .await
+}
+
+fn overview(api: &Api) -> Result<Overview, Refusal> {
+    let counts = api.records.counts(&Filter::default())?;
+    let pause = api.service.pause_of_all()?;
+    Ok(Overview {
+        paused: pause.is_some(),
+        pause_reason: pause.map(|pause| pause.reason),
+        dispatching: api.service.is_dispatching(),
+        total: counts.total(),
+        counts,
+    })
+}
