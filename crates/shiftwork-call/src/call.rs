@@ -6,7 +6,8 @@ use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
-use shiftwork::{Inbox, Task, TaskError, task};
+use shiftwork::task::{self, Promise};
+use shiftwork::{Task, TaskError};
 
 use crate::error::{CallError, Cause, ErrorKind};
 use crate::ids::CallId;
@@ -70,21 +71,11 @@ impl<P: Protocol> Call<P> {
     ///
     /// This thread keeps the deadline itself, so no stuck thread or full pool can delay the timeout.
     pub fn wait(self) -> Result<P::Incoming, CallError> {
-        let (promise, task) = task::promise();
         if self.link.settings.dispatch == Dispatch::Pool {
-            return self.join(Waiter::Promise(promise), task);
+            return self.block(Waiter::Promise);
         }
-        let inbox = Inbox::new();
-        self.link.begin(
-            self.id,
-            self.frame,
-            None,
-            Waiter::Caller(inbox.handle(), promise),
-        )?;
-        match inbox.run_until_timeout(task, self.timeout) {
-            Ok(result) => kept(result),
-            Err(task) => give_up(&self.link, self.id, || inbox.run_until(task)),
-        }
+        let link = self.link.clone();
+        link.decode(&self.block(Waiter::Caller)?)
     }
 
     /// Sends the request and returns at once. The callback runs exactly once, on the executor.
@@ -124,31 +115,23 @@ impl<P: Protocol> Call<P> {
 
     /// Sends a request that has no reply, and blocks until the operating system has all of it.
     pub fn send(self) -> Result<(), CallError> {
-        let (promise, task) = task::promise();
-        self.join(Waiter::OneWay(promise), task)
+        self.block(Waiter::OneWay)
     }
 
-    fn join<T: Send + 'static>(
+    fn block<T: Send + 'static>(
         self,
-        waiter: Waiter<P>,
-        task: Task<Result<T, CallError>>,
+        waiter: fn(Promise<Result<T, CallError>>) -> Waiter<P>,
     ) -> Result<T, CallError> {
-        self.link.begin(self.id, self.frame, None, waiter)?;
+        let (promise, task) = task::promise();
+        self.link
+            .begin(self.id, self.frame, None, waiter(promise))?;
         match task.join_timeout(self.timeout) {
             Ok(result) => kept(result),
-            Err(task) => give_up(&self.link, self.id, || task.join()),
+            // If another thread has just ended the call, its result takes only a moment.
+            Err(task) => (self.link.abandon(self.id, ErrorKind::Timeout))
+                .map_or_else(|| kept(task.join()), Err),
         }
     }
-}
-
-/// Times a call out. If another thread has just ended it, waits the moment that its result takes.
-fn give_up<P: Protocol, T>(
-    link: &Link<P>,
-    id: CallId,
-    join: impl FnOnce() -> Result<Result<T, CallError>, TaskError>,
-) -> Result<T, CallError> {
-    link.abandon(id, ErrorKind::Timeout)
-        .map_or_else(|| kept(join()), Err)
 }
 
 /// A promise is broken only if the thread that should keep it panics.

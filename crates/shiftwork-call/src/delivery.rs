@@ -68,16 +68,16 @@ impl<P: Protocol> Delivery<P> {
         };
         drop(shared);
 
-        let (link, frame) = (self.link.clone(), frame.to_vec());
+        let frame = frame.to_vec();
         match waiter {
-            Some(Waiter::Caller(inbox, promise)) => {
-                // The caller stays until its promise is kept, so the inbox cannot refuse.
-                drop(inbox.post(Job::new(move || promise.complete(link.decode(&frame)))));
+            Some(Waiter::Caller(promise)) => promise.complete(Ok(frame)),
+            Some(Waiter::Callback(callback)) => {
+                let link = self.link.clone();
+                self.post(move || callback(link.decode(&frame)));
             }
-            Some(Waiter::Callback(callback)) => self.post(move || callback(link.decode(&frame))),
             Some(Waiter::OneWay(promise)) => promise.complete(Ok(())),
             Some(Waiter::Promise(_)) | None => {
-                let on_late = self.handlers.late_reply.clone();
+                let (link, on_late) = (self.link.clone(), self.handlers.late_reply.clone());
                 self.post(move || keep_promise(&link, id, &frame, on_late));
             }
         }
@@ -138,9 +138,8 @@ impl<P: Protocol> Delivery<P> {
     pub(crate) fn failure(&mut self, waiter: Waiter<P>, error: CallError) {
         match waiter {
             // A promise wakes its future's waker, which is the user's code.
-            Waiter::Caller(_, promise) | Waiter::Promise(promise) => {
-                contain(|| promise.complete(Err(error)));
-            }
+            Waiter::Promise(promise) => contain(|| promise.complete(Err(error))),
+            Waiter::Caller(promise) => promise.complete(Err(error)),
             Waiter::Callback(callback) => self.post(move || callback(Err(error))),
             Waiter::OneWay(promise) => promise.complete(Err(error)),
         }

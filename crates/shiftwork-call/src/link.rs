@@ -8,7 +8,6 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use shiftwork::InboxHandle;
 use shiftwork::task::Promise;
 
 use crate::error::{CallError, Cause, ErrorKind};
@@ -26,8 +25,8 @@ pub(crate) type Guard<'a, P> = MutexGuard<'a, Shared<P>>;
 
 /// Who waits for a call to end.
 pub(crate) enum Waiter<P: Protocol> {
-    /// A blocked caller, which decodes the reply in its inbox.
-    Caller(InboxHandle, Promise<Outcome<P>>),
+    /// A blocked caller, which is given the reply's frame to decode.
+    Caller(Promise<Result<Vec<u8>, CallError>>),
     /// A future, or a blocked caller in pool mode, for which the executor decodes.
     Promise(Promise<Outcome<P>>),
     Callback(Callback<P>),
