@@ -74,8 +74,17 @@ impl<P: Protocol> Call<P> {
         if self.link.settings.dispatch == Dispatch::Pool {
             return self.block(Waiter::Promise);
         }
-        let link = self.link.clone();
-        link.decode(&self.block(Waiter::Caller)?)
+        let Self {
+            link,
+            id,
+            frame,
+            timeout,
+        } = self;
+        let (promise, task) = task::promise();
+        let is_alone = link.begin(id, frame, None, Waiter::Caller(id, promise))?;
+        let is_late = !is_alone && link.dormitory.sleep(id, timeout, || task.is_finished());
+        let left = if is_late { Duration::ZERO } else { timeout };
+        link.decode(&join(&link, id, task, left)?)
     }
 
     /// Sends the request and returns at once. The callback runs exactly once, on the executor.
@@ -109,7 +118,7 @@ impl<P: Protocol> Call<P> {
         PendingCall {
             link: self.link.0.clone(),
             id: self.id,
-            task: begun.map(|()| task),
+            task: begun.map(|_| task),
         }
     }
 
@@ -125,12 +134,21 @@ impl<P: Protocol> Call<P> {
         let (promise, task) = task::promise();
         self.link
             .begin(self.id, self.frame, None, waiter(promise))?;
-        match task.join_timeout(self.timeout) {
-            Ok(result) => kept(result),
-            // If another thread has just ended the call, its result takes only a moment.
-            Err(task) => (self.link.abandon(self.id, ErrorKind::Timeout))
-                .map_or_else(|| kept(task.join()), Err),
-        }
+        join(&self.link, self.id, task, self.timeout)
+    }
+}
+
+/// Blocks for a call's result, or times the call out.
+fn join<P: Protocol, T>(
+    link: &Link<P>,
+    id: CallId,
+    task: Task<Result<T, CallError>>,
+    wait: Duration,
+) -> Result<T, CallError> {
+    match task.join_timeout(wait) {
+        Ok(result) => kept(result),
+        // If another thread has just ended the call, its result takes only a moment.
+        Err(task) => (link.abandon(id, ErrorKind::Timeout)).map_or_else(|| kept(task.join()), Err),
     }
 }
 

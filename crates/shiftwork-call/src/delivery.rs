@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use shiftwork::{Executor, Job, RejectReason};
 
+use crate::dormitory::WakeList;
 use crate::error::CallError;
 use crate::ids::CallId;
 use crate::link::{Link, Waiter};
@@ -35,6 +36,7 @@ pub(crate) struct Delivery<P: Protocol> {
     link: Arc<Link<P>>,
     handlers: Handlers<P>,
     backlog: VecDeque<Job>,
+    to_wake: WakeList,
     /// The last change of state that the handler was given.
     changes_told: u64,
     telling: Arc<AtomicBool>,
@@ -49,6 +51,7 @@ impl<P: Protocol> Delivery<P> {
             link,
             handlers,
             backlog: VecDeque::new(),
+            to_wake: WakeList::default(),
             changes_told: 0,
             telling: Arc::default(),
         }
@@ -70,7 +73,10 @@ impl<P: Protocol> Delivery<P> {
 
         let frame = frame.to_vec();
         match waiter {
-            Some(Waiter::Caller(promise)) => promise.complete(Ok(frame)),
+            Some(Waiter::Caller(id, promise)) => {
+                promise.complete(Ok(frame));
+                self.to_wake.add(id);
+            }
             Some(Waiter::Callback(callback)) => {
                 let link = self.link.clone();
                 self.post(move || callback(link.decode(&frame)));
@@ -139,10 +145,18 @@ impl<P: Protocol> Delivery<P> {
         match waiter {
             // A promise wakes its future's waker, which is the user's code.
             Waiter::Promise(promise) => contain(|| promise.complete(Err(error))),
-            Waiter::Caller(promise) => promise.complete(Err(error)),
+            Waiter::Caller(id, promise) => {
+                promise.complete(Err(error));
+                self.to_wake.add(id);
+            }
             Waiter::Callback(callback) => self.post(move || callback(Err(error))),
             Waiter::OneWay(promise) => promise.complete(Err(error)),
         }
+    }
+
+    /// Wakes the blocked callers whose calls have ended since the last time.
+    pub(crate) fn wake_callers(&mut self) {
+        self.link.dormitory.wake(&mut self.to_wake);
     }
 
     /// Whether the state handler, if any, has been given the latest of this many changes.

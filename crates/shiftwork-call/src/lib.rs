@@ -26,6 +26,8 @@ mod client;
 mod connection;
 mod connector;
 mod delivery;
+#[cfg_attr(not(target_os = "linux"), path = "no_dormitory.rs")]
+mod dormitory;
 mod error;
 mod ids;
 mod link;

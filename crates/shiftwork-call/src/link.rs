@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use shiftwork::task::Promise;
 
+use crate::dormitory::Dormitory;
 use crate::error::{CallError, Cause, ErrorKind};
 use crate::ids::{CallId, WireIds};
 use crate::outlet::Outlet;
@@ -26,7 +27,7 @@ pub(crate) type Guard<'a, P> = MutexGuard<'a, Shared<P>>;
 /// Who waits for a call to end.
 pub(crate) enum Waiter<P: Protocol> {
     /// A blocked caller, which is given the reply's frame to decode.
-    Caller(Promise<Result<Vec<u8>, CallError>>),
+    Caller(CallId, Promise<Result<Vec<u8>, CallError>>),
     /// A future, or a blocked caller in pool mode, for which the executor decodes.
     Promise(Promise<Outcome<P>>),
     Callback(Callback<P>),
@@ -38,6 +39,7 @@ pub(crate) struct Link<P: Protocol> {
     pub(crate) settings: Settings,
     pub(crate) ids: WireIds,
     pub(crate) bell: Bell,
+    pub(crate) dormitory: Dormitory,
     next_id: AtomicU64,
     shared: Mutex<Shared<P>>,
     state_changed: Condvar,
@@ -84,6 +86,7 @@ impl<P: Protocol> Link<P> {
             settings,
             ids,
             bell,
+            dormitory: Dormitory::default(),
             next_id: AtomicU64::new(0),
             shared: Mutex::new(shared),
             state_changed: Condvar::new(),
@@ -130,13 +133,15 @@ impl<P: Protocol> Link<P> {
     }
 
     /// Takes a call on. `deadline` is for the I/O thread to keep, when no caller does.
+    ///
+    /// Says whether it is the only call under way.
     pub(crate) fn begin(
         &self,
         id: CallId,
         frame: Vec<u8>,
         deadline: Option<Instant>,
         waiter: Waiter<P>,
-    ) -> Result<(), CallError> {
+    ) -> Result<bool, CallError> {
         let mut shared = self.lock();
         let others = shared.table.unanswered();
         let obstacle = shared.state.obstacle();
@@ -168,7 +173,7 @@ impl<P: Protocol> Link<P> {
             drop(shared);
             self.bell.ring();
         }
-        Ok(())
+        Ok(others == 0)
     }
 
     /// Ends a call that its own caller has stopped waiting for. `None` if it has ended already.

@@ -276,7 +276,9 @@ impl<P: Protocol> Driven for Session<P> {
             self.fail(cause, now);
             now
         });
-        self.end_turn(now, needed)
+        let next = self.end_turn(now, needed);
+        self.delivery.wake_callers();
+        next
     }
 
     /// Dropping the user's handlers and executor may block, as a pool joins its threads, so a

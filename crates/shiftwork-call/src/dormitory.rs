@@ -1,0 +1,117 @@
+//! Where a crowd of blocked callers sleeps, so that one system call wakes many of them.
+//!
+//! Woken one by one, each caller takes the processor from the I/O thread, which needs it back for
+//! the next. A Linux futex can instead wake any set of the 32 kinds of sleeper on it. A call's id
+//! picks its futex and its bit, so replies that come in order share few futexes. Calls that have
+//! both in common wake each other, which costs only a look.
+
+use std::mem;
+use std::num::NonZeroU32;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
+
+use rustix::io::Errno;
+use rustix::thread::futex::{self, Flags};
+use rustix::time::{ClockId, Timespec, clock_gettime};
+
+use crate::ids::CallId;
+
+const ROOMS: usize = 32;
+const BEDS: u64 = u32::BITS as u64;
+const EVERYONE: u32 = i32::MAX as u32;
+
+/// Each room is a futex, whose value changes before every wake-up.
+#[derive(Default)]
+pub(crate) struct Dormitory([AtomicU32; ROOMS]);
+
+/// The calls that have ended, and whose callers are yet to be woken.
+#[derive(Default)]
+pub(crate) struct WakeList([u32; ROOMS]);
+
+impl Dormitory {
+    /// Sleeps until the call `has_ended`, for at most `wait`. Says whether the time ran out.
+    pub(crate) fn sleep(&self, id: CallId, wait: Duration, has_ended: impl Fn() -> bool) -> bool {
+        let (room, bed) = place(id);
+        let (room, now) = (&self.0[room], clock_gettime(ClockId::Monotonic));
+        let deadline = (Timespec::try_from(wait).ok()).and_then(|wait| now.checked_add(wait));
+        loop {
+            // Acquire pairs with the Release in `wake`: either this thread sees that its call has
+            // ended, or the kernel sees a newer value, or the wake-up comes after the wait.
+            let seen = room.load(Ordering::Acquire);
+            if has_ended() {
+                return false;
+            }
+            match futex::wait_bitset(room, Flags::PRIVATE, seen, deadline.as_ref(), bed) {
+                Ok(()) | Err(Errno::AGAIN | Errno::INTR) => {}
+                Err(error) => return error == Errno::TIMEDOUT,
+            }
+        }
+    }
+
+    pub(crate) fn wake(&self, list: &mut WakeList) {
+        for (room, beds) in self.0.iter().zip(&mut list.0) {
+            if let Some(beds) = NonZeroU32::new(mem::take(beds)) {
+                room.fetch_add(1, Ordering::Release);
+                // It fails only where waiting does too.
+                let _ = futex::wake_bitset(room, Flags::PRIVATE, EVERYONE, beds);
+            }
+        }
+    }
+}
+
+impl WakeList {
+    pub(crate) fn add(&mut self, id: CallId) {
+        let (room, bed) = place(id);
+        self.0[room] |= bed.get();
+    }
+}
+
+fn place(id: CallId) -> (usize, NonZeroU32) {
+    let bed = NonZeroU32::new(1 << (id.0 % BEDS)).expect("one bit is set");
+    ((id.0 / BEDS) as usize % ROOMS, bed)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::AtomicU64;
+    use std::thread;
+
+    use super::*;
+
+    const LONG: Duration = Duration::from_secs(60);
+
+    #[test]
+    fn a_call_that_never_ends_runs_out_of_time() {
+        assert!(Dormitory::default().sleep(CallId(7), Duration::from_millis(5), || false));
+    }
+
+    #[test]
+    fn no_wake_up_is_lost_among_calls_that_share_a_bed() {
+        const CALLERS: u64 = 4;
+        const ROUNDS: u64 = 500;
+        let (dormitory, begun, ended) =
+            (Dormitory::default(), AtomicU64::new(0), AtomicU64::new(0));
+        let id = |caller: u64| CallId(caller / 2 * BEDS * ROOMS as u64 + caller % 2);
+        thread::scope(|scope| {
+            for caller in 0..CALLERS {
+                let (dormitory, begun, ended) = (&dormitory, &begun, &ended);
+                scope.spawn(move || {
+                    for round in 0..ROUNDS {
+                        begun.fetch_add(1, Ordering::Relaxed);
+                        let has_ended = || ended.load(Ordering::Relaxed) > round * CALLERS + caller;
+                        assert!(!dormitory.sleep(id(caller), LONG, has_ended));
+                    }
+                });
+            }
+            for call in 0..ROUNDS * CALLERS {
+                while begun.load(Ordering::Relaxed) < (call / CALLERS + 1) * CALLERS {
+                    thread::sleep(Duration::from_micros(1));
+                }
+                let mut list = WakeList::default();
+                ended.fetch_add(1, Ordering::Relaxed);
+                list.add(id(call % CALLERS));
+                dormitory.wake(&mut list);
+            }
+        });
+    }
+}
