@@ -12,11 +12,23 @@ use shiftwork::{Task, TaskError};
 use crate::error::{CallError, Cause, ErrorKind};
 use crate::ids::CallId;
 use crate::link::{Link, Outcome, Waiter};
+use crate::loan;
 use crate::owner::Owner;
 use crate::protocol::Protocol;
 use crate::settings::{Dispatch, after};
 
 /// An encoded request that has not been sent, from [`Client::prepare`](crate::Client::prepare).
+///
+/// ```
+#[doc = include_str!("echo_for_docs.txt")]
+/// # let client = Connector::new()?.client(address, Echo).build()?;
+/// match client.prepare("transfer 10")?.timeout(Duration::from_secs(20)).wait() {
+///     Ok(reply) => assert_eq!(reply, "transfer 10"),
+///     Err(error) if error.may_have_reached_peer() => panic!("ask before trying again: {error}"),
+///     Err(error) => panic!("safe to try again: {error}"),
+/// }
+/// # Ok::<(), BoxError>(())
+/// ```
 #[must_use = "nothing is sent until `wait`, `then`, `start` or `send`"]
 pub struct Call<P: Protocol> {
     link: Arc<Owner<P>>,
@@ -81,10 +93,15 @@ impl<P: Protocol> Call<P> {
             timeout,
         } = self;
         let (promise, task) = task::promise();
-        let is_alone = link.begin(id, frame, None, Waiter::Caller(id, promise))?;
-        let is_late = !is_alone && link.dormitory.sleep(id, timeout, || task.is_finished());
-        let left = if is_late { Duration::ZERO } else { timeout };
-        link.decode(&join(&link, id, task, left)?)
+        let deadline = after(Instant::now(), timeout);
+        let left = || deadline.saturating_duration_since(Instant::now());
+        if let Some(loan) = link.begin(id, frame, None, Waiter::Caller(id, promise))?
+            && let Some(reply) = loan::read_reply(&link, loan, id, left())
+        {
+            return link.decode(&reply);
+        }
+        link.dormitory.sleep(id, left(), || task.is_finished());
+        link.decode(&join(&link, id, task, left())?)
     }
 
     /// Sends the request and returns at once. The callback runs exactly once, on the executor.

@@ -19,16 +19,21 @@ const CONFIRMATION: Duration = Duration::from_secs(1);
 ///
 /// Dropping the last clone closes it gracefully in the background, after the calls under way.
 ///
-/// ```no_run
-/// # use std::time::Duration;
-/// # use shiftwork_call::{BoxError, Client, Protocol};
-/// # async fn run(client: Client<impl Protocol<Outgoing = str, Incoming = String>>) -> Result<(), BoxError> {
-/// let reply = client.call("blocking")?;
-/// let reply = client.prepare("quick")?.timeout(Duration::from_millis(50)).wait()?;
-/// let reply = client.prepare("awaited")?.start().await?;
-/// client.prepare("called back")?.then(|reply| println!("{reply:?}"))?;
-/// client.close(Duration::from_secs(5));
-/// # Ok(()) }
+/// ```
+#[doc = include_str!("echo_for_docs.txt")]
+/// let client = Connector::new()?.client(address, Echo).window(64).build()?;
+///
+/// assert_eq!(client.call("blocking")?, "blocking");
+///
+/// let call = client.prepare("with its own timeout")?.timeout(Duration::from_secs(20));
+/// assert_eq!(call.wait()?, "with its own timeout");
+///
+/// let (sender, replies) = std::sync::mpsc::channel();
+/// client.prepare("called back")?.then(move |reply| sender.send(reply).unwrap())?;
+/// assert_eq!(replies.recv()??, "called back");
+///
+/// assert!(client.close(Duration::from_secs(5)));
+/// # Ok::<(), BoxError>(())
 /// ```
 pub struct Client<P: Protocol> {
     link: Arc<Owner<P>>,

@@ -9,6 +9,7 @@ use mio::event::Event;
 
 use crate::delivery::{Delivery, Saturated};
 use crate::error::{CallError, Cause};
+use crate::inlet::Loan;
 use crate::link::Link;
 use crate::outlet::Outlet;
 use crate::protocol::{Frame, Protocol};
@@ -110,8 +111,9 @@ impl<P: Protocol> Connection<P> {
         if self.is_dialling() {
             self.establish()?;
         }
-        if !self.is_dialling() {
+        if !self.is_dialling() && self.reclaim_inlet(context.now, delivery)? {
             self.receive(context, delivery)?;
+            self.offer_inlet();
         }
         let next = self.keep_time(context.now)?;
         self.send()?;
@@ -146,6 +148,33 @@ impl<P: Protocol> Connection<P> {
         let frame = make(&self.link.protocol, wire_id)?;
         self.link.lock().push_urgent(&frame);
         Some((wire_id, frame))
+    }
+
+    /// Takes over from any caller that has been reading. `false` if one still is.
+    fn reclaim_inlet(&mut self, now: Instant, delivery: &mut Delivery<P>) -> Result<bool, Cause> {
+        let mut shared = self.link.lock();
+        let (unused, replied_at) = (shared.inlet.reclaim(), shared.inlet.replied_at.take());
+        drop(shared);
+        if let Some(replied_at) = replied_at {
+            (self.quiet_since, self.given_up_at) = (replied_at, None);
+            self.carried_a_reply = true;
+        }
+        if let Some(unused) = unused.as_ref().filter(|unused| !unused.is_empty()) {
+            (self.quiet_since, self.given_up_at) = (now, None);
+            self.buffer.extend_from_slice(unused);
+            self.hand_on(delivery)?;
+        }
+        Ok(unused.is_some())
+    }
+
+    fn offer_inlet(&self) {
+        let is_between_frames = self.buffer.is_empty() && !self.readable;
+        if is_between_frames && matches!(self.stage, Stage::Open) && self.transport.can_be_lent() {
+            self.link.lock().inlet.offer(Loan {
+                connection: self.number,
+                transport: self.transport.clone(),
+            });
+        }
     }
 
     fn receive(
@@ -185,7 +214,7 @@ impl<P: Protocol> Connection<P> {
     fn hand_on(&mut self, delivery: &mut Delivery<P>) -> Result<(), Cause> {
         let mut buffer = mem::take(&mut self.buffer);
         let mut rest = &buffer[..];
-        while let Some(len) = self.whole_frame_len(rest)? {
+        while let Some(len) = self.link.whole_frame_len(rest)? {
             self.stall = self.accept(&rest[..len], delivery)?;
             if self.stall.is_some() {
                 break;
@@ -198,22 +227,6 @@ impl<P: Protocol> Connection<P> {
         }
         self.buffer = buffer;
         Ok(())
-    }
-
-    fn whole_frame_len(&self, buffered: &[u8]) -> Result<Option<usize>, Cause> {
-        if buffered.is_empty() {
-            return Ok(None);
-        }
-        let len = self
-            .link
-            .protocol
-            .frame_len(buffered)
-            .map_err(Cause::protocol)?;
-        if len == Some(0) {
-            return Err(Cause::protocol("a frame claims a length of zero"));
-        }
-        self.link.check_len(len.unwrap_or(buffered.len()))?;
-        Ok(len.filter(|&len| len <= buffered.len()))
     }
 
     fn accept(&mut self, frame: &[u8], delivery: &mut Delivery<P>) -> Result<Option<Stall>, Cause> {

@@ -11,10 +11,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use shiftwork::{Executor, Job, RejectReason};
 
-use crate::dormitory::WakeList;
 use crate::error::CallError;
 use crate::ids::CallId;
 use crate::link::{Link, Waiter};
+use crate::os::WakeList;
 use crate::protocol::Protocol;
 use crate::responder::{Permit, Responder};
 use crate::state::State;

@@ -45,6 +45,7 @@ pub enum Cause {
     /// The protocol returned this error, or panicked.
     Protocol(Arc<dyn Error + Send + Sync>),
     /// A frame is over [`max_frame`](crate::ClientBuilder::max_frame).
+    #[non_exhaustive]
     FrameTooLarge {
         /// The frame's length in bytes, or what is known of it so far.
         len: usize,

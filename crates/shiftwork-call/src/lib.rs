@@ -26,11 +26,13 @@ mod client;
 mod connection;
 mod connector;
 mod delivery;
-#[cfg_attr(not(target_os = "linux"), path = "no_dormitory.rs")]
-mod dormitory;
 mod error;
 mod ids;
+mod inlet;
 mod link;
+mod loan;
+#[cfg_attr(not(target_os = "linux"), path = "os/elsewhere.rs")]
+mod os;
 mod outlet;
 mod owner;
 mod protocol;

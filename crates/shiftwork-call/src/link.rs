@@ -10,9 +10,10 @@ use std::time::{Duration, Instant};
 
 use shiftwork::task::Promise;
 
-use crate::dormitory::Dormitory;
 use crate::error::{CallError, Cause, ErrorKind};
 use crate::ids::{CallId, WireIds};
+use crate::inlet::{Inlet, Loan};
+use crate::os::Dormitory;
 use crate::outlet::Outlet;
 use crate::protocol::Protocol;
 use crate::reactor::Bell;
@@ -47,6 +48,7 @@ pub(crate) struct Link<P: Protocol> {
 
 pub(crate) struct Shared<P: Protocol> {
     pub(crate) table: Table<Waiter<P>>,
+    pub(crate) inlet: Inlet,
     /// Present while there is a connection.
     pub(crate) outlet: Option<Outlet>,
     pub(crate) state: State,
@@ -70,6 +72,7 @@ impl<P: Protocol> Link<P> {
     pub(crate) fn new(protocol: P, settings: Settings, ids: WireIds, bell: Bell) -> Self {
         let shared = Shared {
             table: Table::new(ids, settings.window),
+            inlet: Inlet::default(),
             outlet: None,
             state: State::Connecting,
             changes: 0,
@@ -123,7 +126,20 @@ impl<P: Protocol> Link<P> {
             .map_err(|error| CallError::decode(Cause::protocol(error)))
     }
 
-    pub(crate) fn check_len(&self, len: usize) -> Result<(), Cause> {
+    /// The length of the frame that `buffered` starts with, if all of it is there.
+    pub(crate) fn whole_frame_len(&self, buffered: &[u8]) -> Result<Option<usize>, Cause> {
+        if buffered.is_empty() {
+            return Ok(None);
+        }
+        let len = self.protocol.frame_len(buffered).map_err(Cause::protocol)?;
+        if len == Some(0) {
+            return Err(Cause::protocol("a frame claims a length of zero"));
+        }
+        self.check_len(len.unwrap_or(buffered.len()))?;
+        Ok(len.filter(|&len| len <= buffered.len()))
+    }
+
+    fn check_len(&self, len: usize) -> Result<(), Cause> {
         let limit = self.settings.max_frame;
         if len > limit {
             Err(Cause::FrameTooLarge { len, limit })
@@ -134,16 +150,17 @@ impl<P: Protocol> Link<P> {
 
     /// Takes a call on. `deadline` is for the I/O thread to keep, when no caller does.
     ///
-    /// Says whether it is the only call under way.
+    /// A lone [`Waiter::Caller`] may be lent the socket, and must then read it.
     pub(crate) fn begin(
         &self,
         id: CallId,
         frame: Vec<u8>,
         deadline: Option<Instant>,
         waiter: Waiter<P>,
-    ) -> Result<bool, CallError> {
+    ) -> Result<Option<Loan>, CallError> {
         let mut shared = self.lock();
         let others = shared.table.unanswered();
+        let may_read = matches!(waiter, Waiter::Caller(..)) && others == 0;
         let obstacle = shared.state.obstacle();
         let full = others
             >= self
@@ -165,6 +182,13 @@ impl<P: Protocol> Link<P> {
             });
         }
         let alarm_is_late = deadline.is_some_and(|deadline| deadline < shared.alarm);
+        let loan = may_read.then(|| shared.inlet.borrow()).flatten();
+        if let Some(loan) = &loan {
+            // Before the write, or the reply might wake the I/O thread after all.
+            drop(shared);
+            loan.transport.mute();
+            shared = self.lock();
+        }
         // A lone caller writes for itself, which saves a context switch. In a crowd the I/O thread
         // writes, and whatever gathers while it wakes goes out in one system call.
         if others == 0 && !alarm_is_late {
@@ -173,7 +197,7 @@ impl<P: Protocol> Link<P> {
             drop(shared);
             self.bell.ring();
         }
-        Ok(others == 0)
+        Ok(loan)
     }
 
     /// Ends a call that its own caller has stopped waiting for. `None` if it has ended already.
@@ -282,7 +306,7 @@ impl<P: Protocol> Link<P> {
     }
 
     /// A removal may let a waiting call into the window, or let a close go on.
-    fn unlock_after_removal(&self, shared: Guard<'_, P>) {
+    pub(crate) fn unlock_after_removal(&self, shared: Guard<'_, P>) {
         let ring = shared.table.has_frame_to_write() || shared.close_by.is_some();
         drop(shared);
         if ring {
@@ -310,6 +334,10 @@ impl<P: Protocol> Shared<P> {
             self.stats.count_failure(error.kind());
             self.failed.push((call.waiter, error));
         }
+    }
+
+    pub(crate) fn is_connection(&self, number: u64) -> bool {
+        (self.outlet.as_ref()).is_some_and(|outlet| outlet.number == number)
     }
 
     pub(crate) fn push_urgent(&mut self, frame: &[u8]) {

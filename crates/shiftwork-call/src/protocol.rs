@@ -8,7 +8,8 @@ use crate::error::BoxError;
 ///
 /// [`encode`](Self::encode) and [`decode`](Self::decode) run on callers and on the executor. The
 /// other methods run on the I/O thread that all of a connector's clients share, so they should look
-/// at headers only and must never block. A panic in one of them costs the connection, no more.
+/// at headers only and must never block. A panic in one of them costs the connection, no more. A
+/// lone blocked caller may also run `frame_len` and `classify`, on what it has read.
 ///
 /// ```
 /// use shiftwork_call::{BoxError, Frame, Protocol};

@@ -30,7 +30,7 @@ pub(crate) enum Next {
 /// What the I/O thread lends a session for one turn.
 pub(crate) struct Context<'a> {
     pub(crate) now: Instant,
-    pub(crate) registry: &'a Registry,
+    pub(crate) registry: &'a Arc<Registry>,
     /// One buffer to read into, so that idle connections need none.
     pub(crate) scratch: &'a mut [u8],
 }
@@ -61,6 +61,7 @@ pub(crate) struct Bell {
 
 struct Reactor {
     poll: Poll,
+    registry: Arc<Registry>,
     mailbox: Arc<Mailbox>,
     sessions: HashMap<Token, (Box<dyn Driven>, Instant)>,
     alarms: BTreeSet<(Instant, Token)>,
@@ -75,6 +76,7 @@ pub(crate) fn spawn(owned: impl Send + 'static) -> io::Result<Arc<Mailbox>> {
         last_token: AtomicUsize::new(WAKER.0),
     });
     let reactor = Reactor {
+        registry: Arc::new(poll.registry().try_clone()?),
         poll,
         mailbox: mailbox.clone(),
         sessions: HashMap::new(),
@@ -208,7 +210,7 @@ impl Reactor {
         };
         match session.turn(&mut Context {
             now,
-            registry: self.poll.registry(),
+            registry: &self.registry,
             scratch,
         }) {
             Next::At(next) if next == *alarm && next > now => {}

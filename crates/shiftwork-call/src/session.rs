@@ -218,7 +218,7 @@ impl<P: Protocol> Session<P> {
             lookup.cancel();
         }
         let mut shared = self.link.lock();
-        shared.outlet = None;
+        (shared.inlet, shared.outlet) = Default::default();
         let calls = shared.table.disconnect();
         shared.fail(calls, |written| {
             CallError::disconnected(cause.clone(), written)

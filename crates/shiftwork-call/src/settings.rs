@@ -103,6 +103,14 @@ impl Settings {
         }
     }
 
+    pub(crate) fn uses_tls(&self) -> bool {
+        #[cfg(feature = "tls")]
+        if self.tls.is_some() {
+            return true;
+        }
+        false
+    }
+
     /// The address without its port, and without the brackets of IPv6.
     pub(crate) fn host(&self) -> Option<&str> {
         let (host, port) = self.address.rsplit_once(':')?;

@@ -4,31 +4,37 @@
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::{Shutdown, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
 
 use mio::net::TcpStream;
 use mio::{Interest, Registry, Token};
 
+use crate::os::Watch;
 use crate::settings::Settings;
 
 pub(crate) struct Transport {
     socket: TcpStream,
+    /// Present if a caller may read in the I/O thread's place.
+    watch: Option<Watch>,
     #[cfg(feature = "tls")]
     tls: Option<crate::tls::Channel>,
 }
 
 impl Transport {
     /// Starts to connect. The socket leaves the registry when it is dropped.
-    #[cfg_attr(not(feature = "tls"), expect(unused_variables))]
     pub(crate) fn dial(
         address: SocketAddr,
         settings: &Settings,
-        registry: &Registry,
+        registry: &Arc<Registry>,
         token: Token,
     ) -> io::Result<Self> {
         let mut socket = TcpStream::connect(address)?;
         registry.register(&mut socket, token, Interest::READABLE | Interest::WRITABLE)?;
         Ok(Self {
             socket,
+            // TLS may hold bytes that the socket's readiness does not show.
+            watch: Watch::new(registry, token).filter(|_| !settings.uses_tls()),
             #[cfg(feature = "tls")]
             tls: (settings.tls.as_ref().zip(settings.host()))
                 .map(|(tls, host)| tls.open(host))
@@ -84,10 +90,41 @@ impl Transport {
         if let Some(tls) = &self.tls {
             return tls.write(&self.socket, bytes, written);
         }
-        while *written < bytes.len() {
-            *written += (&self.socket).write(&bytes[*written..])?;
+        let mut write_rest = || {
+            while *written < bytes.len() {
+                *written += (&self.socket).write(&bytes[*written..])?;
+            }
+            Ok(())
+        };
+        let result = write_rest();
+        if let Some(watch) = &self.watch {
+            watch.note_write(&self.socket, result.is_err());
         }
-        Ok(())
+        result
+    }
+
+    pub(crate) fn can_be_lent(&self) -> bool {
+        self.watch.is_some()
+    }
+
+    /// Keeps the I/O thread from hearing that there is something to read.
+    pub(crate) fn mute(&self) {
+        self.watch.iter().for_each(|it| it.mute(&self.socket));
+    }
+
+    pub(crate) fn unmute(&self) {
+        self.watch.iter().for_each(|it| it.unmute(&self.socket));
+    }
+
+    /// Blocks for some bytes. An error or the end of the stream is left for the I/O thread to find.
+    pub(crate) fn read_within<'a>(&self, wait: Duration, buffer: &'a mut [u8]) -> &'a [u8] {
+        let len = match &self.watch {
+            Some(watch) if watch.wait_readable(&self.socket, wait) => {
+                self.read(buffer).unwrap_or(0)
+            }
+            _ => 0,
+        };
+        &buffer[..len]
     }
 
     /// Ends the connection now, even if a writer still holds the socket.

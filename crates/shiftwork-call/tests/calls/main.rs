@@ -4,6 +4,7 @@ mod closing;
 mod connecting;
 mod deadlines;
 mod framing;
+mod lone_caller;
 mod peer_requests;
 mod replies;
 mod scale;

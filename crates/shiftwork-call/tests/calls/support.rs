@@ -1,5 +1,6 @@
 //! A small protocol that uses every hook, and its other end.
 
+use std::cell::Cell;
 use std::io::{self, Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::ops::RangeInclusive;
@@ -26,6 +27,8 @@ pub(crate) struct Toy<const LAST_ID: u64 = 0x7fff_ffff> {
 }
 
 pub(crate) const HEADER: usize = 9;
+
+thread_local!(pub(crate) static FRAMES_CLASSIFIED_HERE: Cell<usize> = const { Cell::new(0) });
 
 pub(crate) mod kind {
     /// From the client, a request or an answer. From the peer, a reply.
@@ -84,6 +87,7 @@ impl<const LAST_ID: u64> Protocol for Toy<LAST_ID> {
     }
 
     fn classify(&self, bytes: &[u8]) -> Frame {
+        FRAMES_CLASSIFIED_HERE.set(FRAMES_CLASSIFIED_HERE.get() + 1);
         let id = id_of(bytes);
         match bytes[4] {
             kind::TEXT => Frame::Reply(id),

@@ -29,8 +29,8 @@ pub(crate) struct Dormitory([AtomicU32; ROOMS]);
 pub(crate) struct WakeList([u32; ROOMS]);
 
 impl Dormitory {
-    /// Sleeps until the call `has_ended`, for at most `wait`. Says whether the time ran out.
-    pub(crate) fn sleep(&self, id: CallId, wait: Duration, has_ended: impl Fn() -> bool) -> bool {
+    /// Sleeps until the call `has_ended`, for at most `wait`.
+    pub(crate) fn sleep(&self, id: CallId, wait: Duration, has_ended: impl Fn() -> bool) {
         let (room, bed) = place(id);
         let (room, now) = (&self.0[room], clock_gettime(ClockId::Monotonic));
         let deadline = (Timespec::try_from(wait).ok()).and_then(|wait| now.checked_add(wait));
@@ -39,11 +39,11 @@ impl Dormitory {
             // ended, or the kernel sees a newer value, or the wake-up comes after the wait.
             let seen = room.load(Ordering::Acquire);
             if has_ended() {
-                return false;
+                return;
             }
             match futex::wait_bitset(room, Flags::PRIVATE, seen, deadline.as_ref(), bed) {
                 Ok(()) | Err(Errno::AGAIN | Errno::INTR) => {}
-                Err(error) => return error == Errno::TIMEDOUT,
+                Err(_) => return,
             }
         }
     }
@@ -75,15 +75,11 @@ fn place(id: CallId) -> (usize, NonZeroU32) {
 mod tests {
     use std::sync::atomic::AtomicU64;
     use std::thread;
+    use std::time::Instant;
 
     use super::*;
 
     const LONG: Duration = Duration::from_secs(60);
-
-    #[test]
-    fn a_call_that_never_ends_runs_out_of_time() {
-        assert!(Dormitory::default().sleep(CallId(7), Duration::from_millis(5), || false));
-    }
 
     #[test]
     fn no_wake_up_is_lost_among_calls_that_share_a_bed() {
@@ -92,6 +88,7 @@ mod tests {
         let (dormitory, begun, ended) =
             (Dormitory::default(), AtomicU64::new(0), AtomicU64::new(0));
         let id = |caller: u64| CallId(caller / 2 * BEDS * ROOMS as u64 + caller % 2);
+        let start = Instant::now();
         thread::scope(|scope| {
             for caller in 0..CALLERS {
                 let (dormitory, begun, ended) = (&dormitory, &begun, &ended);
@@ -99,12 +96,15 @@ mod tests {
                     for round in 0..ROUNDS {
                         begun.fetch_add(1, Ordering::Relaxed);
                         let has_ended = || ended.load(Ordering::Relaxed) > round * CALLERS + caller;
-                        assert!(!dormitory.sleep(id(caller), LONG, has_ended));
+                        let start = Instant::now();
+                        dormitory.sleep(id(caller), LONG, has_ended);
+                        assert!(has_ended() && start.elapsed() < LONG);
                     }
                 });
             }
             for call in 0..ROUNDS * CALLERS {
                 while begun.load(Ordering::Relaxed) < (call / CALLERS + 1) * CALLERS {
+                    assert!(start.elapsed() < 5 * LONG, "a caller has stopped");
                     thread::sleep(Duration::from_micros(1));
                 }
                 let mut list = WakeList::default();

@@ -1,0 +1,70 @@
+//! The right to read one connection. It is the I/O thread's, which lends it between frames.
+
+use std::mem;
+use std::sync::Arc;
+use std::time::Instant;
+
+use crate::transport::Transport;
+
+#[derive(Default)]
+pub(crate) struct Inlet {
+    holder: Holder,
+    /// When a borrower last read its reply.
+    pub(crate) replied_at: Option<Instant>,
+}
+
+/// The right to read the connection with this number.
+#[derive(Clone)]
+pub(crate) struct Loan {
+    pub(crate) connection: u64,
+    pub(crate) transport: Arc<Transport>,
+}
+
+#[derive(Default)]
+enum Holder {
+    #[default]
+    IoThread,
+    Nobody(Loan),
+    Caller,
+    /// The I/O thread again, which has yet to see these bytes.
+    Returned(Vec<u8>),
+}
+
+impl Inlet {
+    /// For the I/O thread, when it has no part of a frame left over.
+    pub(crate) fn offer(&mut self, loan: Loan) {
+        self.holder = Holder::Nobody(loan);
+    }
+
+    /// For the I/O thread: the bytes that come before the socket's, or `None` if it may not read.
+    pub(crate) fn reclaim(&mut self) -> Option<Vec<u8>> {
+        match mem::take(&mut self.holder) {
+            Holder::IoThread | Holder::Nobody(_) => Some(Vec::new()),
+            Holder::Returned(bytes) => Some(bytes),
+            Holder::Caller => {
+                self.holder = Holder::Caller;
+                None
+            }
+        }
+    }
+
+    pub(crate) fn borrow(&mut self) -> Option<Loan> {
+        let Holder::Nobody(loan) = &self.holder else {
+            return None;
+        };
+        let loan = loan.clone();
+        self.holder = Holder::Caller;
+        Some(loan)
+    }
+
+    /// For a borrower that has read its reply, and nothing else.
+    pub(crate) fn finish(&mut self, loan: Loan, now: Instant) {
+        self.replied_at = Some(now);
+        self.offer(loan);
+    }
+
+    /// For a borrower, with what it has read and cannot use.
+    pub(crate) fn give_back(&mut self, unused: &[u8]) {
+        self.holder = Holder::Returned(unused.to_vec());
+    }
+}

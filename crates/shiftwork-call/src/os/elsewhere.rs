@@ -1,0 +1,43 @@
+//! Off Linux, each caller is woken by its own promise, and only the I/O thread reads.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use mio::net::TcpStream;
+use mio::{Registry, Token};
+
+use crate::ids::CallId;
+
+#[derive(Default)]
+pub(crate) struct Dormitory(());
+
+#[derive(Default)]
+pub(crate) struct WakeList(());
+
+impl Dormitory {
+    pub(crate) fn sleep(&self, _: CallId, _: Duration, _: impl Fn() -> bool) {}
+
+    pub(crate) fn wake(&self, _: &mut WakeList) {}
+}
+
+impl WakeList {
+    pub(crate) fn add(&mut self, _: CallId) {}
+}
+
+pub(crate) enum Watch {}
+
+impl Watch {
+    pub(crate) fn new(_: &Arc<Registry>, _: Token) -> Option<Self> {
+        None
+    }
+
+    pub(crate) fn mute(&self, _: &TcpStream) {}
+
+    pub(crate) fn unmute(&self, _: &TcpStream) {}
+
+    pub(crate) fn note_write(&self, _: &TcpStream, _: bool) {}
+
+    pub(crate) fn wait_readable(&self, _: &TcpStream, _: Duration) -> bool {
+        false
+    }
+}
