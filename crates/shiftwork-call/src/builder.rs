@@ -20,6 +20,18 @@ use crate::settings::{Dispatch, Settings};
 use crate::state::State;
 
 /// The settings and handlers of a [`Client`], from [`Connector::client`].
+///
+/// ```
+#[doc = include_str!("echo_for_docs.txt")]
+/// let client = Connector::new()?
+///     .client(address, Echo)
+///     .timeout(Duration::from_secs(20))
+///     .window(16)
+///     .on_state(|state| println!("now {state}"))
+///     .build()?;
+/// assert_eq!(client.call("hello")?, "hello");
+/// # Ok::<(), BoxError>(())
+/// ```
 #[must_use]
 pub struct ClientBuilder<P: Protocol> {
     connector: Connector,
