@@ -1,7 +1,7 @@
 //! The service's tables and views.
 //!
 //! A released step is never edited: a change to the schema is a new file at the end of the list,
-//! and a new fixture in `tests/fixtures`.
+//! and a new fixture, which `tests/fixtures/make` writes.
 
 use shiftwork_outbox::seam;
 use shiftwork_store::{Result, Store};
@@ -13,10 +13,7 @@ pub(crate) const COMMITTED: &str = "(import IS NULL OR import NOT IN (SELECT id 
 pub(crate) const IN_TROUBLE: &str =
     "status <> 'queued' AND status <> 'sending' AND status <> 'sent' AND status <> 'delivered'";
 
-pub(crate) const STEPS: &[&str] = &[
-    include_str!("schema/001_messages.sql"),
-    include_str!("schema/002_intake.sql"),
-];
+pub(crate) const STEPS: &[&str] = &[include_str!("schema/001_messages.sql")];
 
 /// Creates the schema, or brings it up to date.
 pub(crate) fn migrate(store: &Store) -> Result<()> {

@@ -1,4 +1,4 @@
--- Times are Unix milliseconds by the database's clock. Only the views at the end are public.
+-- Times are Unix milliseconds by the database's clock. Only `sms_send` and the views are public.
 
 -- A row for each message, from intake to retention. Its id is that of its item in the outbox.
 CREATE TABLE sms_message (
@@ -186,6 +186,24 @@ CREATE TABLE sms_fragment (
 );
 CREATE INDEX sms_fragment_sender ON sms_fragment (sender, total, reference, gateway_id);
 CREATE INDEX sms_fragment_age ON sms_fragment (joined, received_at);
+
+-- Public: an application sends a message by inserting a row. No constraint refuses a bad one, as
+-- that would fail the application's own transaction: it goes to history, with its cause.
+CREATE TABLE sms_send (
+    id BIGSERIAL PRIMARY KEY,
+    recipient TEXT,
+    text TEXT,
+    sender TEXT,
+    priority TEXT,
+--sqlite send_at TEXT,
+--sqlite expires_at TEXT,
+--postgres send_at TIMESTAMPTZ,
+--postgres expires_at TIMESTAMPTZ,
+    campaign TEXT,
+    reference TEXT,
+    key TEXT
+);
+CREATE INDEX sms_send_urgent ON sms_send (id) WHERE priority = 'urgent';
 
 -- Public: messages that have ended.
 CREATE VIEW sms_history AS

@@ -1,6 +1,8 @@
-//! Databases from other versions.
+//! Databases from other versions. `tests/fixtures/make` dumps the current one.
 
-use shiftwork_outbox::seam;
+use std::process::Command;
+
+use shiftwork_store::testing::Scratch;
 use shiftwork_store::{ErrorKind, Store};
 
 use super::*;
@@ -8,17 +10,70 @@ use crate::schema::{self, STEPS};
 use crate::service::{Change, Target};
 
 on_both_stores!(
-    version_2_opens_whole_and_carries_on,
+    version_1_opens_whole_and_carries_on,
+    every_version_is_upgraded_to_the_schema_of_a_new_database,
     a_newer_version_is_refused
 );
 
-fn version_2_opens_whole_and_carries_on(database: &str) {
-    let store = Store::open(database).unwrap();
-    seam::migrate(&store).unwrap();
-    store.migrate("sms", &STEPS[..2]).unwrap();
-    let rows = include_str!("../../../tests/fixtures/schema-2.sql");
-    store.migrate("fixture", &[rows]).unwrap();
+const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
 
+fn is_postgres(database: &str) -> bool {
+    database.starts_with("postgres://")
+}
+
+fn output(program: &str, arguments: &[&str]) -> String {
+    let output = Command::new(program).args(arguments).output().unwrap();
+    let errors = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success(), "{errors}");
+    String::from_utf8(output.stdout).unwrap()
+}
+
+/// Loads a dump into an empty database, with none of this version's code.
+fn restore(database: &str, version: usize) {
+    if is_postgres(database) {
+        let dump = format!("--file={FIXTURES}/{version}.postgres.sql");
+        output("psql", &["-X", "--set=ON_ERROR_STOP=1", &dump, database]);
+    } else {
+        let dump = std::fs::read_to_string(format!("{FIXTURES}/{version}.sqlite.sql")).unwrap();
+        let database = rusqlite::Connection::open(database).unwrap();
+        database.execute_batch(&dump).unwrap();
+    }
+}
+
+/// Migrates a database, and gives the lines that define its tables, indexes and views.
+fn migrated_schema(database: &str) -> Vec<String> {
+    let process = Process::open(database, "");
+    let definitions = if is_postgres(database) {
+        output("pg_dump", &["--schema-only", database])
+    } else {
+        let select = "SELECT sql FROM sqlite_schema WHERE sql IS NOT NULL ORDER BY name";
+        process.column::<String>(select).join("\n")
+    };
+    // Dumps differ in blank lines, and pg_dump's commands to psql hold a random key.
+    let lines = definitions.lines();
+    let lines = lines.filter(|line| !line.is_empty() && !line.starts_with('\\'));
+    lines.map(Into::into).collect()
+}
+
+/// It fails if a released step is edited, or a new one has no fixture.
+fn every_version_is_upgraded_to_the_schema_of_a_new_database(database: &str) {
+    let new = migrated_schema(database);
+    for version in 1..=STEPS.len() {
+        let old = match is_postgres(database) {
+            true => Scratch::postgres(),
+            false => Scratch::sqlite(),
+        };
+        restore(old.location(), version);
+        let upgraded = migrated_schema(old.location());
+        for (upgraded, new) in upgraded.iter().zip(&new) {
+            assert_eq!(upgraded, new, "from version {version}");
+        }
+        assert_eq!(upgraded.len(), new.len(), "from version {version}");
+    }
+}
+
+fn version_1_opens_whole_and_carries_on(database: &str) {
+    restore(database, 1);
     let main = smpp();
     let retry = "[retry]\nunknown_after = \"100ms\"\nlease = \"2s\"";
     let mut process = Process::open(database, &gateway("main", &main, retry));
