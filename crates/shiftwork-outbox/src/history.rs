@@ -1,6 +1,6 @@
 //! The way from the send table into history, and out of it.
 
-use shiftwork_store::{Result, Tx, params};
+use shiftwork_store::{Dialect, Result, Tx, params};
 
 use crate::send_table;
 use crate::state::State;
@@ -9,18 +9,18 @@ const PURGE_BATCH: u64 = 1000;
 
 /// Ends items that did not get through. One that may have ends as unknown instead.
 pub(crate) fn give_up(tx: &mut Tx<'_>, ids: &[i64], state: State) -> Result<()> {
-    copy(tx, ids, state, 0)?;
-    send_table::remove(tx, ids).map(drop)
+    move_to_history(tx, ids, state, 0).map(drop)
 }
 
 /// Ends items that got through, counting so many more `attempts`.
 ///
 /// This needs no claim, for it is true whoever holds the item now, and even if it has since ended.
 pub(crate) fn mark_done(tx: &mut Tx<'_>, ids: &[i64], attempts: u32, keep: bool) -> Result<()> {
-    if keep {
-        copy(tx, ids, State::Done, attempts)?;
-    }
-    if send_table::remove(tx, ids)? < ids.len() as u64 {
+    let ended = match keep {
+        true => move_to_history(tx, ids, State::Done, attempts)?,
+        false => send_table::remove(tx, ids)?,
+    };
+    if ended < ids.len() as u64 {
         let sql = "UPDATE outbox_history SET state = 'done', error = NULL WHERE id = ANY($1)";
         tx.execute(sql, params![ids])?;
     }
@@ -34,19 +34,26 @@ pub(crate) fn settle(tx: &mut Tx<'_>, id: i64) -> Result<bool> {
     Ok(tx.execute(sql, params![id])? > 0)
 }
 
-fn copy(tx: &mut Tx<'_>, ids: &[i64], state: State, attempts: u32) -> Result<u64> {
+fn move_to_history(tx: &mut Tx<'_>, ids: &[i64], state: State, attempts: u32) -> Result<u64> {
     if ids.is_empty() {
         return Ok(0);
     }
-    tx.execute(
-        "INSERT INTO outbox_history (id, topic, state, priority, created_at, finished_at, attempts,
+    // PostgreSQL can do it in one statement, which spares a round trip and a pass of row locks.
+    let moved = tx.execute(
+        "--postgres WITH ended AS (DELETE FROM outbox_items WHERE id = ANY($1) RETURNING *)
+         INSERT INTO outbox_history (id, topic, state, priority, created_at, finished_at, attempts,
              possible_duplicate, key, error, payload)
          SELECT id, topic, CASE WHEN unanswered AND $2 <> 'done' THEN 'unknown' ELSE $2 END,
              priority, created_at, $3, attempts + $4, possible_duplicate, key,
              CASE WHEN $2 <> 'done' THEN error END, payload
-         FROM outbox_items WHERE id = ANY($1) FOR UPDATE",
+         --postgres FROM ended
+         --sqlite FROM outbox_items WHERE id = ANY($1)",
         params![ids, state.as_str(), tx.now(), attempts],
-    )
+    )?;
+    match tx.dialect() {
+        Dialect::Postgres => Ok(moved),
+        Dialect::Sqlite => send_table::remove(tx, ids),
+    }
 }
 
 /// Moves an item that is not done back to the send table. Returns its topic, if there was one.
