@@ -6,6 +6,7 @@
 //! a report never misses an answer that another node is recording, and no two nodes deadlock.
 
 mod counts;
+mod edits;
 mod handset;
 pub(crate) mod imports;
 pub(crate) mod inbound;

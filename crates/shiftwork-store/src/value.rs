@@ -10,7 +10,7 @@ macro_rules! params {
 }
 
 /// A statement's parameter. A NULL keeps its type, which PostgreSQL needs.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Param<'a> {
     /// `BIGINT`.
     Int(Option<i64>),

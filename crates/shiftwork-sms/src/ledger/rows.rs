@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use shiftwork_store::{Error, Param, Result, Row, Tx, params};
 
+use super::edits::{Edits, Table};
 use super::{Counts, handset};
 use crate::message::{MessageId, Status};
 use crate::progress::{Fault, GatewayId, Moment, Outcome, Patience, Progress, Verdict, Write};
@@ -15,26 +16,28 @@ SELECT id, recipient, sender, text, campaign, status, priority, parts, attempts,
 FROM sms_message
 WHERE id = ANY($1)";
 
-const SAVE_MESSAGE: &str = "
-UPDATE sms_message SET status = $2, parts = $3, attempts = $4, round_attempts = $5, revivals = $6,
-    possible_duplicate = $7, paused = $8, withdrawn = $9, gateway = $10, error_code = $11,
-    error = $12, patience = $13, patience_at = $14, due_at = $15, expires_at = $16, sent_at = $17,
-    finished_at = $18, updated_at = $19
-WHERE id = $1";
+/// In the order of [`message_params`].
+const MESSAGES: Table<1> = Table {
+    name: "sms_message",
+    key: ["id"],
+    columns: "status, parts, attempts, round_attempts, revivals, possible_duplicate, paused, \
+        withdrawn, gateway, error_code, error, patience, patience_at, due_at, expires_at, sent_at, \
+        finished_at, updated_at",
+};
+
+/// In the order of [`write_params`].
+const WRITES: Table<2> = Table {
+    name: "sms_write",
+    key: ["message", "number"],
+    columns: "part, attempt, gateway, outcome, gateway_id, id_key, open_for, pooled, error, \
+        written_at, answered_at, report, report_status, raw_report, reported_at",
+};
 
 const LOAD_WRITES: &str = "
 SELECT message, number, part, attempt, gateway, outcome, gateway_id, id_key, pooled, error,
     written_at, answered_at, report, report_status, raw_report, reported_at
 FROM sms_write
 WHERE message = ANY($1)";
-
-const SAVE_WRITE: &str = "
-INSERT INTO sms_write (message, number, part, attempt, gateway, outcome, gateway_id, id_key,
-    open_for, pooled, error, written_at, answered_at, report, report_status, raw_report, reported_at)
-VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17)
-ON CONFLICT (message, number) DO UPDATE SET outcome = $6, gateway_id = $7, id_key = $8,
-    open_for = $9, pooled = $10, error = $11, answered_at = $13, report = $14, report_status = $15,
-    raw_report = $16, reported_at = $17";
 
 /// A stored message.
 pub(crate) struct Entry {
@@ -82,11 +85,21 @@ pub(super) fn load(tx: &mut Tx, ids: &[i64]) -> Result<BTreeMap<i64, Entry>> {
 }
 
 pub(super) fn save(tx: &mut Tx, changed: &[&Entry], at: Moment) -> Result<()> {
-    let (mut written, mut dropped, mut erased) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut messages, mut writes) = (Edits::of(&MESSAGES), Edits::of(&WRITES));
+    let (mut dropped, mut erased) = (Vec::new(), Vec::new());
     for entry in changed {
+        messages.update(
+            &message_params(entry.id, &entry.saved, None),
+            &message_params(entry.id, &entry.progress, Some(at.now)),
+        );
         let (before, now) = (&entry.saved.writes, &entry.progress.writes);
-        let new = now.iter().filter(|write| !before.contains(write));
-        written.extend(new.map(|write| write_params(entry, write)));
+        for write in now {
+            let row = write_params(entry, write);
+            match before.iter().find(|old| old.number == write.number) {
+                Some(old) => writes.update(&write_params(entry, old), &row),
+                None => writes.insert(&row),
+            }
+        }
         let is_gone = |old: &&Write| now.iter().all(|write| write.number != old.number);
         let gone = before.iter().filter(is_gone);
         dropped.extend(gone.map(|old| params![entry.id, old.number]));
@@ -96,9 +109,8 @@ pub(super) fn save(tx: &mut Tx, changed: &[&Entry], at: Moment) -> Result<()> {
             erased.push(params![entry.id]);
         }
     }
-    let messages = changed.iter().map(|entry| message_params(entry, at.now));
-    tx.execute_many(SAVE_MESSAGE, messages)?;
-    tx.execute_many(SAVE_WRITE, written)?;
+    messages.save(tx)?;
+    writes.save(tx)?;
     let drop_write = "DELETE FROM sms_write WHERE message = $1 AND number = $2";
     tx.execute_many(drop_write, dropped)?;
     tx.execute_many("UPDATE sms_message SET text = '' WHERE id = $1", erased)?;
@@ -154,11 +166,10 @@ fn read_progress(row: &mut Row, mut writes: Vec<Write>) -> Result<Progress> {
     })
 }
 
-fn message_params(entry: &Entry, now: i64) -> [Param<'_>; 19] {
-    let progress = &entry.progress;
+fn message_params(id: i64, progress: &Progress, updated_at: Option<i64>) -> [Param<'_>; 19] {
     let fault = progress.fault.as_ref();
     params![
-        entry.id,
+        id,
         progress.status.as_str(),
         progress.parts,
         progress.attempts,
@@ -176,7 +187,7 @@ fn message_params(entry: &Entry, now: i64) -> [Param<'_>; 19] {
         progress.expires_at,
         progress.sent_at,
         progress.finished_at,
-        now,
+        updated_at,
     ]
 }
 
