@@ -8,6 +8,7 @@
 mod counts;
 mod edits;
 mod handset;
+pub(crate) mod history;
 pub(crate) mod imports;
 pub(crate) mod inbound;
 pub(crate) mod intake;
@@ -30,7 +31,7 @@ use crate::webhook::Webhooks;
 
 pub(crate) use counts::Counts;
 pub(crate) use handset::{handset, spellings};
-pub(crate) use rows::{Entry, forget};
+pub(crate) use rows::Entry;
 
 /// The service's topic in the outbox, and the name of the lock.
 pub(crate) const TOPIC: &str = "_sms";

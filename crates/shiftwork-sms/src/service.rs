@@ -1,6 +1,7 @@
 //! The service as commands, HTTP handlers and pages see it. Calls block unless they return a task.
 
 mod control;
+mod gathering;
 mod import;
 mod submit;
 
@@ -11,7 +12,7 @@ use shiftwork::Platform;
 use shiftwork_store::{Result, Store, Tx};
 
 use crate::dispatch::Board;
-use crate::ledger::{self, Books};
+use crate::ledger::{Books, history};
 use crate::message::MessageId;
 use crate::records::Records;
 use crate::schema;
@@ -22,15 +23,15 @@ pub(crate) use crate::dispatch::{Dispatcher, GatewayState, GatewayStatus, Scope}
 pub(crate) use crate::ledger::pauses::{Pause, Target};
 pub(crate) use crate::ledger::walk::{Selection, Tally};
 pub(crate) use control::Change;
+pub(crate) use gathering::{Stored, SubmitError};
 pub(crate) use import::StoredRow;
-pub(crate) use submit::{Stored, SubmitError};
 
 /// A database of messages and the settings to send them by. Clones share it.
 #[derive(Clone)]
 pub(crate) struct Service {
     books: Arc<Books>,
     board: Arc<Board>,
-    gathering: Arc<submit::Gathering>,
+    gathering: Arc<gathering::Gathering>,
     platform: Arc<Platform>,
     store: Store,
 }
@@ -106,6 +107,6 @@ impl Service {
 
     /// Deletes those of the messages that have ended, with their writes. Returns how many.
     pub(crate) fn forget(&self, tx: &mut Tx, ids: &[MessageId]) -> Result<u64> {
-        ledger::forget(tx, ids)
+        history::forget(tx, ids)
     }
 }

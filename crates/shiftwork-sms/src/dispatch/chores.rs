@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use shiftwork_outbox::seam;
 use shiftwork_store::{Result, Tx, params};
 
-use super::Shared;
+use super::shared::Shared;
 use crate::ledger::walk::{BATCH, Selection, Walk};
 use crate::ledger::{Entry, Ledger, TOPIC, imports, inbound, rank, reports};
 use crate::progress::Moment;

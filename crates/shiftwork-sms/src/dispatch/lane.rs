@@ -14,11 +14,11 @@ use shiftwork_carrier::{Ack, Event, Link, LinkError, Outcome, Submission};
 use shiftwork_store::Result;
 
 use super::brake::Brake;
+use super::shared::{Shared, cannot_start};
 use super::shares::Shares;
 use super::status::{self, GatewayState, GatewayStatus};
 use super::survey::Survey;
 use super::turn::{self, News, Outgoing, Room, Tag, Work};
-use super::{Shared, cannot_start};
 use crate::recipient;
 use crate::settings::Gateway;
 

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use shiftwork_outbox::seam;
 use shiftwork_store::{Error, Result, Tx, params};
 
-use super::Scope;
+use super::shared::Scope;
 use crate::ledger::pauses::{self, Target};
 use crate::ledger::{TOPIC, rank};
 use crate::routing::{QueueName, Stage};

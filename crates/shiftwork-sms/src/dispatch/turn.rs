@@ -12,8 +12,8 @@ use shiftwork_carrier::{Delivery, Inbound, Part};
 use shiftwork_outbox::seam::{self, Holder};
 use shiftwork_store::{Result, Tx, params};
 
-use super::Scope;
 use super::rate::Rate;
+use super::shared::Scope;
 use super::shares::Shares;
 use super::survey::{Source, Survey};
 use crate::ledger::pauses::{self, Target};

@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use shiftwork_store::{Error, Param, Result, Row, Tx, params};
 
 use super::edits::{Edits, Table};
-use super::{Counts, handset};
-use crate::message::{MessageId, Status};
+use super::handset::handset;
 use crate::progress::{Fault, GatewayId, Moment, Outcome, Patience, Progress, Verdict, Write};
 
 const LOAD_MESSAGES: &str = "
@@ -115,30 +114,6 @@ pub(super) fn save(tx: &mut Tx, changed: &[&Entry], at: Moment) -> Result<()> {
     tx.execute_many(drop_write, dropped)?;
     tx.execute_many("UPDATE sms_message SET text = '' WHERE id = $1", erased)?;
     Ok(())
-}
-
-/// Deletes those of the messages that have ended, with their writes. Returns how many.
-pub(crate) fn forget(tx: &mut Tx, ids: &[MessageId]) -> Result<u64> {
-    tx.lock(super::TOPIC)?;
-    let ids: Vec<_> = ids.iter().map(|id| id.0).collect();
-    let delete = "DELETE FROM sms_message WHERE id = ANY($1) AND finished_at IS NOT NULL
-                  RETURNING id, campaign, status";
-    let deleted = tx.query_map(delete, params![&ids], |row| {
-        let status = parse::<Status>(row.get(2)?)?;
-        Ok((row.get::<i64>(0)?, row.get::<Option<String>>(1)?, status))
-    })?;
-
-    let mut counts = Counts::default();
-    for (_, campaign, status) in &deleted {
-        counts.add(campaign.as_deref(), *status, -1);
-    }
-    counts.save(tx)?;
-    let ids: Vec<_> = deleted.iter().map(|(id, ..)| *id).collect();
-    tx.execute(
-        "DELETE FROM sms_write WHERE message = ANY($1)",
-        params![&ids],
-    )?;
-    Ok(ids.len() as u64)
 }
 
 fn read_progress(row: &mut Row, mut writes: Vec<Write>) -> Result<Progress> {
