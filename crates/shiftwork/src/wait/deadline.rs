@@ -2,6 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use super::clock::now;
+
 /// An instant, or never. One too distant to represent is never, so any `Duration` is safe.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Deadline {
@@ -11,7 +13,7 @@ pub(crate) enum Deadline {
 
 impl Deadline {
     pub(crate) fn after(wait: Duration) -> Self {
-        Self::since(super::now(), wait)
+        Self::since(now(), wait)
     }
 
     pub(crate) fn since(start: Instant, wait: Duration) -> Self {
@@ -26,6 +28,6 @@ impl Deadline {
     }
 
     pub(crate) fn has_passed(self) -> bool {
-        self.instant().is_some_and(|at| at <= super::now())
+        self.instant().is_some_and(|at| at <= now())
     }
 }

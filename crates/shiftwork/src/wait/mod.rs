@@ -6,6 +6,7 @@
 //!
 //! Virtual time, loom and the spinning policy plug in here and nowhere else.
 
+mod clock;
 mod deadline;
 mod monitor;
 #[cfg_attr(loom, path = "os_model.rs")]
@@ -17,22 +18,14 @@ mod waiters;
 pub(crate) mod world;
 
 use std::task::Waker;
-use std::time::Instant;
 
+pub(crate) use clock::now;
 pub(crate) use deadline::Deadline;
 pub(crate) use monitor::{Monitor, MonitorGuard};
 pub(crate) use os::sharpen_timeouts;
 pub(crate) use spin::{Backoff, Spinner, nap};
 pub(crate) use thread::{Thread, enrolled};
 pub(crate) use waiters::{WaiterId, Waiters};
-
-pub(crate) fn now() -> Instant {
-    #[cfg(feature = "sim")]
-    if let Some(member) = world::member() {
-        return member.now();
-    }
-    os::now()
-}
 
 /// What wakes this thread from [`park`].
 pub(crate) fn waker() -> Waker {
