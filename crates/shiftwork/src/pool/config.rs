@@ -43,23 +43,31 @@ pub enum Growth {
 
 /// Which queued task starts first. After 16 tasks have overtaken one of lower priority, that one
 /// goes next, so none starves.
+///
+/// They sort in that order, so a [`PriorityQueue`](crate::PriorityQueue) too gives `High` first.
+///
+/// ```
+/// use shiftwork::Priority::{High, Low, Normal};
+///
+/// assert!([High, Normal, Low].is_sorted());
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum Priority {
-    /// After the others.
-    Low,
+    /// Before the others.
+    High,
     /// What `execute` and `submit` use.
     #[default]
     Normal,
-    /// Before the others.
-    High,
+    /// After the others.
+    Low,
 }
 
 impl Priority {
     pub(super) const LANES: usize = 3;
 
     pub(super) const fn lane(self) -> usize {
-        Self::High as usize - self as usize
+        self as usize
     }
 }
 
