@@ -8,7 +8,9 @@
 //! handed the item and told so. No item is claimed ahead of being taken, so the table alone decides
 //! what goes next, and a pause or an urgent item counts from the very next take.
 
+mod beat;
 mod items;
+mod keeper;
 mod lease;
 mod node;
 
@@ -18,8 +20,9 @@ pub(crate) use self::items::{Contents, insert};
 pub use self::items::{
     Holder, Lane, NEVER, NewItem, Taken, enqueue, lanes, remove, reschedule, restore, take,
 };
+pub use self::keeper::{Event, NodeSettings};
 pub(crate) use self::lease::{Tenure, milliseconds};
-pub use self::node::{Event, Node, NodeSettings};
+pub use self::node::Node;
 
 /// Creates the outbox's tables, or brings them up to date.
 pub fn migrate(store: &Store) -> Result<()> {

@@ -3,6 +3,7 @@
 //! No statement or setting outlives its transaction. That also has each statement planned for the
 //! table as it is now: a queue's table swings between empty and millions of rows.
 
+mod failure;
 mod listener;
 mod session;
 mod statement;

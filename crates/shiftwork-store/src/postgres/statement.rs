@@ -3,7 +3,7 @@
 use tokio_postgres::Client;
 use tokio_postgres::types::{ToSql, Type};
 
-use super::session;
+use super::failure;
 use crate::dialect::Dialect;
 use crate::error::{Error, Result};
 use crate::value::{Param, Row, Value};
@@ -100,5 +100,5 @@ pub(super) fn row(found: &tokio_postgres::Row) -> Result<Row> {
     let values: Answer<_> = values.collect();
     values
         .map(Row)
-        .map_err(|error| Error::bug(session::describe(&error)))
+        .map_err(|error| Error::bug(failure::describe(&error)))
 }
