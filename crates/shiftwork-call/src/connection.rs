@@ -9,7 +9,7 @@ use mio::event::Event;
 
 use crate::delivery::{Delivery, Saturated};
 use crate::error::{CallError, Cause};
-use crate::inlet::Loan;
+use crate::inlet::{Holder, LONGEST_LOAN, Loan};
 use crate::link::Link;
 use crate::outlet::Outlet;
 use crate::protocol::{Frame, Protocol};
@@ -99,7 +99,8 @@ impl<P: Protocol> Connection<P> {
 
     /// Whether it was opened, and then was of use or lasted this long.
     pub(crate) fn was_sound(&self, lasted: Duration, now: Instant) -> bool {
-        self.was_opened() && (self.carried_a_reply || now >= after(self.dialled, lasted))
+        let was_of_use = self.carried_a_reply || self.link.lock().inlet.replied_at.is_some();
+        self.was_opened() && (was_of_use || now >= after(self.dialled, lasted))
     }
 
     /// Reads once and writes once. Returns when it next needs a turn, or why it has ended.
@@ -111,11 +112,16 @@ impl<P: Protocol> Connection<P> {
         if self.is_dialling() {
             self.establish()?;
         }
-        if !self.is_dialling() && self.reclaim_inlet(context.now, delivery)? {
+        let next = if self.is_dialling() {
+            self.keep_time(context.now)?
+        } else if self.reclaim_inlet(context.now, delivery)? {
             self.receive(context, delivery)?;
             self.offer_inlet();
-        }
-        let next = self.keep_time(context.now)?;
+            self.keep_time(context.now)?
+        } else {
+            // Silence cannot be judged without reading.
+            context.now + LONGEST_LOAN
+        };
         self.send()?;
         Ok(next)
     }
@@ -153,18 +159,22 @@ impl<P: Protocol> Connection<P> {
     /// Takes over from any caller that has been reading. `false` if one still is.
     fn reclaim_inlet(&mut self, now: Instant, delivery: &mut Delivery<P>) -> Result<bool, Cause> {
         let mut shared = self.link.lock();
-        let (unused, replied_at) = (shared.inlet.reclaim(), shared.inlet.replied_at.take());
+        let (holder, replied_at) = (shared.inlet.reclaim(), shared.inlet.replied_at.take());
         drop(shared);
         if let Some(replied_at) = replied_at {
             (self.quiet_since, self.given_up_at) = (replied_at, None);
             self.carried_a_reply = true;
         }
-        if let Some(unused) = unused.as_ref().filter(|unused| !unused.is_empty()) {
+        // During a loan no event says what has come.
+        self.readable |= matches!(holder, Holder::Caller | Holder::Returned(_));
+        if let Holder::Returned(unused) = &holder
+            && !unused.is_empty()
+        {
             (self.quiet_since, self.given_up_at) = (now, None);
             self.buffer.extend_from_slice(unused);
             self.hand_on(delivery)?;
         }
-        Ok(unused.is_some())
+        Ok(!matches!(holder, Holder::Caller))
     }
 
     fn offer_inlet(&self) {

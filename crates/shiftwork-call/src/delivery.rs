@@ -144,7 +144,10 @@ impl<P: Protocol> Delivery<P> {
     pub(crate) fn failure(&mut self, waiter: Waiter<P>, error: CallError) {
         match waiter {
             // A promise wakes its future's waker, which is the user's code.
-            Waiter::Promise(promise) => contain(|| promise.complete(Err(error))),
+            Waiter::Promise(promise) => {
+                self.wake_callers();
+                contain(|| promise.complete(Err(error)));
+            }
             Waiter::Caller(id, promise) => {
                 promise.complete(Err(error));
                 self.to_wake.add(id);
@@ -154,7 +157,8 @@ impl<P: Protocol> Delivery<P> {
         }
     }
 
-    /// Wakes the blocked callers whose calls have ended since the last time.
+    /// Wakes the blocked callers whose calls have ended since the last time. It comes before any of
+    /// the user's code, which might wait for one of them.
     pub(crate) fn wake_callers(&mut self) {
         self.link.dormitory.wake(&mut self.to_wake);
     }
@@ -195,6 +199,7 @@ impl<P: Protocol> Delivery<P> {
 
     pub(crate) fn offer_backlog(&mut self) {
         while let Some(job) = self.backlog.pop_front() {
+            self.wake_callers();
             match self.handlers.executor.post(job) {
                 Ok(()) => {}
                 Err(refused) if refused.reason() == RejectReason::ShutDown => {

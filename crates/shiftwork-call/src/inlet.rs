@@ -2,9 +2,13 @@
 
 use std::mem;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crate::transport::Transport;
+
+/// A slower reply is not worth a loan, in which the I/O thread is deaf. Linux also lets a long
+/// `poll` run over by a thousandth.
+pub(crate) const LONGEST_LOAN: Duration = Duration::from_millis(50);
 
 #[derive(Default)]
 pub(crate) struct Inlet {
@@ -21,7 +25,7 @@ pub(crate) struct Loan {
 }
 
 #[derive(Default)]
-enum Holder {
+pub(crate) enum Holder {
     #[default]
     IoThread,
     Nobody(Loan),
@@ -36,15 +40,11 @@ impl Inlet {
         self.holder = Holder::Nobody(loan);
     }
 
-    /// For the I/O thread: the bytes that come before the socket's, or `None` if it may not read.
-    pub(crate) fn reclaim(&mut self) -> Option<Vec<u8>> {
-        match mem::take(&mut self.holder) {
-            Holder::IoThread | Holder::Nobody(_) => Some(Vec::new()),
-            Holder::Returned(bytes) => Some(bytes),
-            Holder::Caller => {
-                self.holder = Holder::Caller;
-                None
-            }
+    /// For the I/O thread, which may then read unless a caller is. Says who had the right.
+    pub(crate) fn reclaim(&mut self) -> Holder {
+        match self.holder {
+            Holder::Caller => Holder::Caller,
+            _ => mem::take(&mut self.holder),
         }
     }
 

@@ -150,7 +150,7 @@ impl<P: Protocol> Link<P> {
 
     /// Takes a call on. `deadline` is for the I/O thread to keep, when no caller does.
     ///
-    /// A lone [`Waiter::Caller`] may be lent the socket, and must then read it.
+    /// A lone [`Waiter::Caller`] may be lent the socket, muted, to pass to `loan::read_reply`.
     pub(crate) fn begin(
         &self,
         id: CallId,

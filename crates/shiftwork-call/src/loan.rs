@@ -7,14 +7,16 @@ use std::panic::{self, AssertUnwindSafe};
 use std::time::{Duration, Instant};
 
 use crate::ids::CallId;
-use crate::inlet::Loan;
+use crate::inlet::{LONGEST_LOAN, Loan};
 use crate::link::Link;
 use crate::protocol::{Frame, Protocol};
 
 /// A longer reply is left to the I/O thread.
 const READ_BYTES: usize = 4096;
 
-/// Returns the reply to the call `id`, having ended the call, if that is what comes within `wait`.
+/// Returns the reply to the call `id`, having ended the call, if that is what comes soon.
+///
+/// Every loan must come here, or the socket stays muted.
 pub(crate) fn read_reply<P: Protocol>(
     link: &Link<P>,
     loan: Loan,
@@ -22,7 +24,9 @@ pub(crate) fn read_reply<P: Protocol>(
     wait: Duration,
 ) -> Option<Vec<u8>> {
     let mut buffer = [0; READ_BYTES];
-    let bytes = loan.transport.read_within(wait, &mut buffer);
+    let bytes = loan
+        .transport
+        .read_within(wait.min(LONGEST_LOAN), &mut buffer);
     let is_reply = is_reply_to(link, id, bytes);
 
     let mut shared = link.lock();

@@ -133,6 +133,7 @@ impl Transport {
         if let Some(tls) = &self.tls {
             tls.close(&self.socket);
         }
+        self.watch.iter().for_each(|it| it.forget(&self.socket));
         // This fails only if the connection has ended already.
         let _ = self.socket.shutdown(Shutdown::Both);
     }

@@ -37,6 +37,8 @@ impl Watch {
 
     pub(crate) fn note_write(&self, _: &TcpStream, _: bool) {}
 
+    pub(crate) fn forget(&self, _: &TcpStream) {}
+
     pub(crate) fn wait_readable(&self, _: &TcpStream, _: Duration) -> bool {
         false
     }

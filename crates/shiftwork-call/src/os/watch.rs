@@ -49,6 +49,12 @@ impl Watch {
         self.change(socket, |wants| wants.room_to_write = would_block);
     }
 
+    /// A borrower may keep the socket open, and its token will be the next connection's.
+    pub(crate) fn forget(&self, socket: &TcpStream) {
+        // It fails only if that is done already.
+        let _ = epoll::delete(&self.registry, socket);
+    }
+
     /// Whether something came within `wait`, with no error for a read to use up.
     pub(crate) fn wait_readable(&self, socket: &TcpStream, wait: Duration) -> bool {
         let mut sockets = [PollFd::new(socket, PollFlags::IN)];

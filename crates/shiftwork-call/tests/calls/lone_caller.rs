@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::thread;
 
-use shiftwork_call::ErrorKind;
+use shiftwork_call::{Cause, ErrorKind, State};
 
 use crate::support::*;
 
@@ -91,6 +91,30 @@ fn it_hears_of_every_end_of_the_connection() {
             client.wait_connected(PATIENCE).unwrap();
         }
     }
+}
+
+#[test]
+fn a_peer_that_goes_silent_under_it_is_given_up() {
+    let (client, mut peer) = Server::new().connect(|client| client.heartbeat(MOMENT, 30 * MOMENT));
+    let call = call_aside(&client, "unanswered");
+    while peer.next().is_some() {}
+    let error = call.join().unwrap().unwrap_err();
+    assert!(matches!(error.cause(), Some(Cause::Silent)), "{error}");
+}
+
+#[test]
+fn its_replies_show_that_a_connection_was_sound() {
+    let server = Server::new();
+    let (client, useless) = server.connect(|client| client.reconnect(10 * MOMENT..=PATIENCE));
+    drop(useless);
+    let mut peer = server.accept();
+    peer.sync();
+    let call = call_aside(&client, "hi");
+    let id = peer.request("hi");
+    peer.reply(id, "hi");
+    call.join().unwrap().unwrap();
+    client.reconnect();
+    assert!(!matches!(client.state(), State::Down(_)));
 }
 
 #[test]

@@ -10,7 +10,7 @@ use shiftwork_store::{Param, Result, Tx};
 pub(super) struct Table<const KEYS: usize> {
     pub(super) name: &'static str,
     pub(super) key: [&'static str; KEYS],
-    /// Separated by commas.
+    /// At most 32, separated by commas.
     pub(super) columns: &'static str,
 }
 
@@ -37,7 +37,7 @@ impl<'a, const KEYS: usize> Edits<'a, KEYS> {
         Self { table, groups }
     }
 
-    /// Leaves out the NULLs, so no column that may hold one may have a default.
+    /// Leaves out NULL numbers and texts, so a column that may hold one must have no default.
     pub(super) fn insert(&mut self, row: &[Param<'a>]) {
         let is_given = |value| !matches!(value, Param::Int(None) | Param::Text(None));
         self.add(Verb::Insert, row, |at| is_given(row[at]));
