@@ -26,11 +26,7 @@ impl<P: Protocol> Responder<P> {
         let link = &self.permit.link;
         let frame = link.encode(self.wire_id, answer)?;
         let mut shared = link.lock();
-        if shared
-            .outlet
-            .as_ref()
-            .is_none_or(|outlet| outlet.number != self.connection)
-        {
+        if !shared.is_connection(self.connection) {
             let cause = shared.state.obstacle().unwrap_or(Cause::PeerClosed);
             return Err(CallError::disconnected(cause, false));
         }
