@@ -3,6 +3,8 @@
 //! this process gains the right to dispatch, stops them when it must give that up, and does the
 //! chores in between.
 
+mod agenda;
+mod bell;
 mod brake;
 mod chores;
 mod dispatcher;

@@ -1,24 +1,28 @@
 //! One gateway's thread. It decodes its links' events itself, on an inbox, and works in turns: one
 //! transaction for everything that has happened, then the writes that this has put on record.
 //!
-//! While a turn waits for its commit, answers gather for the next, so batches grow with the load.
+//! Answers join a turn until the writer gets to it, and then gather for the next, so batches grow
+//! with the load.
 //! While the database is down, the turn waits for it, and nothing more is sent.
 
 use std::mem;
+use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
-use shiftwork::{Inbox, InboxHandle, Queue};
+use shiftwork::{Inbox, Queue};
 use shiftwork_carrier::{Ack, Event, Link, LinkError, Outcome, Submission};
 use shiftwork_store::Result;
 
+use super::agenda::{Agenda, News, Room, Tag};
+use super::bell::Bell;
 use super::brake::Brake;
 use super::shared::{Shared, cannot_start};
 use super::shares::Shares;
 use super::status::{self, GatewayState, GatewayStatus};
 use super::survey::Survey;
-use super::turn::{self, News, Outgoing, Room, Tag, Work};
+use super::turn::{self, Outgoing, Work};
 use crate::recipient;
 use crate::settings::Gateway;
 
@@ -33,32 +37,6 @@ const PATIENCE_WHEN_STOPPING: Duration = Duration::from_secs(10);
 
 const LOGOUT_WITHIN: Duration = Duration::from_secs(2);
 const REST_AFTER_FAILURE: Duration = Duration::from_secs(1);
-
-/// Gets a lane's attention from another thread.
-pub(super) struct Bell {
-    inbox: InboxHandle,
-    has_rung: AtomicBool,
-    must_stop: AtomicBool,
-}
-
-impl Bell {
-    /// Says that the queues may have changed.
-    pub(super) fn ring(&self) {
-        if !self.has_rung.swap(true, Ordering::AcqRel) {
-            self.wake();
-        }
-    }
-
-    pub(super) fn stop(&self) {
-        self.must_stop.store(true, Ordering::Release);
-        self.wake();
-    }
-
-    fn wake(&self) {
-        // The inbox refuses only when the lane has ended.
-        let _ = self.inbox.execute(|| ());
-    }
-}
 
 struct Connection {
     link: Link,
@@ -108,11 +86,7 @@ impl Lane {
             connections: (0..gateway.connections)
                 .map(connect)
                 .collect::<Result<_>>()?,
-            bell: Arc::new(Bell {
-                inbox: inbox.handle(),
-                has_rung: AtomicBool::new(true),
-                must_stop: AtomicBool::new(false),
-            }),
+            bell: Arc::new(Bell::new(inbox.handle())),
             brake: Brake::new(gateway.pause_after_refusals),
             shared,
             index,
@@ -135,10 +109,7 @@ impl Lane {
     pub(super) fn run(mut self) {
         loop {
             self.inbox.run_pending();
-            while let Ok((connection, event)) = self.events.try_take() {
-                self.note(connection, event);
-            }
-            self.show(self.state());
+            self.note_events();
             if self.is_stopping() && self.in_flight() == 0 && self.news.answers.is_empty() {
                 break;
             }
@@ -162,24 +133,28 @@ impl Lane {
         if now >= self.last_tick + TICK {
             self.tick(now);
         }
-        if self.bell.has_rung.swap(false, Ordering::AcqRel) {
+        if self.bell.silence() {
             self.look_at = Some(now);
         }
-        let open_at = (self.wait_until).max(self.brake.rests_until().unwrap_or(now));
-        let room = self.room();
-        let look_at = self.look_at.filter(|_| room.is_some());
-        let look_at = look_at.map(|at| at.max(open_at));
-
         if !self.news.is_empty() {
-            return self.take_turn(room.filter(|_| open_at <= now));
+            return self.take_turn();
         }
+        let look_at = self.look_at.filter(|_| self.room().is_some());
+        let look_at = look_at.map(|at| at.max(self.open_at()));
         if look_at.is_some_and(|at| at <= now) {
-            return !self.finds_work() || self.take_turn(room);
+            return !self.finds_work() || self.take_turn();
         }
         let next_tick = self.last_tick + TICK;
         let wake_at = look_at.map_or(next_tick, |at| at.min(next_tick));
         self.inbox.run_one_timeout(wake_at - now);
         true
+    }
+
+    fn note_events(&mut self) {
+        while let Ok((connection, event)) = self.events.try_take() {
+            self.note(connection, event);
+        }
+        self.show(self.state());
     }
 
     fn note(&mut self, connection: usize, event: Event) {
@@ -278,6 +253,12 @@ impl Lane {
         !survey.sources.is_empty()
     }
 
+    /// Nothing may be taken before this.
+    fn open_at(&self) -> Instant {
+        let rests_until = self.brake.rests_until();
+        rests_until.map_or(self.wait_until, |until| until.max(self.wait_until))
+    }
+
     fn room(&self) -> Option<Room> {
         let gateway = self.gateway();
         let up = self.connections.iter().filter(|it| it.up_since.is_some());
@@ -297,13 +278,11 @@ impl Lane {
     }
 
     /// Returns whether to go on.
-    fn take_turn(&mut self, room: Option<Room>) -> bool {
-        let (news, acks) = (
-            Arc::new(mem::take(&mut self.news)),
-            mem::take(&mut self.acks),
-        );
-        let started = Instant::now();
-        match self.commit(news.clone(), room) {
+    fn take_turn(&mut self) -> bool {
+        let (agenda, started) = (Arc::default(), Instant::now());
+        let result = self.commit(&agenda);
+        let acks = mem::take(&mut self.acks);
+        match result {
             Some(Ok(work)) => {
                 if self.in_flight() == 0 {
                     self.brake.forget_finished_run();
@@ -317,8 +296,9 @@ impl Lane {
             // The gateway repeats what it gets no acknowledgement for, but never an answer.
             Some(Err(error)) if !self.is_stopping() => {
                 tracing::error!(gateway = self.gateway().name, "cannot record: {error}");
-                self.news.answers.clone_from(&news.answers);
-                self.news.pause.clone_from(&news.pause);
+                let news = &mut agenda.close().news;
+                self.news.answers = mem::take(&mut news.answers);
+                self.news.pause = news.pause.take();
                 std::thread::sleep(REST_AFTER_FAILURE);
                 true
             }
@@ -334,24 +314,39 @@ impl Lane {
     }
 
     /// Waits for as long as the database is down, or returns `None` if the lane must stop first.
-    fn commit(&self, news: Arc<News>, room: Option<Room>) -> Option<Result<Option<Work>>> {
-        let (books, index) = (self.shared.books.clone(), self.index);
-        let mut pending = self.shared.store.write_retrying(move |tx| {
-            turn::run(
-                tx,
-                &books,
-                &books.settings.gateways[index],
-                &news,
-                room.as_ref(),
-            )
-        });
-        while !self.is_stopping() {
-            match pending.wait_timeout(TICK) {
-                Ok(result) => return Some(result),
-                Err(still_pending) => pending = still_pending,
+    fn commit(&mut self, agenda: &Arc<Agenda>) -> Option<Result<Option<Work>>> {
+        self.amend(agenda);
+        let (books, index, for_writer) = (self.shared.books.clone(), self.index, agenda.clone());
+        let mut pending = pin!(self.shared.store.write_retrying(move |tx| {
+            let gateway = &books.settings.gateways[index];
+            turn::run(tx, &books, gateway, &mut for_writer.close())
+        }));
+        let waker = Waker::from(self.bell.clone());
+        let mut stopping_since = None;
+        loop {
+            if let Poll::Ready(result) = pending.as_mut().poll(&mut Context::from_waker(&waker)) {
+                return Some(result);
             }
+            if self.is_stopping()
+                && stopping_since.get_or_insert_with(Instant::now).elapsed() > PATIENCE_WHEN_STOPPING
+            {
+                return None;
+            }
+            self.inbox.run_one_timeout(TICK);
+            self.inbox.run_pending();
+            self.amend(agenda);
         }
-        pending.wait_timeout(PATIENCE_WHEN_STOPPING).ok()
+    }
+
+    /// Adds what has happened since, unless the writer has got to the agenda. Events then stay in
+    /// their queue, so that the links are as the turn was told when its parts are submitted.
+    fn amend(&mut self, agenda: &Agenda) {
+        let Some(mut business) = agenda.open() else {
+            return;
+        };
+        self.note_events();
+        business.news.append(&mut self.news);
+        business.room = self.room().filter(|_| self.open_at() <= Instant::now());
     }
 
     /// The waits in `work` count from the start of its turn.
@@ -410,6 +405,6 @@ impl Lane {
     }
 
     fn is_stopping(&self) -> bool {
-        self.bell.must_stop.load(Ordering::Acquire)
+        self.bell.must_stop()
     }
 }

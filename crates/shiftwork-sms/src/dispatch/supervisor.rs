@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use shiftwork::{PoolHandle, Queue, Task};
 
+use super::bell::Bell;
 use super::chores::Chores;
-use super::lane::{Bell, Lane};
+use super::lane::Lane;
 use super::shared::{Shared, cannot_start};
 
 /// How often lanes look for what nobody told them of, such as another process's messages.

@@ -8,69 +8,21 @@ use std::collections::{HashSet, VecDeque};
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use shiftwork_carrier::{Delivery, Inbound, Part};
-use shiftwork_outbox::seam::{self, Holder};
+use shiftwork_carrier::{Delivery, Part};
+use shiftwork_outbox::seam;
 use shiftwork_store::{Result, Tx, params};
 
+use super::agenda::{Business, News, Room, Tag};
 use super::rate::Rate;
 use super::shared::Scope;
 use super::shares::Shares;
 use super::survey::{Source, Survey};
 use crate::ledger::pauses::{self, Target};
 use crate::ledger::{Books, Entry, Ledger, TOPIC, handset, inbound, rank, reports, spellings};
-use crate::progress::{Answer, Fault, Moment, Report, Verdict, millis};
+use crate::progress::{Fault, Moment, Report, Verdict, millis};
 use crate::recipient::Recipient;
 use crate::routing::{self, Stage};
 use crate::settings::{Gateway, Priority};
-
-/// Names a write to its link, which hands the name back with the answer.
-#[derive(Clone, Copy)]
-pub(super) struct Tag(pub(super) u64);
-
-impl Tag {
-    const NUMBER_BITS: u32 = 20;
-
-    fn new(message: i64, number: u32) -> Self {
-        Self((message as u64) << Self::NUMBER_BITS | u64::from(number))
-    }
-
-    fn message(self) -> i64 {
-        (self.0 >> Self::NUMBER_BITS) as i64
-    }
-
-    fn number(self) -> u32 {
-        (self.0 % (1 << Self::NUMBER_BITS)) as u32
-    }
-}
-
-/// What there is to record.
-#[derive(Default)]
-pub(super) struct News {
-    pub(super) answers: Vec<(Tag, Answer)>,
-    pub(super) reports: Vec<shiftwork_carrier::Report>,
-    pub(super) inbound: Vec<Inbound>,
-    /// Why the gateway is to be paused.
-    pub(super) pause: Option<String>,
-    /// Time logged in, to count towards the wait of the gateway's `unknown` messages.
-    pub(super) logged_in: Option<Duration>,
-}
-
-impl News {
-    pub(super) fn is_empty(&self) -> bool {
-        (self.answers.is_empty() && self.reports.is_empty() && self.inbound.is_empty())
-            && (self.pause.is_none() && self.logged_in.is_none())
-    }
-}
-
-/// Room for more parts.
-pub(super) struct Room {
-    pub(super) slots: usize,
-    pub(super) holder: Holder,
-    pub(super) scope: Scope,
-    pub(super) shares: Shares,
-    /// The lane is stopping, and only completes long messages.
-    pub(super) is_closing: bool,
-}
 
 /// The parts to write, now that they are on record.
 pub(super) struct Work {
@@ -96,9 +48,9 @@ pub(super) fn run(
     tx: &mut Tx,
     books: &Books,
     gateway: &Gateway,
-    news: &News,
-    room: Option<&Room>,
+    business: &mut Business,
 ) -> Result<Option<Work>> {
+    let (news, room) = (&mut business.news, business.room.as_ref());
     let mut ledger = Ledger::open(tx, books)?;
     record(&mut ledger, gateway, news)?;
     room.map(|room| fill(&mut ledger, gateway, room))
