@@ -31,7 +31,7 @@ use crate::webhook::Webhooks;
 
 pub(crate) use counts::Counts;
 pub(crate) use handset::{handset, spellings};
-pub(crate) use rows::Entry;
+pub(crate) use rows::{Entry, Kept};
 
 /// The service's topic in the outbox, and the name of the lock.
 pub(crate) const TOPIC: &str = "_sms";
@@ -47,7 +47,7 @@ pub(crate) struct Ledger<'a, 'c> {
     pub(crate) tx: &'a mut Tx<'c>,
     pub(crate) at: Moment<'a>,
     webhooks: &'a Webhooks,
-    entries: BTreeMap<i64, Entry>,
+    entries: BTreeMap<i64, Box<Entry>>,
 }
 
 impl<'a, 'c> Ledger<'a, 'c> {
@@ -75,6 +75,14 @@ impl<'a, 'c> Ledger<'a, 'c> {
         Ok(())
     }
 
+    /// Counts as loaded those of the messages that are still as they were kept. Call it first.
+    pub(crate) fn recall(&mut self, kept: Vec<Kept>) -> Result<()> {
+        if !kept.is_empty() {
+            self.entries = rows::recall(self.tx, kept)?;
+        }
+        Ok(())
+    }
+
     /// Whether there is such a message, outside any open import.
     pub(crate) fn is_committed(&mut self, id: i64) -> Result<bool> {
         let select = format!("SELECT 1 FROM sms_message WHERE id = $1 AND {COMMITTED}");
@@ -83,7 +91,7 @@ impl<'a, 'c> Ledger<'a, 'c> {
 
     /// A message that is loaded.
     pub(crate) fn entry(&mut self, id: i64) -> Option<&mut Entry> {
-        self.entries.get_mut(&id)
+        self.entries.get_mut(&id).map(Box::as_mut)
     }
 
     /// Loads the messages, and calls `change` on each.
@@ -103,14 +111,17 @@ impl<'a, 'c> Ledger<'a, 'c> {
 
     /// Writes out what has changed since the messages were loaded or last saved.
     pub(crate) fn save(&mut self) -> Result<()> {
-        let changed: Vec<_> = self
-            .entries
-            .values()
-            .filter(|it| it.has_changed())
-            .collect();
-        if changed.is_empty() {
-            return Ok(());
+        self.save_and_release().map(drop)
+    }
+
+    /// Saves, and hands over the messages that had changed.
+    pub(crate) fn save_and_release(&mut self) -> Result<BTreeMap<i64, Box<Entry>>> {
+        let released = self.entries.extract_if(.., |_, it| it.has_changed());
+        let released = BTreeMap::from_iter(released);
+        if released.is_empty() {
+            return Ok(released);
         }
+        let changed: Vec<_> = released.values().map(Box::as_ref).collect();
         rows::save(self.tx, &changed, self.at)?;
         place(self.tx, &changed, self.at.settings)?;
 
@@ -130,8 +141,7 @@ impl<'a, 'c> Ledger<'a, 'c> {
         if !announced.is_empty() {
             self.webhooks.messages_changed(self.tx, &announced)?;
         }
-        self.entries.retain(|_, entry| !entry.has_changed());
-        Ok(())
+        Ok(released)
     }
 }
 

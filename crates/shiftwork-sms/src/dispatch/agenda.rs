@@ -11,6 +11,7 @@ use shiftwork_outbox::seam::Holder;
 
 use super::shared::Scope;
 use super::shares::Shares;
+use crate::ledger::Kept;
 use crate::progress::Answer;
 
 /// A turn's business, which its lane may add to until the writer gets to it.
@@ -30,6 +31,13 @@ impl Agenda {
         self.0.try_lock().ok().filter(|it| !it.is_closed)
     }
 
+    /// For a lane that leaves without its turn, which must then take nothing if it runs after all.
+    pub(super) fn withdraw_room(&self) {
+        if let Ok(mut business) = self.0.try_lock() {
+            business.room = None;
+        }
+    }
+
     pub(super) fn close(&self) -> MutexGuard<'_, Business> {
         let mut business = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         business.is_closed = true;
@@ -38,7 +46,7 @@ impl Agenda {
 }
 
 /// Names a write to its link, which hands the name back with the answer.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Tag(pub(super) u64);
 
 impl Tag {
@@ -61,6 +69,8 @@ impl Tag {
 #[derive(Default)]
 pub(super) struct News {
     pub(super) answers: Vec<(Tag, Answer)>,
+    /// Messages that `answers` are for, as they were when they were begun.
+    pub(super) kept: Vec<Kept>,
     pub(super) reports: Vec<shiftwork_carrier::Report>,
     pub(super) inbound: Vec<Inbound>,
     /// Why the gateway is to be paused.
@@ -78,10 +88,11 @@ impl News {
     /// Takes over all that is in `later`.
     pub(super) fn append(&mut self, later: &mut Self) {
         self.answers.append(&mut later.answers);
+        self.kept.append(&mut later.kept);
         self.reports.append(&mut later.reports);
         self.inbound.append(&mut later.inbound);
-        self.pause = later.pause.take().or(self.pause.take());
-        self.logged_in = later.logged_in.take().or(self.logged_in);
+        self.pause = self.pause.take().or(later.pause.take());
+        self.logged_in = self.logged_in.or(later.logged_in.take());
     }
 }
 

@@ -5,12 +5,14 @@
 //! with the load.
 //! While the database is down, the turn waits for it, and nothing more is sent.
 
+use std::collections::BTreeMap;
 use std::mem;
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
 use shiftwork::{Inbox, Queue};
 use shiftwork_carrier::{Ack, Event, Link, LinkError, Outcome, Submission};
 use shiftwork_store::Result;
@@ -23,6 +25,7 @@ use super::shares::Shares;
 use super::status::{self, GatewayState, GatewayStatus};
 use super::survey::Survey;
 use super::turn::{self, Outgoing, Work};
+use crate::ledger::Kept;
 use crate::recipient;
 use crate::settings::Gateway;
 
@@ -57,6 +60,8 @@ pub(super) struct Lane {
     offline: GatewayState,
     brake: Brake,
     shares: Shares,
+    /// The messages in flight, so that recording an answer need not load its message.
+    kept: BTreeMap<Tag, Kept>,
     news: News,
     /// To be given once the reports and inbound parts in `news` are stored.
     acks: Vec<Ack>,
@@ -94,6 +99,7 @@ impl Lane {
             events,
             offline: GatewayState::Connecting,
             shares: Shares::default(),
+            kept: BTreeMap::new(),
             news: News::default(),
             acks: Vec::new(),
             look_at: None,
@@ -215,6 +221,7 @@ impl Lane {
         drop(status);
         let answer = self.brake.judge(outcome, Instant::now());
         self.news.answers.push((tag, answer));
+        self.news.kept.extend(self.kept.remove(&tag));
         if let Some(reason) = self.brake.pause.take() {
             let name = &self.gateway().name;
             tracing::error!(
@@ -247,10 +254,11 @@ impl Lane {
         let survey = store.read(|tx| Survey::make(tx, &books.settings, self.gateway(), scope));
         // The store reports its own outages, and the next poll tries again.
         let survey = survey.unwrap_or_default();
-        self.look_at = survey
-            .next_due
-            .and_then(|wait| Instant::now().checked_add(wait));
-        !survey.sources.is_empty()
+        let has_work = !survey.sources.is_empty();
+        // The turn may yet find that it has no room, and the work must not be forgotten then.
+        let wait = has_work.then_some(Duration::ZERO).or(survey.next_due);
+        self.look_at = wait.and_then(|wait| Instant::now().checked_add(wait));
+        has_work
     }
 
     /// Nothing may be taken before this.
@@ -296,9 +304,8 @@ impl Lane {
             // The gateway repeats what it gets no acknowledgement for, but never an answer.
             Some(Err(error)) if !self.is_stopping() => {
                 tracing::error!(gateway = self.gateway().name, "cannot record: {error}");
-                let news = &mut agenda.close().news;
-                self.news.answers = mem::take(&mut news.answers);
-                self.news.pause = news.pause.take();
+                let news = mem::take(&mut agenda.close().news);
+                (self.news.answers, self.news.pause) = (news.answers, news.pause);
                 std::thread::sleep(REST_AFTER_FAILURE);
                 true
             }
@@ -328,8 +335,10 @@ impl Lane {
                 return Some(result);
             }
             if self.is_stopping()
-                && stopping_since.get_or_insert_with(Instant::now).elapsed() > PATIENCE_WHEN_STOPPING
+                && stopping_since.get_or_insert_with(Instant::now).elapsed()
+                    > PATIENCE_WHEN_STOPPING
             {
+                agenda.withdraw_room();
                 return None;
             }
             self.inbox.run_one_timeout(TICK);
@@ -357,25 +366,26 @@ impl Lane {
         if !work.parts.is_empty() {
             self.shared.board.count_take(work.took);
         }
-        work.parts.iter().for_each(|part| self.submit(part));
+        work.parts.into_iter().for_each(|part| self.submit(part));
     }
 
-    fn submit(&mut self, outgoing: &Outgoing) {
+    fn submit(&mut self, Outgoing { tag, part, message }: Outgoing) {
         let to = match self.gateway().national_numbers {
-            true => recipient::national(&outgoing.to, self.shared.books.settings.region),
-            false => outgoing.to.as_str().into(),
+            true => recipient::national(&message.recipient, self.shared.books.settings.region),
+            false => message.recipient.as_str().into(),
         };
         let submission = Submission {
             to: &to,
-            from: outgoing.from.as_deref(),
-            part: &outgoing.part,
-            expires_at: outgoing.expires_at,
+            from: message.sender.as_deref(),
+            part: &part,
+            expires_at: Timestamp::from_millisecond(message.progress.expires_at).ok(),
         };
         let connections = self.connections.iter_mut();
         if let Some(least_busy) = connections.min_by_key(|it| (it.up_since.is_none(), it.in_flight))
         {
             least_busy.in_flight += 1;
-            least_busy.link.submit(outgoing.tag.0, &submission);
+            least_busy.link.submit(tag.0, &submission);
+            self.kept.insert(tag, Kept::new(message));
         }
     }
 

@@ -5,12 +5,12 @@
 //! opt-outs, sending hours and priorities therefore hold from the very next turn.
 
 use std::collections::{HashSet, VecDeque};
+use std::mem;
 use std::time::{Duration, Instant};
 
-use jiff::Timestamp;
 use shiftwork_carrier::{Delivery, Part};
 use shiftwork_outbox::seam;
-use shiftwork_store::{Result, Tx, params};
+use shiftwork_store::{Error, Result, Tx, params};
 
 use super::agenda::{Business, News, Room, Tag};
 use super::rate::Rate;
@@ -38,10 +38,8 @@ pub(super) struct Work {
 
 pub(super) struct Outgoing {
     pub(super) tag: Tag,
-    pub(super) to: String,
-    pub(super) from: Option<String>,
     pub(super) part: Part,
-    pub(super) expires_at: Option<Timestamp>,
+    pub(super) message: Box<Entry>,
 }
 
 pub(super) fn run(
@@ -52,6 +50,8 @@ pub(super) fn run(
 ) -> Result<Option<Work>> {
     let (news, room) = (&mut business.news, business.room.as_ref());
     let mut ledger = Ledger::open(tx, books)?;
+    // Should this be run again, it loads them.
+    ledger.recall(mem::take(&mut news.kept))?;
     record(&mut ledger, gateway, news)?;
     room.map(|room| fill(&mut ledger, gateway, room))
         .transpose()
@@ -131,7 +131,7 @@ fn fill(ledger: &mut Ledger, gateway: &Gateway, room: &Room) -> Result<Work> {
     shares.divide(slots, |priority, most| {
         let ids = take(ledger.tx, room, &survey.sources, priority, most)?;
         taken.extend(&ids);
-        Ok::<_, shiftwork_store::Error>(ids.len())
+        Ok::<_, Error>(ids.len())
     })?;
     let took = started.elapsed();
 
@@ -203,8 +203,13 @@ fn begin_all(ledger: &mut Ledger, gateway: &Gateway, taken: &[i64]) -> Result<Ve
             parts.extend(begin(entry, gateway, at));
         }
     })?;
-    ledger.save()?;
-    Ok(parts)
+    let mut saved = ledger.save_and_release()?;
+    let outgoing = parts.into_iter().map(|(tag, part)| {
+        let message = saved.remove(&tag.message());
+        let message = message.ok_or_else(|| Error::bug("a message was begun and not saved"))?;
+        Ok(Outgoing { tag, part, message })
+    });
+    outgoing.collect()
 }
 
 /// The handsets among `numbers` that have opted out.
@@ -217,7 +222,7 @@ fn opted_out(tx: &mut Tx, numbers: &[String]) -> Result<HashSet<String>> {
     Ok(listed.iter().map(|it| handset(it).to_owned()).collect())
 }
 
-fn begin(entry: &mut Entry, gateway: &Gateway, at: Moment) -> Option<Outgoing> {
+fn begin(entry: &mut Entry, gateway: &Gateway, at: Moment) -> Option<(Tag, Part)> {
     let progress = &mut entry.progress;
     // A longer prefix may have been added to the settings since it was queued.
     let mut routes = routing::gateways_for(at.settings, &entry.recipient, progress.priority);
@@ -238,14 +243,8 @@ fn begin(entry: &mut Entry, gateway: &Gateway, at: Moment) -> Option<Outgoing> {
         .ok()?;
 
     progress.parts = split.count().into();
-    let expires_at = Timestamp::from_millisecond(progress.expires_at).ok();
     let write = progress.begin(&gateway.name, at)?;
-    Some(Outgoing {
-        tag: Tag::new(entry.id, write.number),
-        to: entry.recipient.clone(),
-        from: entry.sender.clone(),
-        // The low byte of the id is the same for every copy of a part, and differs for neighbours.
-        part: split.part(write.part as u8, entry.id as u8),
-        expires_at,
-    })
+    // The low byte of the id is the same for every copy of a part, and differs for neighbours.
+    let part = split.part(write.part as u8, entry.id as u8);
+    Some((Tag::new(entry.id, write.number), part))
 }

@@ -1,6 +1,6 @@
 //! Turns rows of `sms_message` and `sms_write` into entries, and back.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use shiftwork_store::{Error, Param, Result, Row, Tx, params};
 
@@ -11,7 +11,7 @@ use crate::progress::{Fault, GatewayId, Moment, Outcome, Patience, Progress, Ver
 const LOAD_MESSAGES: &str = "
 SELECT id, recipient, sender, text, campaign, status, priority, parts, attempts, round_attempts,
     revivals, possible_duplicate, paused, withdrawn, gateway, error_code, error, patience,
-    patience_at, due_at, expires_at, sent_at, finished_at
+    patience_at, due_at, expires_at, sent_at, finished_at, revision
 FROM sms_message
 WHERE id = ANY($1)";
 
@@ -21,7 +21,7 @@ const MESSAGES: Table<1> = Table {
     key: ["id"],
     columns: "status, parts, attempts, round_attempts, revivals, possible_duplicate, paused, \
         withdrawn, gateway, error_code, error, patience, patience_at, due_at, expires_at, sent_at, \
-        finished_at, updated_at",
+        finished_at, revision, updated_at",
 };
 
 /// In the order of [`write_params`].
@@ -36,7 +36,8 @@ const LOAD_WRITES: &str = "
 SELECT message, number, part, attempt, gateway, outcome, gateway_id, id_key, pooled, error,
     written_at, answered_at, report, report_status, raw_report, reported_at
 FROM sms_write
-WHERE message = ANY($1)";
+WHERE message = ANY($1)
+ORDER BY message, number";
 
 /// A stored message.
 pub(crate) struct Entry {
@@ -50,7 +51,11 @@ pub(crate) struct Entry {
     /// Its item must be put in its place again, even if its progress is unchanged.
     pub(crate) misplaced: bool,
     pub(super) saved: Progress,
+    revision: i64,
 }
+
+/// A message as a committed transaction left it, which a later one may use instead of loading it.
+pub(crate) struct Kept(Box<Entry>);
 
 impl Entry {
     pub(super) fn has_changed(&self) -> bool {
@@ -58,18 +63,22 @@ impl Entry {
     }
 }
 
-pub(super) fn load(tx: &mut Tx, ids: &[i64]) -> Result<BTreeMap<i64, Entry>> {
-    let mut writes = BTreeMap::<i64, Vec<Write>>::new();
-    for mut row in tx.query(LOAD_WRITES, params![ids])? {
-        let of_message = writes.entry(row.get(0)?).or_default();
-        of_message.push(read_write(&mut row)?);
+impl Kept {
+    /// `entry` must be as `Ledger::save_and_release` gave it, in a transaction that has committed.
+    pub(crate) fn new(mut entry: Box<Entry>) -> Self {
+        entry.saved = entry.progress.clone();
+        entry.misplaced = false;
+        entry.revision += 1;
+        Self(entry)
     }
+}
+
+pub(super) fn load(tx: &mut Tx, ids: &[i64]) -> Result<BTreeMap<i64, Box<Entry>>> {
     let mut entries = BTreeMap::new();
     for mut row in tx.query(LOAD_MESSAGES, params![ids])? {
-        let id = row.get(0)?;
-        let progress = read_progress(&mut row, writes.remove(&id).unwrap_or_default())?;
+        let progress = read_progress(&mut row)?;
         let entry = Entry {
-            id,
+            id: row.get(0)?,
             recipient: row.take(1)?,
             sender: row.take(2)?,
             text: row.take(3)?,
@@ -77,10 +86,36 @@ pub(super) fn load(tx: &mut Tx, ids: &[i64]) -> Result<BTreeMap<i64, Entry>> {
             saved: progress.clone(),
             progress,
             misplaced: false,
+            revision: row.get(23)?,
         };
-        entries.insert(id, entry);
+        entries.insert(entry.id, Box::new(entry));
+    }
+
+    // One that has never been saved has no writes.
+    let saved = entries.values().filter(|entry| entry.revision > 0);
+    let saved: Vec<_> = saved.map(|entry| entry.id).collect();
+    if !saved.is_empty() {
+        for mut row in tx.query(LOAD_WRITES, params![&saved])? {
+            if let Some(entry) = entries.get_mut(&row.get(0)?) {
+                let write = read_write(&mut row)?;
+                entry.saved.writes.push(write.clone());
+                entry.progress.writes.push(write);
+            }
+        }
     }
     Ok(entries)
+}
+
+/// Those of the messages that nothing has changed since they were kept.
+pub(super) fn recall(tx: &mut Tx, kept: Vec<Kept>) -> Result<BTreeMap<i64, Box<Entry>>> {
+    let ids: Vec<_> = kept.iter().map(|Kept(entry)| entry.id).collect();
+    let select = "SELECT id, revision FROM sms_message WHERE id = ANY($1)";
+    let stored = tx.query_map(select, params![&ids], |row| Ok((row.get(0)?, row.get(1)?)))?;
+    let stored = BTreeSet::<(i64, i64)>::from_iter(stored);
+    let entries = kept.into_iter().map(|Kept(entry)| (entry.id, entry));
+    Ok(entries
+        .filter(|(id, entry)| stored.contains(&(*id, entry.revision)))
+        .collect())
 }
 
 pub(super) fn save(tx: &mut Tx, changed: &[&Entry], at: Moment) -> Result<()> {
@@ -88,8 +123,8 @@ pub(super) fn save(tx: &mut Tx, changed: &[&Entry], at: Moment) -> Result<()> {
     let (mut dropped, mut erased) = (Vec::new(), Vec::new());
     for entry in changed {
         messages.update(
-            &message_params(entry.id, &entry.saved, None),
-            &message_params(entry.id, &entry.progress, Some(at.now)),
+            &message_params(entry.id, &entry.saved, entry.revision, None),
+            &message_params(entry.id, &entry.progress, entry.revision + 1, Some(at.now)),
         );
         let (before, now) = (&entry.saved.writes, &entry.progress.writes);
         for write in now {
@@ -116,8 +151,8 @@ pub(super) fn save(tx: &mut Tx, changed: &[&Entry], at: Moment) -> Result<()> {
     Ok(())
 }
 
-fn read_progress(row: &mut Row, mut writes: Vec<Write>) -> Result<Progress> {
-    writes.sort_by_key(|write| write.number);
+/// Without its writes.
+fn read_progress(row: &mut Row) -> Result<Progress> {
     let fault = Option::zip(row.take(15)?, row.take(16)?);
     let patience = Option::zip(row.get(17)?, row.get(18)?);
     Ok(Progress {
@@ -137,11 +172,16 @@ fn read_progress(row: &mut Row, mut writes: Vec<Write>) -> Result<Progress> {
         expires_at: row.get(20)?,
         sent_at: row.get(21)?,
         finished_at: row.get(22)?,
-        writes,
+        writes: Vec::new(),
     })
 }
 
-fn message_params(id: i64, progress: &Progress, updated_at: Option<i64>) -> [Param<'_>; 19] {
+fn message_params(
+    id: i64,
+    progress: &Progress,
+    revision: i64,
+    updated_at: Option<i64>,
+) -> [Param<'_>; 20] {
     let fault = progress.fault.as_ref();
     params![
         id,
@@ -162,6 +202,7 @@ fn message_params(id: i64, progress: &Progress, updated_at: Option<i64>) -> [Par
         progress.expires_at,
         progress.sent_at,
         progress.finished_at,
+        revision,
         updated_at,
     ]
 }

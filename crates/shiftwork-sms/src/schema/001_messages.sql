@@ -41,7 +41,10 @@ CREATE TABLE sms_message (
     sent_at BIGINT,
     -- Set when it enters history.
     finished_at BIGINT,
-    updated_at BIGINT NOT NULL
+    updated_at BIGINT NOT NULL,
+    -- How often it has been saved since it was stored. A change to its writes counts too, so at 0
+    -- it has none.
+    revision BIGINT NOT NULL DEFAULT 0
 );
 CREATE INDEX sms_message_recipient ON sms_message (recipient, id);
 CREATE INDEX sms_message_live ON sms_message (expires_at) WHERE finished_at IS NULL;

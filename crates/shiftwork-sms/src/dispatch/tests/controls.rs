@@ -9,6 +9,7 @@ on_both_stores!(
     a_cancel_that_lost_its_process_is_finished,
     a_pause_survives_a_restart,
     one_message_can_be_paused_canceled_and_retried,
+    a_change_to_a_message_in_flight_is_seen_with_its_answer,
     nothing_leaves_outside_its_hours,
     an_urgent_text_is_erased_once_it_is_final,
     retention_forgets_only_what_has_ended,
@@ -119,6 +120,27 @@ fn one_message_can_be_paused_canceled_and_retried(database: &str) {
     assert_eq!(service.resume_message(ids[0]).unwrap(), Change::Done);
     assert_eq!(service.retry(ids[1]).unwrap(), Change::Done);
     process.wait_for_count(3, Status::Delivered);
+}
+
+fn a_change_to_a_message_in_flight_is_seen_with_its_answer(database: &str) {
+    let slow = Faults {
+        delay: Duration::from_millis(200),
+        ..Faults::default()
+    };
+    let main = simulator(Family::Cmpp, slow);
+    let process = Process::serve(database, &gateway("main", &main, "reports = false"));
+    let id = process.send(draft(TO, &"长".repeat(67 * 9)));
+    process.wait_for(id, Status::Sending);
+    assert_eq!(process.service.pause_message(id).unwrap(), Change::Done);
+    let written = process.count("sms_write");
+
+    process.wait_for(id, Status::Queued);
+    std::thread::sleep(A_WHILE);
+    assert_eq!(main.accepted().len(), written);
+    main.set_faults(Faults::default());
+    assert_eq!(process.service.resume_message(id).unwrap(), Change::Done);
+    process.wait_for(id, Status::Sent);
+    assert_each_once(&main.accepted(), 9);
 }
 
 fn nothing_leaves_outside_its_hours(database: &str) {

@@ -4,6 +4,7 @@ use super::*;
 use crate::service::{GatewayState, Selection, Target};
 
 on_both_stores!(
+    answers_join_a_turn_that_waits_for_the_writer,
     every_part_goes_out_once_and_is_reported,
     the_window_is_never_passed,
     the_rate_counts_parts_and_throttling_costs_nothing,
@@ -344,4 +345,30 @@ fn steps_of_the_clock_neither_stall_nor_hurry_a_gateway(database: &str) {
     process.wait_for_count(45, Status::Delivered);
     assert!(start.elapsed() >= Duration::from_millis(38 * 25));
     assert_each_once(&main.accepted(), 45);
+}
+
+fn answers_join_a_turn_that_waits_for_the_writer(database: &str) {
+    let one_by_one = Faults {
+        delay: Duration::from_millis(100),
+        pace: Duration::from_millis(20),
+        ..Faults::default()
+    };
+    let main = simulator(Family::Smpp, one_by_one);
+    let process = Process::serve(database, &gateway("main", &main, "reports = false"));
+    let answered = || process.service.gateways().unwrap()[0].accepted as usize;
+    let mut count = 0;
+    // A try fails if the writer gets to a turn just before it is held up.
+    eventually("one turn to gather eight answers", || {
+        process.send_all(drafts(8, Priority::Normal, None));
+        count += 8;
+        eventually("the writes", || process.count("sms_write") == count);
+        let (release, released) = std::sync::mpsc::channel::<()>();
+        let held_up = (process.service.store()).write(move |_| Ok(released.recv()));
+        std::thread::sleep(A_WHILE);
+        let recorded = process.count("sms_message WHERE status = 'sent'");
+        let gathered = answered() - recorded;
+        drop((release, held_up));
+        process.wait_for_count(count, Status::Sent);
+        gathered == 8
+    });
 }
