@@ -37,3 +37,8 @@ mod signal;
 
 #[doc(hidden)]
 pub use commands::main;
+
+/// A message is allocated on one thread and freed on another, at which the system's allocator is
+/// slow. It is chosen here so that the benchmarks, which link this library, run the same program.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
