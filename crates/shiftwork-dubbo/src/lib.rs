@@ -29,6 +29,7 @@ mod java_type;
 mod protocol;
 mod response;
 mod service;
+mod target;
 mod value;
 
 pub use client::Client;

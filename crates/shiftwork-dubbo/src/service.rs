@@ -1,5 +1,6 @@
 //! Turns a method's name and arguments into a call.
 
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use shiftwork_call::{Call, CallId, Canceller};
@@ -9,11 +10,9 @@ use crate::hessian::{self, Encoder};
 use crate::java_type::JavaType;
 use crate::protocol::{Dubbo, Request};
 use crate::response::Response;
+use crate::target::{Envelope, Target};
 use crate::value::Value;
 
-/// Providers attach values to their replies only for consumers of this version or later.
-const PROTOCOL_VERSION: &str = "2.0.2";
-const NO_VERSION: &str = "0.0.0";
 const GENERIC_DESCRIPTOR: &str = "Ljava/lang/String;[Ljava/lang/String;[Ljava/lang/Object;";
 
 /// One Java interface of a provider, from [`Client::service`](crate::Client::service).
@@ -52,12 +51,9 @@ const GENERIC_DESCRIPTOR: &str = "Ljava/lang/String;[Ljava/lang/String;[Ljava/la
 #[must_use]
 pub struct Service {
     calls: shiftwork_call::Client<Dubbo>,
-    name: String,
-    version: Option<String>,
-    group: Option<String>,
-    timeout: Duration,
-    generic: bool,
-    attachments: Vec<(String, String)>,
+    target: Target,
+    /// Made from `target` by the first call.
+    envelope: OnceLock<Envelope>,
 }
 
 /// An encoded call that has not been sent, from [`Service::prepare`].
@@ -74,48 +70,44 @@ pub struct Invocation(Call<Dubbo>);
 
 impl Service {
     pub(crate) fn new(calls: shiftwork_call::Client<Dubbo>, name: String) -> Self {
-        let timeout = calls.timeout();
         Self {
+            target: Target::new(name, calls.timeout()),
             calls,
-            name,
-            version: None,
-            group: None,
-            timeout,
-            generic: false,
-            attachments: Vec::new(),
+            envelope: OnceLock::new(),
         }
     }
 
     /// The version that the service was exported with.
     pub fn version(mut self, version: impl Into<String>) -> Self {
-        self.version = Some(version.into()).filter(|version| !version.is_empty());
+        self.retarget().version = Some(version.into()).filter(|version| !version.is_empty());
         self
     }
 
     /// The group that the service was exported in.
     pub fn group(mut self, group: impl Into<String>) -> Self {
-        self.group = Some(group.into()).filter(|group| !group.is_empty());
+        self.retarget().group = Some(group.into()).filter(|group| !group.is_empty());
         self
     }
 
     /// How long each call may take, which the provider is told too. The default is the client's.
     pub fn timeout(mut self, timeout: Duration) -> Self {
-        self.timeout = timeout;
+        self.retarget().timeout = timeout;
         self
     }
 
     /// Sends this with each call, for the provider's `RpcContext` and filters.
     pub fn attachment(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
         let key = key.into();
-        self.attachments.retain(|(other, _)| *other != key);
-        self.attachments.push((key, value.into()));
+        let attachments = &mut self.retarget().attachments;
+        attachments.retain(|(other, _)| *other != key);
+        attachments.push((key, value.into()));
         self
     }
 
     /// Calls through Dubbo's generic `$invoke`: the provider turns maps into the objects that the
     /// method takes, and returns objects as maps with a `class` key.
     pub fn generic(mut self) -> Self {
-        self.generic = true;
+        self.retarget().generic = true;
         self
     }
 
@@ -137,6 +129,11 @@ impl Service {
     /// Calls a method one way: blocks until the request is written, and never learns what came of it.
     pub fn send(&self, method: &str, types: &[&str], arguments: &[Value]) -> Result<(), Error> {
         Ok(self.encode(method, types, arguments, false)?.send()?)
+    }
+
+    fn retarget(&mut self) -> &mut Target {
+        self.envelope.take();
+        &mut self.target
     }
 
     fn encode(
@@ -164,7 +161,7 @@ impl Service {
         Ok(self
             .calls
             .prepare(&Request { body, wants_reply })?
-            .timeout(self.timeout))
+            .timeout(self.target.timeout))
     }
 
     fn body(
@@ -173,12 +170,11 @@ impl Service {
         types: &[JavaType<'_>],
         arguments: &[Value],
     ) -> Result<Vec<u8>, hessian::Error> {
-        let version = self.version.as_deref().unwrap_or(NO_VERSION);
-        let mut body = Encoder::after(Vec::with_capacity(256));
-        [PROTOCOL_VERSION, &self.name, version]
-            .into_iter()
-            .for_each(|text| body.string(text));
-        if self.generic {
+        let Envelope { head, tail } = self.envelope.get_or_init(|| self.target.envelope());
+        let mut body = Vec::with_capacity(head.len() + 128 + tail.len());
+        body.extend_from_slice(head);
+        let mut body = Encoder::after(body);
+        if self.target.generic {
             ["$invoke", GENERIC_DESCRIPTOR, method]
                 .into_iter()
                 .for_each(|text| body.string(text));
@@ -198,30 +194,9 @@ impl Service {
                 .iter()
                 .try_for_each(|argument| body.value(argument))?;
         }
-
-        // The provider parses the timeout as an int. Of two entries with one key it keeps the later,
-        // so an attachment cannot send the call to another service.
-        let millis = self
-            .timeout
-            .as_millis()
-            .clamp(1, i32::MAX as u128)
-            .to_string();
-        let ours = [
-            ("path", &*self.name),
-            ("interface", &self.name),
-            ("version", version),
-            ("timeout", &millis),
-        ];
-        body.strings(
-            (self
-                .attachments
-                .iter()
-                .map(|(key, value)| (key.as_str(), value.as_str())))
-            .chain(ours)
-            .chain(self.group.as_deref().map(|group| ("group", group)))
-            .chain(self.generic.then_some(("generic", "true"))),
-        );
-        Ok(body.finish())
+        let mut body = body.finish();
+        body.extend_from_slice(tail);
+        Ok(body)
     }
 }
 

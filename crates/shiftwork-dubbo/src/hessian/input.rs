@@ -89,8 +89,10 @@ impl<'a> Input<'a> {
                 _ => return Err(self.error("a string is cut short")),
             };
             let is_whole = tag != b'R' && units.is_empty();
-            if is_whole && self.rest().get(..len).is_some_and(<[u8]>::is_ascii) {
-                return Ok(String::from_utf8_lossy(self.take(len)?).into_owned());
+            let ascii = self.rest().get(..len).filter(|it| is_whole && it.is_ascii());
+            if let Some(Ok(text)) = ascii.map(str::from_utf8) {
+                self.at += len;
+                return Ok(text.to_owned());
             }
             for _ in 0..len {
                 units.push(self.utf16_unit()?);
