@@ -133,6 +133,15 @@ impl<P: Protocol> ClientBuilder<P> {
         self
     }
 
+    /// Whether threads that make blocking calls in tight loops may wait for each other, for up to a
+    /// millisecond, to share their writes and reads. The default is that they may.
+    ///
+    /// It saves processor time, and can cost such threads some of their rate. No other call is held.
+    pub fn convoys(mut self, allowed: bool) -> Self {
+        self.settings.convoys = allowed;
+        self
+    }
+
     /// Where this client's callbacks and handlers run, and its futures' replies are decoded. The
     /// default is the workers of the connector's platform.
     pub fn executor(mut self, executor: impl Executor + 'static) -> Self {

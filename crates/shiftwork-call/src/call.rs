@@ -6,13 +6,13 @@ use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
+use shiftwork::Task;
 use shiftwork::task::{self, Promise};
-use shiftwork::{Task, TaskError};
 
-use crate::error::{CallError, Cause, ErrorKind};
+use crate::caller::{self, join, kept};
+use crate::error::{CallError, ErrorKind};
 use crate::ids::CallId;
 use crate::link::{Link, Outcome, Waiter};
-use crate::loan;
 use crate::owner::Owner;
 use crate::protocol::Protocol;
 use crate::settings::{Dispatch, after};
@@ -86,22 +86,8 @@ impl<P: Protocol> Call<P> {
         if self.link.settings.dispatch == Dispatch::Pool {
             return self.block(Waiter::Promise);
         }
-        let Self {
-            link,
-            id,
-            frame,
-            timeout,
-        } = self;
-        let (promise, task) = task::promise();
-        let deadline = after(Instant::now(), timeout);
-        let left = || deadline.saturating_duration_since(Instant::now());
-        if let Some(loan) = link.begin(id, frame, None, Waiter::Caller(id, promise))?
-            && let Some(reply) = loan::read_reply(&link, loan, id, left())
-        {
-            return link.decode(&reply);
-        }
-        link.dormitory.sleep(id, left(), || task.is_finished());
-        link.decode(&join(&link, id, task, left())?)
+        let reply = caller::call(&self.link, self.id, self.frame, self.timeout)?;
+        self.link.decode(&reply)
     }
 
     /// Sends the request and returns at once. The callback runs exactly once, on the executor.
@@ -153,25 +139,6 @@ impl<P: Protocol> Call<P> {
             .begin(self.id, self.frame, None, waiter(promise))?;
         join(&self.link, self.id, task, self.timeout)
     }
-}
-
-/// Blocks for a call's result, or times the call out.
-fn join<P: Protocol, T>(
-    link: &Link<P>,
-    id: CallId,
-    task: Task<Result<T, CallError>>,
-    wait: Duration,
-) -> Result<T, CallError> {
-    match task.join_timeout(wait) {
-        Ok(result) => kept(result),
-        // If another thread has just ended the call, its result takes only a moment.
-        Err(task) => (link.abandon(id, ErrorKind::Timeout)).map_or_else(|| kept(task.join()), Err),
-    }
-}
-
-/// A promise is broken only if the thread that should keep it panics.
-fn kept<T>(result: Result<Result<T, CallError>, TaskError>) -> Result<T, CallError> {
-    result.unwrap_or_else(|_| Err(CallError::disconnected(Cause::Closed, true)))
 }
 
 impl<P: Protocol> PendingCall<P> {

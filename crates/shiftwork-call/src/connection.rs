@@ -9,7 +9,7 @@ use mio::event::Event;
 
 use crate::delivery::{Delivery, Saturated};
 use crate::error::{CallError, Cause};
-use crate::inlet::{Holder, LONGEST_LOAN, Loan};
+use crate::inlet::{Holder, LOOK_EVERY, Loan};
 use crate::link::Link;
 use crate::outlet::Outlet;
 use crate::protocol::{Frame, Protocol};
@@ -37,6 +37,8 @@ pub(crate) struct Connection<P: Protocol> {
     /// Set while a heartbeat is unanswered.
     given_up_at: Option<Instant>,
     carried_a_reply: bool,
+    /// When a borrower last read a reply, as far as this thread has seen.
+    borrowed_at: Option<Instant>,
 }
 
 /// Stages only move down this list.
@@ -77,6 +79,7 @@ impl<P: Protocol> Connection<P> {
             quiet_since: now,
             given_up_at: None,
             carried_a_reply: false,
+            borrowed_at: None,
         }
     }
 
@@ -117,10 +120,15 @@ impl<P: Protocol> Connection<P> {
         } else if self.reclaim_inlet(context.now, delivery)? {
             self.receive(context, delivery)?;
             self.offer_inlet();
-            self.keep_time(context.now)?
+            let look = self
+                .borrowed_at
+                .map(|at| at + LOOK_EVERY)
+                .filter(|&at| at > context.now);
+            look.into_iter()
+                .fold(self.keep_time(context.now)?, Instant::min)
         } else {
             // Silence cannot be judged without reading.
-            context.now + LONGEST_LOAN
+            context.now + LOOK_EVERY
         };
         self.send()?;
         Ok(next)
@@ -163,7 +171,10 @@ impl<P: Protocol> Connection<P> {
         drop(shared);
         if let Some(replied_at) = replied_at {
             (self.quiet_since, self.given_up_at) = (replied_at, None);
-            self.carried_a_reply = true;
+            (self.carried_a_reply, self.borrowed_at) = (true, Some(replied_at));
+        }
+        if matches!(&holder, Holder::Nobody(loan) if loan.is_muted) {
+            self.transport.unmute();
         }
         // During a loan no event says what has come.
         self.readable |= matches!(holder, Holder::Caller | Holder::Returned(_));
@@ -183,6 +194,7 @@ impl<P: Protocol> Connection<P> {
             self.link.lock().inlet.offer(Loan {
                 connection: self.number,
                 transport: self.transport.clone(),
+                is_muted: false,
             });
         }
     }

@@ -59,6 +59,11 @@ impl<P: Protocol> Delivery<P> {
 
     pub(crate) fn reply(&mut self, wire_id: u64, frame: &[u8]) -> Result<(), Saturated> {
         let mut shared = self.link.lock();
+        if let Some(caller) = shared.take_caller(wire_id, frame.len()) {
+            drop(shared);
+            caller.give(frame, &mut self.to_wake);
+            return Ok(());
+        }
         let Some((id, waiter)) = shared.table.answer(wire_id) else {
             drop(shared);
             return self.late_reply(wire_id, frame);
@@ -73,10 +78,7 @@ impl<P: Protocol> Delivery<P> {
 
         let frame = frame.to_vec();
         match waiter {
-            Some(Waiter::Caller(id, promise)) => {
-                promise.complete(Ok(frame));
-                self.to_wake.add(id);
-            }
+            Some(Waiter::Caller(_)) => unreachable!("it was taken above"),
             Some(Waiter::Callback(callback)) => {
                 let link = self.link.clone();
                 self.post(move || callback(link.decode(&frame)));
@@ -148,10 +150,7 @@ impl<P: Protocol> Delivery<P> {
                 self.wake_callers();
                 contain(|| promise.complete(Err(error)));
             }
-            Waiter::Caller(id, promise) => {
-                promise.complete(Err(error));
-                self.to_wake.add(id);
-            }
+            Waiter::Caller(caller) => caller.fail(error, &mut self.to_wake),
             Waiter::Callback(callback) => self.post(move || callback(Err(error))),
             Waiter::OneWay(promise) => promise.complete(Err(error)),
         }

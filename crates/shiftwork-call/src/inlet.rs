@@ -10,10 +10,14 @@ use crate::transport::Transport;
 /// `poll` run over by a thousandth.
 pub(crate) const LONGEST_LOAN: Duration = Duration::from_millis(50);
 
+/// While callers borrow the socket, the I/O thread looks at it this often. One that loops may then
+/// leave it muted, which saves two system calls a loan.
+pub(crate) const LOOK_EVERY: Duration = Duration::from_millis(10);
+
 #[derive(Default)]
 pub(crate) struct Inlet {
     holder: Holder,
-    /// When a borrower last read its reply.
+    /// When a borrower last read a reply.
     pub(crate) replied_at: Option<Instant>,
 }
 
@@ -22,6 +26,8 @@ pub(crate) struct Inlet {
 pub(crate) struct Loan {
     pub(crate) connection: u64,
     pub(crate) transport: Arc<Transport>,
+    /// The last borrower has left it so, for the next or for the I/O thread to undo.
+    pub(crate) is_muted: bool,
 }
 
 #[derive(Default)]
@@ -35,7 +41,7 @@ pub(crate) enum Holder {
 }
 
 impl Inlet {
-    /// For the I/O thread, when it has no part of a frame left over.
+    /// For whoever has the right, when it has no part of a frame left over.
     pub(crate) fn offer(&mut self, loan: Loan) {
         self.holder = Holder::Nobody(loan);
     }
@@ -48,6 +54,11 @@ impl Inlet {
         }
     }
 
+    /// Whether nobody would hear of a reply.
+    pub(crate) fn is_deaf(&self) -> bool {
+        matches!(&self.holder, Holder::Nobody(loan) if loan.is_muted)
+    }
+
     pub(crate) fn borrow(&mut self) -> Option<Loan> {
         let Holder::Nobody(loan) = &self.holder else {
             return None;
@@ -55,12 +66,6 @@ impl Inlet {
         let loan = loan.clone();
         self.holder = Holder::Caller;
         Some(loan)
-    }
-
-    /// For a borrower that has read its reply, and nothing else.
-    pub(crate) fn finish(&mut self, loan: Loan, now: Instant) {
-        self.replied_at = Some(now);
-        self.offer(loan);
     }
 
     /// For a borrower, with what it has read and cannot use.

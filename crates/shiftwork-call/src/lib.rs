@@ -22,11 +22,14 @@ struct Manual;
 
 mod builder;
 mod call;
+mod caller;
 mod client;
 mod connection;
 mod connector;
+mod convoy;
 mod delivery;
 mod error;
+mod habit;
 mod ids;
 mod inlet;
 mod link;

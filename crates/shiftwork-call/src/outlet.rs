@@ -74,10 +74,12 @@ impl Outlet {
     }
 
     /// Makes the caller the writer, if there is none and there is something to write.
+    /// `spend` is given each waiter with its request, once that is copied, and says whether the
+    /// call is one way.
     pub(crate) fn take_batch<W>(
         &mut self,
         table: &mut Table<W>,
-        is_one_way: impl Fn(&W) -> bool,
+        spend: impl Fn(&mut W, Vec<u8>) -> bool,
     ) -> Option<Batch> {
         self.wanted = self.batch.is_none();
         let batch = self.batch.as_mut().filter(|_| self.failure.is_none())?;
@@ -88,7 +90,7 @@ impl Outlet {
                 && let Some((id, frame, waiter)) = table.take_frame()
             {
                 batch.bytes.extend_from_slice(&frame);
-                batch.one_way.extend(is_one_way(waiter).then_some(id));
+                batch.one_way.extend(spend(waiter, frame).then_some(id));
             }
         }
         self.batch.take_if(|batch| !batch.bytes.is_empty())

@@ -6,20 +6,23 @@
 //! A request's bytes stay here until they are taken for the socket. Removing a call before then
 //! removes its bytes too, which is what makes "not sent" certain.
 
-use std::collections::hash_map::{self, HashMap};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, hash_map};
 use std::ops::RangeInclusive;
 use std::time::Instant;
 
+use rustc_hash::FxHashMap;
+
+use crate::convoy::Convoy;
 use crate::ids::{CallId, WireIds};
 
 pub(crate) struct Table<W> {
     ids: WireIds,
     window: usize,
-    /// By wire id.
-    entries: HashMap<u64, Entry<W>>,
+    /// By wire id, which no peer chooses.
+    entries: FxHashMap<u64, Entry<W>>,
     /// The frames of the entries in [`Stage::Waiting`].
     frames: BTreeMap<CallId, Vec<u8>>,
+    pub(crate) convoy: Convoy,
     deadlines: BTreeSet<(Instant, CallId)>,
     /// How many entries are in [`Stage::Written`].
     in_flight: usize,
@@ -54,7 +57,8 @@ impl<W> Table<W> {
         Self {
             ids,
             window,
-            entries: HashMap::new(),
+            entries: FxHashMap::default(),
+            convoy: Convoy::new(),
             frames: BTreeMap::new(),
             deadlines: BTreeSet::new(),
             in_flight: 0,
@@ -68,6 +72,10 @@ impl<W> Table<W> {
 
     pub(crate) fn waiting(&self) -> usize {
         self.frames.len()
+    }
+
+    pub(crate) fn in_flight(&self) -> usize {
+        self.in_flight
     }
 
     /// How many calls still need the connection.
@@ -103,11 +111,11 @@ impl<W> Table<W> {
     }
 
     pub(crate) fn has_frame_to_write(&self) -> bool {
-        self.in_flight < self.window && !self.frames.is_empty()
+        self.in_flight < self.window && !self.frames.is_empty() && !self.convoy.is_gathering()
     }
 
     /// Takes the oldest waiting frame, if the window has room. From now on the peer may have it.
-    pub(crate) fn take_frame(&mut self) -> Option<(CallId, Vec<u8>, &W)> {
+    pub(crate) fn take_frame(&mut self) -> Option<(CallId, Vec<u8>, &mut W)> {
         if !self.has_frame_to_write() {
             return None;
         }
@@ -120,7 +128,13 @@ impl<W> Table<W> {
             .take()
             .map_or((id, id), RangeInclusive::into_inner);
         self.written = Some(least.min(id)..=greatest.max(id));
-        Some((id, frame, &entry.waiter))
+        Some((id, frame, &mut entry.waiter))
+    }
+
+    /// The call that a reply would be for.
+    pub(crate) fn awaiting(&self, wire: u64) -> Option<(CallId, &W)> {
+        let entry = self.entries.get(&wire)?;
+        (entry.stage == Stage::Written).then_some((entry.id, &entry.waiter))
     }
 
     /// Notes a reply, which frees a place in the window. The entry stays until it is removed.

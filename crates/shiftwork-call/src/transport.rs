@@ -116,15 +116,10 @@ impl Transport {
         self.watch.iter().for_each(|it| it.unmute(&self.socket));
     }
 
-    /// Blocks for some bytes. An error or the end of the stream is left for the I/O thread to find.
-    pub(crate) fn read_within<'a>(&self, wait: Duration, buffer: &'a mut [u8]) -> &'a [u8] {
-        let len = match &self.watch {
-            Some(watch) if watch.wait_readable(&self.socket, wait) => {
-                self.read(buffer).unwrap_or(0)
-            }
-            _ => 0,
-        };
-        &buffer[..len]
+    /// Whether this many bytes came within `wait`, with no error for a read to use up. The end of
+    /// the stream counts too.
+    pub(crate) fn wait_for_bytes(&self, count: usize, wait: Duration) -> bool {
+        (self.watch.as_ref()).is_some_and(|it| it.wait_for_bytes(&self.socket, count, wait))
     }
 
     /// Ends the connection now, even if a writer still holds the socket.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use shiftwork_call::{Call, CallId, Canceller};
 
 use crate::error::Error;
-use crate::hessian::{self, Encoder};
+use crate::hessian::Encoder;
 use crate::java_type::JavaType;
 use crate::protocol::{Dubbo, Request};
 use crate::response::Response;
@@ -149,51 +149,43 @@ impl Service {
                 "{method} has {types} types but {arguments} arguments"
             )));
         }
-        let types: Vec<_> = types
-            .iter()
-            .map(|name| JavaType::parse(name))
-            .collect::<Result<_, _>>()?;
-        let body = (self.body(method, &types, arguments)).map_err(|error| {
-            Error::Invalid(format!(
-                "an argument of {method} cannot be encoded: {error}"
-            ))
-        })?;
+        let body = self.body(method, types, arguments)?;
         Ok(self
             .calls
             .prepare(&Request { body, wants_reply })?
             .timeout(self.target.timeout))
     }
 
-    fn body(
-        &self,
-        method: &str,
-        types: &[JavaType<'_>],
-        arguments: &[Value],
-    ) -> Result<Vec<u8>, hessian::Error> {
+    fn body(&self, method: &str, types: &[&str], arguments: &[Value]) -> Result<Vec<u8>, Error> {
         let Envelope { head, tail } = self.envelope.get_or_init(|| self.target.envelope());
         let mut body = Vec::with_capacity(head.len() + 128 + tail.len());
         body.extend_from_slice(head);
+        let names;
         let mut body = Encoder::after(body);
-        if self.target.generic {
-            ["$invoke", GENERIC_DESCRIPTOR, method]
-                .into_iter()
-                .for_each(|text| body.string(text));
-            body.array(Some("[string"), types, |body, java_type| {
-                body.string(&java_type.name());
+        let mut types = types.iter().map(|name| JavaType::parse(name));
+        let encoded = if self.target.generic {
+            names = (types.map(|it| Ok(it?.name()))).collect::<Result<Vec<_>, Error>>()?;
+            for text in ["$invoke", GENERIC_DESCRIPTOR, method] {
+                body.string(text);
+            }
+            let name = |body: &mut Encoder<'_>, name: &String| {
+                body.string(name);
                 Ok(())
-            })?;
-            body.array(Some("[object"), arguments, Encoder::value)?;
+            };
+            (body.array(Some("[string"), &names, name))
+                .and_then(|()| body.array(Some("[object"), arguments, Encoder::value))
         } else {
             let mut descriptor = String::with_capacity(64);
-            types
-                .iter()
-                .for_each(|java_type| java_type.push_descriptor(&mut descriptor));
+            types.try_for_each(|it| it.map(|it| it.push_descriptor(&mut descriptor)))?;
             body.string(method);
             body.string(&descriptor);
-            arguments
-                .iter()
-                .try_for_each(|argument| body.value(argument))?;
-        }
+            (arguments.iter()).try_for_each(|argument| body.value(argument))
+        };
+        encoded.map_err(|error| {
+            Error::Invalid(format!(
+                "an argument of {method} cannot be encoded: {error}"
+            ))
+        })?;
         let mut body = body.finish();
         body.extend_from_slice(tail);
         Ok(body)

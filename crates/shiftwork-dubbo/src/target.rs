@@ -47,7 +47,11 @@ impl Target {
 
         // The provider parses the timeout as an int. Of two entries with one key it keeps the later,
         // so an attachment cannot send the call to another service.
-        let millis = self.timeout.as_millis().clamp(1, i32::MAX as u128).to_string();
+        let millis = self
+            .timeout
+            .as_millis()
+            .clamp(1, i32::MAX as u128)
+            .to_string();
         let ours = [
             ("path", &*self.name),
             ("interface", &self.name),

@@ -13,6 +13,7 @@ use std::time::Duration;
 use rustix::io::Errno;
 use rustix::thread::futex::{self, Flags};
 use rustix::time::{ClockId, Timespec, clock_gettime};
+use shiftwork::{Task, TaskError};
 
 use crate::ids::CallId;
 
@@ -29,8 +30,23 @@ pub(crate) struct Dormitory([AtomicU32; ROOMS]);
 pub(crate) struct WakeList([u32; ROOMS]);
 
 impl Dormitory {
+    /// Like [`Task::join_timeout`], for the task of the call `id`.
+    pub(crate) fn join<T>(
+        &self,
+        id: CallId,
+        task: Task<T>,
+        wait: Duration,
+    ) -> Result<Result<T, TaskError>, Task<T>> {
+        match self.sleep(id, wait, || task.is_finished()) {
+            Ok(()) => Ok(task.join()),
+            Err(Errno::TIMEDOUT) => Err(task),
+            // A sandbox may refuse this kind of futex.
+            Err(_) => task.join_timeout(wait),
+        }
+    }
+
     /// Sleeps until the call `has_ended`, for at most `wait`.
-    pub(crate) fn sleep(&self, id: CallId, wait: Duration, has_ended: impl Fn() -> bool) {
+    fn sleep(&self, id: CallId, wait: Duration, has_ended: impl Fn() -> bool) -> Result<(), Errno> {
         let (room, bed) = place(id);
         let (room, now) = (&self.0[room], clock_gettime(ClockId::Monotonic));
         let deadline = (Timespec::try_from(wait).ok()).and_then(|wait| now.checked_add(wait));
@@ -39,11 +55,11 @@ impl Dormitory {
             // ended, or the kernel sees a newer value, or the wake-up comes after the wait.
             let seen = room.load(Ordering::Acquire);
             if has_ended() {
-                return;
+                return Ok(());
             }
             match futex::wait_bitset(room, Flags::PRIVATE, seen, deadline.as_ref(), bed) {
                 Ok(()) | Err(Errno::AGAIN | Errno::INTR) => {}
-                Err(_) => return,
+                error => return error,
             }
         }
     }
@@ -97,7 +113,7 @@ mod tests {
                         begun.fetch_add(1, Ordering::Relaxed);
                         let has_ended = || ended.load(Ordering::Relaxed) > round * CALLERS + caller;
                         let start = Instant::now();
-                        dormitory.sleep(id(caller), LONG, has_ended);
+                        dormitory.sleep(id(caller), LONG, has_ended).unwrap();
                         assert!(has_ended() && start.elapsed() < LONG);
                     }
                 });

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use mio::net::TcpStream;
 use mio::{Registry, Token};
+use shiftwork::{Task, TaskError};
 
 use crate::ids::CallId;
 
@@ -15,7 +16,14 @@ pub(crate) struct Dormitory(());
 pub(crate) struct WakeList(());
 
 impl Dormitory {
-    pub(crate) fn sleep(&self, _: CallId, _: Duration, _: impl Fn() -> bool) {}
+    pub(crate) fn join<T>(
+        &self,
+        _: CallId,
+        task: Task<T>,
+        wait: Duration,
+    ) -> Result<Result<T, TaskError>, Task<T>> {
+        task.join_timeout(wait)
+    }
 
     pub(crate) fn wake(&self, _: &mut WakeList) {}
 }
@@ -39,7 +47,7 @@ impl Watch {
 
     pub(crate) fn forget(&self, _: &TcpStream) {}
 
-    pub(crate) fn wait_readable(&self, _: &TcpStream, _: Duration) -> bool {
+    pub(crate) fn wait_for_bytes(&self, _: &TcpStream, _: usize, _: Duration) -> bool {
         false
     }
 }

@@ -2,6 +2,7 @@
 
 mod closing;
 mod connecting;
+mod convoys;
 mod deadlines;
 mod framing;
 mod lone_caller;

@@ -89,7 +89,10 @@ impl<'a> Input<'a> {
                 _ => return Err(self.error("a string is cut short")),
             };
             let is_whole = tag != b'R' && units.is_empty();
-            let ascii = self.rest().get(..len).filter(|it| is_whole && it.is_ascii());
+            let ascii = self
+                .rest()
+                .get(..len)
+                .filter(|it| is_whole && it.is_ascii());
             if let Some(Ok(text)) = ascii.map(str::from_utf8) {
                 self.at += len;
                 return Ok(text.to_owned());
