@@ -14,9 +14,9 @@ use shiftwork_dubbo::{Client, Value};
 use crate::echo::{BODY, Echo};
 use crate::process;
 
-pub(crate) fn of_echo(port: &str, dispatch: Dispatch) -> Result<(), BoxError> {
+pub(crate) fn of_echo(port: &str, dispatch: Dispatch, convoys: bool) -> Result<(), BoxError> {
     let builder = Connector::new()?.client(format!("127.0.0.1:{port}"), Echo);
-    let client = builder.dispatch(dispatch).build()?;
+    let client = builder.dispatch(dispatch).convoys(convoys).build()?;
     answer(|caller| {
         let body = [caller as u8; BODY];
         assert_eq!(client.call(&body).expect("the call succeeds"), body);

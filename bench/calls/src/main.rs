@@ -1,6 +1,7 @@
 //! Blocking calls over one connection, at 1, 8 and 64 callers.
 //!
-//! The `modes` rows set caller mode beside pool mode, against an echo server. The `dubbo` rows set
+//! The `modes` rows set caller mode beside pool mode, against an echo server. The `convoys` rows show
+//! what convoys cost against one whose replies are uneven. The `dubbo` rows set
 //! `shiftwork-dubbo` beside Dubbo's own consumer, against one Java provider; they need Java and
 //! Maven, and `--quick` leaves them out.
 //!
@@ -31,13 +32,16 @@ const INTEROP: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../interop/dubbo"
 fn main() -> Result<(), BoxError> {
     let arguments: Vec<String> = env::args().skip(1).collect();
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        ["--role", "echo"] => echo::serve(),
-        ["--role", "caller-mode", port] => consumer::of_echo(port, Dispatch::Caller),
-        ["--role", "pool-mode", port] => consumer::of_echo(port, Dispatch::Pool),
+        ["--role", "echo"] => echo::serve(echo::at_once),
+        ["--role", "uneven-echo"] => echo::serve(echo::unevenly),
+        ["--role", "caller-mode", port] => consumer::of_echo(port, Dispatch::Caller, true),
+        ["--role", "no-convoys", port] => consumer::of_echo(port, Dispatch::Caller, false),
+        ["--role", "pool-mode", port] => consumer::of_echo(port, Dispatch::Pool, true),
         ["--role", "dubbo", port] => consumer::of_dubbo(port),
         _ => {
             let mut bench = Bench::from_args();
             modes(&mut bench)?;
+            convoys(&mut bench)?;
             if !bench.quick() {
                 dubbo(&mut bench)?;
             }
@@ -74,6 +78,22 @@ fn modes(bench: &mut Bench) -> Result<(), BoxError> {
                 target,
             );
         }
+    }
+    Ok(())
+}
+
+fn convoys(bench: &mut Bench) -> Result<(), BoxError> {
+    let mut server = role(&["uneven-echo"])?;
+    let port = port_of(&mut server);
+    for callers in [8, 64] {
+        let mut row = Row::new(row_name("convoys", callers), [RATE, P99, CPU, MEMORY]);
+        for (name, mode) in [("convoys on", "caller-mode"), ("convoys off", "no-convoys")] {
+            let mut consumer = role(&[mode, &port])?;
+            row = row.contender(name, move |round| {
+                figures(&consumer.ask::<7>(&request(callers, round.time)))
+            });
+        }
+        bench.measure(row);
     }
     Ok(())
 }
