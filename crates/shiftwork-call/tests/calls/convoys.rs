@@ -1,6 +1,7 @@
 //! Callers in tight loops, which wait for each other and may leave the socket muted.
 
 use std::thread;
+use std::time::Duration;
 
 use shiftwork_call::{Client, ErrorKind, State};
 
@@ -61,16 +62,19 @@ fn the_peer_is_heard_after_a_loop_has_ended() {
     let never = 100 * PATIENCE;
     let server = Server::new();
     let (client, mut peer) = server.connect(|client| {
-        let client = client.connect_timeout(never).timeout(never);
+        let client = client.connect_timeout(never).timeout(2 * PATIENCE);
         client.heartbeat(never, 2 * never)
     });
-    for _ in 0..5 {
+    // The I/O thread's next look comes during the longer pause.
+    for pause in [Duration::ZERO, MOMENT].repeat(3) {
         loop_with(&client, &mut peer);
+        thread::sleep(pause);
         peer.sync();
 
         loop_with(&client, &mut peer);
         let future = client.prepare("after").unwrap().start();
         let id = peer.request("after");
+        thread::sleep(pause);
         peer.reply(id, "heard");
         assert_eq!(block_on(future).unwrap().text, "heard");
 
