@@ -9,7 +9,7 @@ use std::time::Duration;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use shiftwork_dubbo::call::{Cause, Connector, ErrorKind, Frame, Protocol, State};
-use shiftwork_dubbo::{Client, Dubbo, Error, Response, Status, Value, hessian};
+use shiftwork_dubbo::{Client, Dubbo, Error, Response, Service, Status, Value, hessian};
 
 use crate::hessian::scalars;
 use crate::support::{PATIENCE, bytes, seeded};
@@ -93,6 +93,29 @@ fn a_request_carries_its_service_types_arguments_and_attachments() {
         .send("m", &[], &[])
         .unwrap();
     assert_eq!(provider.next().0, 0x82);
+}
+
+#[test]
+fn a_setting_that_is_changed_after_a_call_counts_from_the_next() {
+    let (client, mut provider) = Provider::new();
+    let mut body = |service: &Service| {
+        service.send("m", &[], &[]).unwrap();
+        provider.next().2
+    };
+    let changes: [fn(Service) -> Service; 5] = [
+        |it| it.version("2"),
+        |it| it.group("g"),
+        |it| it.timeout(2 * PATIENCE),
+        |it| it.attachment("k", "v"),
+        Service::generic,
+    ];
+    let unused = || client.service("a.S").timeout(PATIENCE);
+    for change in changes {
+        let used = unused();
+        let (before, after) = (body(&used), body(&change(used)));
+        assert_ne!(after, before);
+        assert_eq!(after, body(&change(unused())));
+    }
 }
 
 #[test]
