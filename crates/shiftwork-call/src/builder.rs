@@ -136,7 +136,7 @@ impl<P: Protocol> ClientBuilder<P> {
     /// Whether threads that make blocking calls in tight loops may wait for each other, for up to a
     /// millisecond, to share their writes and reads. The default is that they may.
     ///
-    /// It saves processor time, and can cost such threads some of their rate. No other call is held.
+    /// It saves processor time, and can cost such threads some of their rate. No other request is held.
     pub fn convoys(mut self, allowed: bool) -> Self {
         self.settings.convoys = allowed;
         self

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use shiftwork::Task;
 use shiftwork::task::{self, Promise};
 
-use crate::caller::{self, join, kept};
+use crate::blocking::{self, join, kept};
 use crate::error::{CallError, ErrorKind};
 use crate::ids::CallId;
 use crate::link::{Link, Outcome, Waiter};
@@ -86,7 +86,7 @@ impl<P: Protocol> Call<P> {
         if self.link.settings.dispatch == Dispatch::Pool {
             return self.block(Waiter::Promise);
         }
-        let reply = caller::call(&self.link, self.id, self.frame, self.timeout)?;
+        let reply = blocking::call(&self.link, self.id, self.frame, self.timeout)?;
         self.link.decode(&reply)
     }
 

@@ -120,12 +120,11 @@ impl<P: Protocol> Connection<P> {
         } else if self.reclaim_inlet(context.now, delivery)? {
             self.receive(context, delivery)?;
             self.offer_inlet();
-            let look = self
-                .borrowed_at
-                .map(|at| at + LOOK_EVERY)
-                .filter(|&at| at > context.now);
-            look.into_iter()
-                .fold(self.keep_time(context.now)?, Instant::min)
+            let next = self.keep_time(context.now)?;
+            match self.borrowed_at.map(|at| at + LOOK_EVERY) {
+                Some(look) if look > context.now => look.min(next),
+                _ => next,
+            }
         } else {
             // Silence cannot be judged without reading.
             context.now + LOOK_EVERY

@@ -20,6 +20,7 @@
 #[doc = include_str!("../../../docs/calls.md")]
 struct Manual;
 
+mod blocking;
 mod builder;
 mod call;
 mod caller;
