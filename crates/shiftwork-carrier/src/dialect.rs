@@ -1,7 +1,9 @@
 //! What a link needs of a protocol, beyond what any multiplexed call does.
 
-use crate::message::{GatewayId, Inbound, Outcome, Refusal, Report, Submission};
+use crate::id::GatewayId;
+use crate::message::{Inbound, Outcome, Refusal, Report, Submission};
 use crate::settings::LinkSettings;
+use crate::states;
 
 /// A protocol as a link sees it.
 pub(crate) trait Dialect:
@@ -83,18 +85,18 @@ impl Meaning {
 }
 
 /// A report, given the gateway's word for the part's state.
-pub(crate) fn report(id: GatewayId, recipient: &str, status: String, raw: String) -> Report {
-    use crate::message::Delivery::{Delivered, Pending, Undelivered};
-
-    let state = match status.to_ascii_uppercase().as_str() {
-        "DELIVRD" | "DELIVERED" => Delivered,
-        "" | "ACCEPTD" | "ACCEPTED" | "ENROUTE" | "BUFFRED" | "BUFFERED" | "SCHEDULED" => Pending,
-        _ => Undelivered,
-    };
+pub(crate) fn report(
+    id: GatewayId,
+    recipient: &str,
+    status: String,
+    raw: String,
+    link: &LinkSettings,
+) -> Report {
     Report {
         id,
         recipient: recipient.trim_start_matches('+').into(),
-        state,
+        other_address: None,
+        state: states::meaning(&status, link),
         status,
         raw,
     }

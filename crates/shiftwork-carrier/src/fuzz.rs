@@ -45,7 +45,7 @@ pub fn smpp(frame: &[u8]) {
 /// Decodes `bytes` in every encoding. Then sends them, as text, over a link whose settings come
 /// from the first three, and reads that text back.
 pub fn text(bytes: &[u8]) {
-    for encoding in Encoding::ALL {
+    for encoding in Encoding::all() {
         assert!(!join([(encoding, bytes)]).contains('\0'));
     }
     let [choice, first, last, text @ ..] = bytes else {
@@ -60,7 +60,7 @@ pub fn text(bytes: &[u8]) {
     let Ok(split) = link.split(&text) else { return };
 
     let mut read_one_by_one = String::new();
-    for part in split.parts(*choice) {
+    for part in split.parts(u16::from_be_bytes([*first, *choice])) {
         assert!(!part.bytes.is_empty());
         let message = smpp::content::write(&part, &link);
         let unpacked = part.encoding == Encoding::Gsm && link.alphabet == Some(Alphabet::Gsm);

@@ -9,19 +9,22 @@ mod cmpp;
 mod dialect;
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzz;
+mod id;
 mod link;
 mod lock;
 mod message;
 mod settings;
 pub mod simulator;
 mod smpp;
+mod states;
 mod text;
 mod wire;
 
+pub use id::GatewayId;
 pub use link::{Ack, Event, Link, LinkError, check_login};
-pub use message::{Delivery, GatewayId, Inbound, Outcome, Refusal, Report, Submission};
+pub use message::{Delivery, Inbound, Outcome, Refusal, Report, Submission};
 pub use settings::{
     Alphabet, Bind, CmppSettings, Concatenation, LinkSettings, Protocol, ReceiptIds, SettingError,
     SmppSettings,
 };
-pub use text::{Concat, Encoding, Part, Split, TextError, join};
+pub use text::{Concat, Encoding, Part, Split, Tables, TextError, join};

@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 
+use crate::id::GatewayId;
 use crate::text::Part;
 
 /// One part to hand to a gateway.
@@ -45,15 +46,6 @@ pub struct Refusal {
     pub blames_message: bool,
 }
 
-/// A gateway's name for a part that it accepted. It is not unique for ever, nor between accounts.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct GatewayId {
-    /// As the gateway wrote it; in decimal for CMPP.
-    pub text: String,
-    /// Equal in an answer and its report. Empty if the gateway gave no id.
-    pub key: String,
-}
-
 /// A carrier's word on the delivery of one part.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Report {
@@ -61,6 +53,8 @@ pub struct Report {
     pub id: GatewayId,
     /// With or without its country code, as the gateway likes. It may be empty.
     pub recipient: String,
+    /// SMPP's other address, unless it is the link's own sender: some gateways swap the two.
+    pub other_address: Option<String>,
     /// What `status` amounts to.
     pub state: Delivery,
     /// The gateway's own word, such as `DELIVRD` or `MK:0012`.

@@ -91,6 +91,10 @@ pub struct LinkSettings {
     pub retry_codes: Vec<u32>,
     /// Answers to treat as throttling.
     pub throttle_codes: Vec<u32>,
+    /// Further words of a report that mean delivered.
+    pub delivered_states: Vec<String>,
+    /// Further words of a report that mean not final.
+    pub pending_states: Vec<String>,
     /// For CMPP only.
     pub cmpp: CmppSettings,
     /// For SMPP only.
@@ -122,6 +126,8 @@ impl LinkSettings {
             reserved_last: 0,
             retry_codes: Vec::new(),
             throttle_codes: Vec::new(),
+            delivered_states: Vec::new(),
+            pending_states: Vec::new(),
             cmpp: CmppSettings::default(),
             smpp: SmppSettings::default(),
         }
@@ -131,6 +137,7 @@ impl LinkSettings {
     pub fn check(&self) -> Result<(), SettingError> {
         self.check_login()?;
         self.check_limits()?;
+        self.check_states()?;
         self.check_sender(&self.sender)
             .map_err(|problem| SettingError::new("sender", problem))?;
         if self.protocol == Protocol::Smpp {
@@ -171,12 +178,9 @@ impl LinkSettings {
         let room = Room {
             preferred: self.alphabet().encoding(),
             packed: self.alphabet() == Alphabet::GsmPacked,
+            long_ascii: self.cmpp.long_ascii,
             // With SAR the gateway writes the header, and may well choose the longer one.
-            header_len: if self.smpp.concatenation == Concatenation::Udh {
-                6
-            } else {
-                7
-            },
+            wide_reference: self.smpp.concatenation != Concatenation::Udh,
             reserved_first: self.reserved_first.min(MAX_RESERVED),
             reserved_last: self
                 .reserved_last
@@ -210,6 +214,28 @@ impl LinkSettings {
         } else {
             fits("account", &self.account, 6)
         }
+    }
+
+    fn check_states(&self) -> Result<(), SettingError> {
+        let (delivered, pending) = (&self.delivered_states, &self.pending_states);
+        for (key, words) in [("delivered_states", delivered), ("pending_states", pending)] {
+            for word in words {
+                let is_word = !word.is_empty() && !word.contains(char::is_whitespace);
+                require(
+                    key,
+                    is_word,
+                    format!("holds {word:?}, which is not one word"),
+                )?;
+            }
+        }
+        for word in pending {
+            require(
+                "pending_states",
+                !delivered.iter().any(|it| it.eq_ignore_ascii_case(word)),
+                format!("holds {word:?}, and so does `delivered_states`"),
+            )?;
+        }
+        Ok(())
     }
 
     fn check_limits(&self) -> Result<(), SettingError> {

@@ -2,11 +2,14 @@
 
 pub(crate) mod gsm;
 pub(crate) mod header;
+mod japanese;
+mod national;
 mod split;
 
 use std::fmt;
 use std::str::FromStr;
 
+pub use national::Tables;
 pub(crate) use split::Room;
 pub use split::{Split, TextError};
 
@@ -23,6 +26,20 @@ pub enum Encoding {
     Ucs2,
     /// Chinese GBK. Only received.
     Gbk,
+    /// The GSM alphabet with a language's own tables. Only received.
+    National(Tables),
+    /// ISO 8859-5. Only received.
+    Cyrillic,
+    /// ISO 8859-8. Only received.
+    Hebrew,
+    /// Japanese JIS X 0208. Only received.
+    Jis,
+    /// Japanese JIS X 0212. Only received.
+    ExtendedJis,
+    /// ISO-2022-JP. Only received.
+    Iso2022Jp,
+    /// Korean KS C 5601, as EUC-KR. Only received.
+    Korean,
     /// Not text, or in an encoding that is not known here. Only received.
     Binary,
 }
@@ -52,7 +69,9 @@ pub struct Concat {
 /// Decodes the parts of one message, given in order.
 ///
 /// Bytes are joined before they are decoded, because senders do cut characters in two. Binary
-/// content becomes hex. NUL, which is padding and which databases refuse, is left out.
+/// content becomes hex, and so do bytes that are not in the encoding claimed for them. In GSM, UCS-2
+/// and GBK, U+FFFD marks such bytes instead. NUL, which is padding and which databases refuse, is
+/// left out.
 ///
 /// ```
 /// use shiftwork_carrier::{Encoding::Ucs2, join};
@@ -72,15 +91,42 @@ pub(crate) fn ucs2(text: &str) -> Vec<u8> {
     text.encode_utf16().flat_map(u16::to_be_bytes).collect()
 }
 
+/// The text, if every byte is valid in `encoding`.
+fn exactly(encoding: &'static encoding_rs::Encoding, bytes: &[u8]) -> Option<String> {
+    let text = encoding.decode_without_bom_handling_and_without_replacement(bytes);
+    text.map(Into::into)
+}
+
 impl Encoding {
-    pub(crate) const ALL: [Self; 6] = [
-        Self::Gsm,
-        Self::Ascii,
-        Self::Latin1,
-        Self::Ucs2,
-        Self::Gbk,
-        Self::Binary,
-    ];
+    pub(crate) fn all() -> impl Iterator<Item = Self> {
+        let plain = [
+            Self::Gsm,
+            Self::Ascii,
+            Self::Latin1,
+            Self::Ucs2,
+            Self::Gbk,
+            Self::Cyrillic,
+            Self::Hebrew,
+            Self::Jis,
+            Self::ExtendedJis,
+            Self::Iso2022Jp,
+            Self::Korean,
+            Self::Binary,
+        ];
+        let national = Tables::all().filter(|&tables| tables != Tables::default());
+        plain.into_iter().chain(national.map(Self::National))
+    }
+
+    /// The encoding in a data coding scheme of 3GPP 23.038, section 4, which gateways pass on with
+    /// its message class and other flags. They write its default alphabet as `default`.
+    pub(crate) fn of_scheme(scheme: u8, default: Self) -> Self {
+        match scheme {
+            0x10..=0x13 | 0x40..=0x43 | 0x50..=0x53 | 0xC0..=0xDF | 0xF0..=0xF3 => default,
+            0x18..=0x1B | 0x48..=0x4B | 0x58..=0x5B | 0xE0..=0xEF => Self::Ucs2,
+            // Data, compressed text, and what is reserved.
+            _ => Self::Binary,
+        }
+    }
 
     /// A name fit for storing, which [`FromStr`] reads back.
     pub fn as_str(self) -> &'static str {
@@ -90,6 +136,13 @@ impl Encoding {
             Self::Latin1 => "latin1",
             Self::Ucs2 => "ucs2",
             Self::Gbk => "gbk",
+            Self::National(tables) => tables.name(),
+            Self::Cyrillic => "iso-8859-5",
+            Self::Hebrew => "iso-8859-8",
+            Self::Jis => "jis-x-0208",
+            Self::ExtendedJis => "jis-x-0212",
+            Self::Iso2022Jp => "iso-2022-jp",
+            Self::Korean => "euc-kr",
             Self::Binary => "binary",
         }
     }
@@ -111,16 +164,26 @@ impl Encoding {
     }
 
     fn decode(self, bytes: &[u8]) -> String {
-        let with = |encoding: &'static encoding_rs::Encoding| {
-            encoding.decode_without_bom_handling(bytes).0.into_owned()
+        // A message that lacks a part may well end in half a character.
+        let marking_faults = |encoding: &'static encoding_rs::Encoding| {
+            Some(encoding.decode_without_bom_handling(bytes).0.into_owned())
         };
-        match self {
-            Self::Gsm => gsm::decode(bytes),
-            Self::Ascii | Self::Latin1 => encoding_rs::mem::decode_latin1(bytes).into_owned(),
-            Self::Ucs2 => with(encoding_rs::UTF_16BE),
-            Self::Gbk => with(encoding_rs::GBK),
-            Self::Binary => hex::encode(bytes),
-        }
+        let text = match self {
+            Self::Gsm => Some(gsm::decode(bytes, Tables::default())),
+            Self::National(tables) => Some(gsm::decode(bytes, tables)),
+            Self::Ascii if !bytes.is_ascii() => None,
+            Self::Ascii | Self::Latin1 => Some(encoding_rs::mem::decode_latin1(bytes).into()),
+            Self::Ucs2 => marking_faults(encoding_rs::UTF_16BE),
+            Self::Gbk => marking_faults(encoding_rs::GBK),
+            Self::Cyrillic => exactly(encoding_rs::ISO_8859_5, bytes),
+            Self::Hebrew => exactly(encoding_rs::ISO_8859_8, bytes),
+            Self::Jis => japanese::decode(japanese::X_0208, bytes),
+            Self::ExtendedJis => japanese::decode(japanese::X_0212, bytes),
+            Self::Iso2022Jp => exactly(encoding_rs::ISO_2022_JP, bytes),
+            Self::Korean => exactly(encoding_rs::EUC_KR, bytes),
+            Self::Binary => None,
+        };
+        text.unwrap_or_else(|| hex::encode(bytes))
     }
 }
 
@@ -132,7 +195,7 @@ impl fmt::Display for Encoding {
             Self::Latin1 => "Latin-1",
             Self::Ucs2 => "UCS-2",
             Self::Gbk => "GBK",
-            Self::Binary => "binary",
+            _ => self.as_str(),
         })
     }
 }
@@ -141,7 +204,7 @@ impl FromStr for Encoding {
     type Err = String;
 
     fn from_str(name: &str) -> Result<Self, String> {
-        let found = Self::ALL.into_iter().find(|known| known.as_str() == name);
+        let found = Self::all().find(|known| known.as_str() == name);
         found.ok_or_else(|| format!("`{name}` is not an SMS encoding"))
     }
 }

@@ -20,6 +20,7 @@
 //! 7. The wait for such evidence counts only time logged in to the gateway. Then the policy applies.
 
 mod evidence;
+pub(crate) mod matching;
 #[cfg(test)]
 mod model;
 #[cfg(test)]

@@ -9,7 +9,8 @@ use shiftwork_call::{BoxError, Frame};
 use super::pdu::{self, Content, Deliver, Header, Layout, Pdu, StatusReport, Submit};
 use super::{HOURS_EAST, login};
 use crate::dialect::{self, Dialect, Fault, Incoming, LoginRefused, Meaning, Notice};
-use crate::message::{GatewayId, Inbound, Outcome, Submission};
+use crate::id::GatewayId;
+use crate::message::{Inbound, Outcome, Submission};
 use crate::settings::{LinkSettings, Protocol};
 use crate::wire::{self, Malformed, RESPONSE};
 
@@ -68,7 +69,7 @@ impl Cmpp {
         let id = Header::read(frame)?.1.u64().unwrap_or(0);
         let answer = |result| Pdu::DeliverResp { id, result };
         let notice = match Pdu::decode(self.layout, frame) {
-            Ok(Pdu::Deliver(deliver)) => notice(*deliver).ok(),
+            Ok(Pdu::Deliver(deliver)) => notice(*deliver, &self.settings).ok(),
             _ => None,
         };
         Ok(match notice {
@@ -196,13 +197,10 @@ impl shiftwork_call::Protocol for Cmpp {
 }
 
 fn gateway_id(id: u64) -> GatewayId {
-    GatewayId {
-        text: id.to_string(),
-        key: id.to_string(),
-    }
+    GatewayId::new(id.to_string())
 }
 
-fn notice(deliver: Deliver) -> Result<Notice, Malformed> {
+fn notice(deliver: Deliver, link: &LinkSettings) -> Result<Notice, Malformed> {
     let Deliver {
         id,
         from,
@@ -237,6 +235,7 @@ fn notice(deliver: Deliver) -> Result<Notice, Malformed> {
         &recipient,
         stat,
         raw,
+        link,
     )))
 }
 

@@ -213,11 +213,18 @@ impl Pdu {
                 version: body.u8()?,
                 timestamp: body.u32()?,
             },
-            CONNECT_RESP => Self::ConnectResp {
-                status: Layout::of(&body, 21).read_status(&mut body)?,
-                digest: body.array()?,
-                version: body.u8()?,
-            },
+            CONNECT_RESP => {
+                // A refusal's authenticator is empty, which some gateways take to mean left out.
+                let layout = match body.0.len() {
+                    4 | 5 | 20.. => Layout::V3,
+                    _ => Layout::V2,
+                };
+                Self::ConnectResp {
+                    status: layout.read_status(&mut body)?,
+                    digest: body.array().unwrap_or_default(),
+                    version: body.u8().unwrap_or_default(),
+                }
+            }
             SUBMIT => Self::Submit(Box::new(Submit::read(layout, body)?)),
             DELIVER => Self::Deliver(Box::new(Deliver::read(layout, body)?)),
             SUBMIT_RESP => Self::SubmitResp {
@@ -356,7 +363,7 @@ impl Content {
             Encoding::Ascii => 0,
             Encoding::Ucs2 => 8,
             Encoding::Gbk => 15,
-            Encoding::Gsm | Encoding::Latin1 | Encoding::Binary => 4,
+            _ => 4,
         };
         let mut bytes = part
             .concat
@@ -374,18 +381,14 @@ impl Content {
             0 => Encoding::Ascii,
             8 | 9 => Encoding::Ucs2,
             15 => Encoding::Gbk,
-            _ => Encoding::Binary,
+            // Where GSM has its own alphabet, CMPP has ASCII.
+            scheme => Encoding::of_scheme(scheme, Encoding::Ascii),
         };
-        let (concat, text) = if self.has_header {
-            header::strip(&self.bytes)
-        } else {
-            (None, &self.bytes[..])
+        let (header, text) = match self.has_header {
+            true => header::strip(&self.bytes),
+            false => (header::Header::default(), &self.bytes[..]),
         };
-        Part {
-            encoding,
-            bytes: text.into(),
-            concat,
-        }
+        header.part(encoding, text.into())
     }
 }
 
@@ -406,7 +409,11 @@ impl StatusReport {
     }
 
     pub(crate) fn decode(content: &Content) -> Result<Self, Malformed> {
-        let mut body = Reader(&content.bytes);
+        // A gateway may also copy TP_udhi from the submission, and send no header.
+        let (_, rest) = header::strip(&content.bytes);
+        let is_report = |bytes: &[u8]| matches!(bytes.len(), 60 | 71);
+        let has_header = content.has_header && is_report(rest) && !is_report(&content.bytes);
+        let mut body = Reader(if has_header { rest } else { &content.bytes });
         let layout = Layout::of(&body, 71);
         Ok(Self {
             id: body.u64()?,

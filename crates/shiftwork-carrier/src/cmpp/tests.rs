@@ -258,6 +258,57 @@ fn inbound_text_is_read_in_each_format() {
 }
 
 #[test]
+fn a_format_with_a_message_class_is_still_text() {
+    for format in [0x18, 0x19, 0x48, 0xE0] {
+        assert_eq!(inbound(false, format, b"\0T\0D").part.text(), "TD");
+    }
+    assert_eq!(inbound(false, 0x10, b"a@_").part.text(), "a@_");
+    assert_eq!(inbound(false, 0xF5, b"TD").part.text(), "5444");
+}
+
+#[test]
+fn bytes_that_are_not_the_ascii_they_claim_to_be_are_kept_as_hex() {
+    assert_eq!(inbound(false, 0, b"\xC4\xE3").part.text(), "c4e3");
+}
+
+#[test]
+fn a_refusal_with_no_authenticator_names_its_cause() {
+    let bodies: [&[u8]; 4] = [&[3], &[3, 0x20], &[0, 0, 0, 3], &[0, 0, 0, 3, 0x30]];
+    for (layout, body) in LAYOUTS
+        .into_iter()
+        .flat_map(|it| bodies.map(|body| (it, body)))
+    {
+        let mut refusal = vector(layout, "CONNECT_RESP")[..12].to_vec();
+        refusal.extend(body);
+        refusal[3] = refusal.len() as u8;
+        let error =
+            (client(layout).check_greeting(&vector(layout, "CONNECT"), &refusal)).unwrap_err();
+        assert_eq!(
+            error.to_string(),
+            "the account or password is wrong (CMPP status 3)"
+        );
+    }
+}
+
+#[test]
+fn a_report_is_read_behind_a_header_or_its_mere_flag() {
+    for layout in LAYOUTS {
+        let Ok(Pdu::Deliver(plain)) = Pdu::decode(layout, &vector(layout, "DELIVER_report")) else {
+            panic!("not a delivery")
+        };
+        let expected = deliver(layout, true, plain.content.clone());
+        for header in [&[][..], &[5, 0, 3, 42, 2, 1]] {
+            let content = Content {
+                has_header: true,
+                format: 0,
+                bytes: [header, &plain.content.bytes].concat(),
+            };
+            assert_eq!(deliver(layout, true, content), expected);
+        }
+    }
+}
+
+#[test]
 fn the_other_versions_layout_is_understood() {
     for (link, other) in [(Layout::V2, Layout::V3), (Layout::V3, Layout::V2)] {
         let report = report(link, other, "DELIVRD");

@@ -24,6 +24,8 @@ pub struct CmppSettings {
     pub pad_account: bool,
     /// Whether to check that the gateway knows the password. Many get this wrong.
     pub verify_gateway: bool,
+    /// Whether an ASCII message may have the standard's 159 bytes. Some gateways take only 140.
+    pub long_ascii: bool,
     /// The login's version byte, where it is not 0x20 or 0x30.
     pub version: Option<u8>,
 }
@@ -39,6 +41,7 @@ impl Default for CmppSettings {
             level: 0,
             pad_account: true,
             verify_gateway: false,
+            long_ascii: false,
             version: None,
         }
     }

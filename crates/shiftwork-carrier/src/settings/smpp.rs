@@ -65,8 +65,8 @@ pub enum Concatenation {
     Sar,
 }
 
-/// How the ids in receipts relate to those in responses. It cannot be guessed: `10` is valid in
-/// both bases.
+/// How the ids in receipts relate to those in responses. An id alone does not show it: `10` is
+/// valid in both bases.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum ReceiptIds {

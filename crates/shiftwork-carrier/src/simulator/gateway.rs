@@ -31,7 +31,7 @@ pub(super) struct Gateway {
     stats: Stats,
     last_connection: u64,
     last_id: u64,
-    last_reference: u8,
+    last_reference: u16,
 }
 
 /// Something to do, now or later.
@@ -128,7 +128,7 @@ impl Gateway {
         std::mem::take(&mut self.later)
     }
 
-    pub(super) fn next_reference(&mut self) -> u8 {
+    pub(super) fn next_reference(&mut self) -> u16 {
         self.last_reference = self.last_reference.wrapping_add(1);
         self.last_reference
     }

@@ -7,6 +7,7 @@ use shiftwork_call::{BoxError, Frame};
 use super::pdu::{self, Address, Header, Pdu, Role, ShortMessage};
 use super::{content, receipt, status};
 use crate::dialect::{Dialect, Incoming, LoginRefused, Notice};
+use crate::id::GatewayId;
 use crate::message::{Inbound, Outcome, Submission};
 use crate::settings::{LinkSettings, is_number};
 use crate::wire::{self, Malformed, RESPONSE};
@@ -41,7 +42,7 @@ impl Smpp {
             return Err(Malformed::Command(command));
         }
         Ok(match status {
-            0 => Incoming::Answer(Outcome::Accepted(receipt::accepted_id(id))),
+            0 => Incoming::Answer(Outcome::Accepted(GatewayId::new(id))),
             status::NOT_BOUND => Incoming::LoggedOut,
             _ => Incoming::Answer(status::meaning(status).outcome(
                 status,

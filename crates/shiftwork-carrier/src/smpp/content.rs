@@ -2,7 +2,8 @@
 
 use super::pdu::{self, ShortMessage};
 use crate::settings::{Alphabet, Concatenation, LinkSettings};
-use crate::text::{Concat, Encoding, Part, gsm, header};
+use crate::text::header::{self, Header};
+use crate::text::{Concat, Encoding, Part, gsm};
 
 /// A message that holds `part` and nothing else.
 pub(crate) fn write(part: &Part, link: &LinkSettings) -> ShortMessage {
@@ -36,22 +37,18 @@ pub(crate) fn write(part: &Part, link: &LinkSettings) -> ShortMessage {
 pub(crate) fn read(message: &ShortMessage, link: &LinkSettings) -> Part {
     let data = message.user_data();
     let has_header = message.esm_class & pdu::HAS_HEADER != 0;
-    let (concat, text) = if has_header {
-        header::strip(data)
-    } else {
-        (None, data)
+    let (mut header, text) = match has_header {
+        true => header::strip(data),
+        false => (Header::default(), data),
     };
+    header.concat = header.concat.or_else(|| sar(message));
     let encoding = encoding(message.data_coding, link);
     let bytes = if is_packed(encoding, link) {
         gsm::unpack(text, data.len() - text.len())
     } else {
         text.into()
     };
-    Part {
-        encoding,
-        bytes,
-        concat: concat.or_else(|| sar(message)),
-    }
+    header.part(encoding, bytes)
 }
 
 fn sar(message: &ShortMessage) -> Option<Concat> {
@@ -77,23 +74,28 @@ fn is_packed(encoding: Encoding, link: &LinkSettings) -> bool {
 fn data_coding(encoding: Encoding, link: &LinkSettings) -> u8 {
     match (encoding, link.smpp.data_coding) {
         (Encoding::Ucs2, _) => 8,
-        (Encoding::Gbk | Encoding::Binary, _) => 4,
-        (_, Some(chosen)) => chosen,
+        (Encoding::Gsm | Encoding::Ascii | Encoding::Latin1, Some(chosen)) => chosen,
         (Encoding::Gsm, None) => 0,
         (Encoding::Ascii, None) => 1,
         (Encoding::Latin1, None) => 3,
+        _ => 4,
     }
 }
 
 pub(super) fn encoding(coding: u8, link: &LinkSettings) -> Encoding {
     let own = link.alphabet().encoding();
-    // From 0x10 up, the values are those of GSM 03.38, with message classes and waiting flags.
     match coding {
         _ if coding == data_coding(own, link) => own,
-        0 | 0x10..=0x13 | 0xC0..=0xDF | 0xF0..=0xF3 => Encoding::Gsm,
+        0 => Encoding::Gsm,
         1 => Encoding::Ascii,
         3 => Encoding::Latin1,
-        8 | 0x18..=0x1B | 0xE0..=0xEF => Encoding::Ucs2,
-        _ => Encoding::Binary,
+        5 => Encoding::Jis,
+        6 => Encoding::Cyrillic,
+        7 => Encoding::Hebrew,
+        8 => Encoding::Ucs2,
+        10 => Encoding::Iso2022Jp,
+        13 => Encoding::ExtendedJis,
+        14 => Encoding::Korean,
+        scheme => Encoding::of_scheme(scheme, Encoding::Gsm),
     }
 }

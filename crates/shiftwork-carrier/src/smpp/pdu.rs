@@ -27,9 +27,13 @@ pub(crate) const NETWORK_ERROR_CODE: u16 = 0x0423;
 pub(crate) const MESSAGE_PAYLOAD: u16 = 0x0424;
 pub(crate) const MESSAGE_STATE: u16 = 0x0427;
 
-/// The bits of esm_class that give a message's type, and the type of a receipt.
+/// The bits of esm_class that give a message's type, and three of the types.
 pub(crate) const MESSAGE_TYPE: u8 = 0x3C;
 pub(crate) const RECEIPT: u8 = 0x04;
+/// By the standard a handset sends this, but some gateways mark their receipts so.
+pub(crate) const DELIVERY_ACKNOWLEDGEMENT: u8 = 0x08;
+/// An answer that the handset's user chose or wrote.
+pub(crate) const USER_ACKNOWLEDGEMENT: u8 = 0x10;
 /// The bit of esm_class that says that the text starts with a header.
 pub(crate) const HAS_HEADER: u8 = 0x40;
 

@@ -1,14 +1,15 @@
-//! Reads delivery receipts, and makes their ids comparable with those of responses.
+//! Reads delivery receipts.
 
 use std::fmt::Write;
 
 use super::content;
 use super::pdu::{self, ShortMessage};
-use crate::dialect;
-use crate::message::{Delivery, GatewayId, Report};
+use crate::id::GatewayId;
+use crate::message::{Delivery, Report};
 use crate::settings::{LinkSettings, ReceiptIds};
-use crate::text::{Encoding, join};
+use crate::text::{Encoding, header, join};
 use crate::wire::field_text;
+use crate::{dialect, states};
 
 /// The words for message_state, from 0.
 const STATES: [&str; 9] = [
@@ -23,17 +24,6 @@ const STATES: [&str; 9] = [
     "REJECTD",
 ];
 
-/// Twice what the standard allows. Changing an id's base takes time by the square of its length.
-const LONGEST_NUMBER: usize = 128;
-
-/// The id in a response.
-pub(super) fn accepted_id(text: String) -> GatewayId {
-    GatewayId {
-        key: canonical(&text),
-        text,
-    }
-}
-
 /// The report in `message`, or `None` if it comes from a handset.
 pub(super) fn read(message: &ShortMessage, link: &LinkSettings) -> Option<Report> {
     let kind = message.esm_class & pdu::MESSAGE_TYPE;
@@ -43,7 +33,8 @@ pub(super) fn read(message: &ShortMessage, link: &LinkSettings) -> Option<Report
         .filter(|id| !id.is_empty());
     let tagged_state = message.parameter(pdu::MESSAGE_STATE).and_then(<[u8]>::last);
     // Some gateways do not mark their receipts. A handset can imitate the text, but not these.
-    if kind == 0 && (tagged_id.is_none() || tagged_state.is_none()) {
+    let is_unmarked = matches!(kind, 0 | pdu::USER_ACKNOWLEDGEMENT);
+    if is_unmarked && (tagged_id.is_none() || tagged_state.is_none()) {
         return None;
     }
 
@@ -66,10 +57,27 @@ pub(super) fn read(message: &ShortMessage, link: &LinkSettings) -> Option<Report
         }
     }
 
-    let id = receipt_id(tagged_id, written_id, link.smpp.receipt_ids);
-    let status = tagged_status.or(written_status).unwrap_or_default();
-    let mut report = dialect::report(id, &message.from.text, status, raw.trim().into());
-    if !matches!(kind, 0 | pdu::RECEIPT) {
+    let id = match link.smpp.receipt_ids {
+        ReceiptIds::Same => tagged_id.or(written_id),
+        // On such links the parameter may be in either base, but the text is always in the other.
+        ReceiptIds::HexDecimal | ReceiptIds::DecimalHex => written_id.or(tagged_id),
+    };
+    let id = GatewayId::in_receipt(id.unwrap_or_default(), link.smpp.receipt_ids);
+    let status = match (tagged_status, written_status) {
+        // The parameter has no value for a word of the carrier's own.
+        (Some(tagged), Some(word))
+            if tagged == "UNKNOWN" && states::configured(&word, link).is_some() =>
+        {
+            word
+        }
+        (tagged, written) => tagged.or(written).unwrap_or_default(),
+    };
+    let mut report = dialect::report(id, &message.from.text, status, raw.trim().into(), link);
+    let other = message.to.text.trim_start_matches('+');
+    if !other.is_empty() && other != link.sender.trim_start_matches('+') {
+        report.other_address = Some(other.into());
+    }
+    if !matches!(kind, 0 | pdu::RECEIPT | pdu::DELIVERY_ACKNOWLEDGEMENT) {
         report.state = Delivery::Pending;
     }
     Some(report)
@@ -78,23 +86,29 @@ pub(super) fn read(message: &ShortMessage, link: &LinkSettings) -> Option<Report
 /// A receipt's text up to `text:`, after which it quotes the user's message.
 fn fields(message: &ShortMessage, link: &LinkSettings) -> String {
     // Whatever data_coding says, gateways write these in ASCII, bar a few that do use UCS-2.
-    let data = message.user_data();
+    let data = without_header(message.user_data());
     let is_wide =
         content::encoding(message.data_coding, link) == Encoding::Ucs2 && data.starts_with(&[0]);
-    let mut text = join([(
-        if is_wide {
-            Encoding::Ucs2
-        } else {
-            Encoding::Ascii
-        },
-        data,
-    )]);
+    let encoding = match is_wide {
+        true => Encoding::Ucs2,
+        false => Encoding::Latin1,
+    };
+    let mut text = join([(encoding, data)]);
     let end = text
         .to_ascii_lowercase()
         .find("text:")
         .unwrap_or(text.len());
     text.truncate(text[..end].trim_end().len());
     text
+}
+
+/// Gateways copy a part's header into its receipt, or only the flag that announces one, or both. So
+/// this goes by the bytes alone. A leading 0 is the first half of a UCS-2 character.
+fn without_header(data: &[u8]) -> &[u8] {
+    match header::strip(data) {
+        (header, text) if header.is_well_formed && !data.starts_with(&[0]) => text,
+        _ => data,
+    }
 }
 
 fn field(fields: &str, key: &str) -> Option<String> {
@@ -110,54 +124,4 @@ fn field(fields: &str, key: &str) -> Option<String> {
         Some(value)
     }
     .map(|value| field_text(value.as_bytes()))
-}
-
-fn receipt_id(tagged: Option<String>, written: Option<String>, ids: ReceiptIds) -> GatewayId {
-    let (from, to) = match ids {
-        ReceiptIds::Same => return accepted_id(tagged.or(written).unwrap_or_default()),
-        ReceiptIds::HexDecimal => (10, 16),
-        ReceiptIds::DecimalHex => (16, 10),
-    };
-    // On such links the parameter may be in either base, but the text is always in the other.
-    let text = written.or(tagged).unwrap_or_default();
-    GatewayId {
-        key: rebase(&text, from, to).unwrap_or_else(|| canonical(&text)),
-        text,
-    }
-}
-
-/// Drops what does not tell numbers or UUIDs apart. Any other id may depend on its case.
-fn canonical(id: &str) -> String {
-    if !id
-        .bytes()
-        .all(|byte| byte.is_ascii_hexdigit() || byte == b'-')
-    {
-        return id.into();
-    }
-    let zeros = id.len() - id.trim_start_matches('0').len();
-    id[zeros.min(id.len().saturating_sub(1))..].to_ascii_lowercase()
-}
-
-/// The number `id` in another base, in canonical form. Ids can exceed any integer type.
-fn rebase(id: &str, from: u32, to: u32) -> Option<String> {
-    if id.is_empty() || id.len() > LONGEST_NUMBER {
-        return None;
-    }
-    let mut low_first = vec![0];
-    for digit in id.chars() {
-        let mut carry = digit.to_digit(from)?;
-        for place in &mut low_first {
-            carry += *place * from;
-            (*place, carry) = (carry % to, carry / to);
-        }
-        while carry > 0 {
-            low_first.push(carry % to);
-            carry /= to;
-        }
-    }
-    low_first
-        .iter()
-        .rev()
-        .map(|&digit| char::from_digit(digit, to))
-        .collect()
 }

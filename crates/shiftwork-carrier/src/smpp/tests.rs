@@ -1,3 +1,6 @@
+mod alphabets;
+mod receipts;
+
 use proptest::collection::vec;
 use proptest::prelude::*;
 use shiftwork_call::{Frame, Protocol as _};
@@ -100,10 +103,8 @@ fn ids_match(receipt_ids: ReceiptIds, in_response: &str, in_receipt: &str) -> bo
     let Outcome::Accepted(id) = answer(&settings, 0, in_response) else {
         panic!("not accepted")
     };
-    id.key
-        == receipt(&settings, &format!("id:{in_receipt} stat:DELIVRD"), &[])
-            .id
-            .key
+    let report = receipt(&settings, &format!("id:{in_receipt} stat:DELIVRD"), &[]);
+    id.exact_key() == report.id.exact_key()
 }
 
 #[test]
@@ -247,7 +248,9 @@ fn a_nack_fails_its_request_and_nothing_else_passes_for_an_answer() {
 #[test]
 fn an_id_may_be_long_or_lack_its_nul() {
     let long = "Z".repeat(70);
-    assert!(matches!(answer(&settings(), 0, &long), Outcome::Accepted(id) if id.key == long));
+    assert!(
+        matches!(answer(&settings(), 0, &long), Outcome::Accepted(id) if id.exact_key() == long)
+    );
     let bare = client(&settings())
         .decode(&bytes("00000012 80000004 00000000 00000001 3432"))
         .unwrap();

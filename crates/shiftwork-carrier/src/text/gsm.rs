@@ -1,5 +1,7 @@
 //! The GSM 03.38 default alphabet and its extension table.
 
+use super::national::{self, Tables};
+
 pub(super) const ESCAPE: u8 = 0x1B;
 
 /// The place of the escape holds a space, which is how a stray one is shown.
@@ -35,11 +37,11 @@ pub(super) fn encode(character: char, out: &mut Vec<u8>) -> bool {
     true
 }
 
-pub(super) fn decode(septets: &[u8]) -> String {
+pub(super) fn decode(septets: &[u8], tables: Tables) -> String {
     let basic = |septet: u8| {
-        *BASIC
-            .get(usize::from(septet))
-            .unwrap_or(&char::REPLACEMENT_CHARACTER)
+        (tables.plain(septet))
+            .or_else(|| BASIC.get(usize::from(septet)).copied())
+            .unwrap_or(char::REPLACEMENT_CHARACTER)
     };
     let mut septets = septets.iter().copied();
     let mut text = String::new();
@@ -51,10 +53,9 @@ pub(super) fn decode(septets: &[u8]) -> String {
         };
         text.push(match escaped {
             // The standard shows an escape that it does not define as the plain character.
-            Some(next) => ESCAPED
-                .iter()
-                .find(|known| known.0 == next)
-                .map_or(basic(next), |known| known.1),
+            Some(next) => (tables.escaped(next))
+                .or_else(|| national::find(&ESCAPED, next))
+                .unwrap_or_else(|| basic(next)),
             None => basic(septet),
         });
     }
@@ -128,6 +129,9 @@ mod tests {
 
     #[test]
     fn stray_escapes_and_high_bytes_still_decode() {
-        assert_eq!(decode(&[0x1B, b'A', 0x80, 0x1B]), "A\u{FFFD} ");
+        assert_eq!(
+            decode(&[0x1B, b'A', 0x80, 0x1B], Tables::default()),
+            "A\u{FFFD} "
+        );
     }
 }

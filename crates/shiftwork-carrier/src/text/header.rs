@@ -1,9 +1,46 @@
-//! The user data header of GSM 03.40, by which a handset joins the parts of a long message.
+//! The user data header of GSM 03.40, which gives a part's place in a long message and the language
+//! of its alphabet.
 
-use super::Concat;
+use super::gsm::ESCAPE;
+use super::{Concat, Encoding, Part, Tables};
 
 const NARROW_REFERENCE: u8 = 0x00;
 const WIDE_REFERENCE: u8 = 0x08;
+const SINGLE_SHIFT: u8 = 0x24;
+const LOCKING_SHIFT: u8 = 0x25;
+
+/// What a header says. The default is that of a part with none.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Header {
+    pub(crate) concat: Option<Concat>,
+    /// The languages of the national tables, by their numbers. 0 is none.
+    locking_shift: u8,
+    single_shift: u8,
+    /// Whether its elements fill it exactly. Text that is taken for a header hardly ever does.
+    pub(crate) is_well_formed: bool,
+}
+
+impl Header {
+    /// The part that has this header before `bytes`, which are said to be in `encoding`.
+    pub(crate) fn part(self, encoding: Encoding, bytes: Vec<u8>) -> Part {
+        let (locking, single) = (self.locking_shift, self.single_shift);
+        let needs_tables = locking != 0 || bytes.contains(&ESCAPE);
+        let encoding = match (encoding, Tables::new(locking, single)) {
+            _ if (locking, single) == (0, 0) => encoding,
+            (Encoding::Gsm, Some(tables)) => Encoding::National(tables),
+            // The tables are not known, or the gateway has recoded the text, perhaps without them.
+            (Encoding::Gsm | Encoding::Ascii | Encoding::Latin1, _) if needs_tables => {
+                Encoding::Binary
+            }
+            _ => encoding,
+        };
+        Part {
+            encoding,
+            bytes,
+            concat: self.concat,
+        }
+    }
+}
 
 /// The header of 6 bytes, with an 8-bit reference.
 pub(crate) fn narrow(concat: Concat) -> [u8; 6] {
@@ -24,26 +61,29 @@ pub(crate) fn wide(concat: Concat) -> [u8; 7] {
 }
 
 /// Takes the header off `content`. If none fits there, all of it is kept as text.
-pub(crate) fn strip(content: &[u8]) -> (Option<Concat>, &[u8]) {
+pub(crate) fn strip(content: &[u8]) -> (Header, &[u8]) {
+    let mut header = Header::default();
     let Some((mut elements, text)) = counted(content) else {
-        return (None, content);
+        return (header, content);
     };
-    let mut concat = None;
     while let [kind, rest @ ..] = elements
         && let Some((value, rest)) = counted(rest)
     {
         match (*kind, value) {
             (NARROW_REFERENCE, &[reference, total, number]) => {
-                concat = Concat::new(reference.into(), total, number);
+                header.concat = Concat::new(reference.into(), total, number);
             }
             (WIDE_REFERENCE, &[high, low, total, number]) => {
-                concat = Concat::new(u16::from_be_bytes([high, low]), total, number);
+                header.concat = Concat::new(u16::from_be_bytes([high, low]), total, number);
             }
+            (SINGLE_SHIFT, &[language]) => header.single_shift = language,
+            (LOCKING_SHIFT, &[language]) => header.locking_shift = language,
             _ => {}
         }
         elements = rest;
     }
-    (concat, text)
+    header.is_well_formed = elements.is_empty();
+    (header, text)
 }
 
 /// Splits off a value that starts with its own length.
@@ -55,6 +95,11 @@ fn counted(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn strip(content: &[u8]) -> (Option<Concat>, &[u8]) {
+        let (header, text) = super::strip(content);
+        (header.concat, text)
+    }
 
     #[test]
     fn the_place_is_found_among_other_elements() {

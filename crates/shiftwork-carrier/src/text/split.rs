@@ -5,6 +5,9 @@ use super::{Concat, Encoding, Part, ucs2};
 /// The bytes of user data in one SMS.
 const USER_DATA: usize = 140;
 
+/// The same for ASCII by CMPP's standard, where the gateway packs it into septets.
+const LONG_ASCII: usize = 159;
+
 /// A text, encoded and cut into parts. The same text and settings always give the same parts.
 ///
 /// ```
@@ -19,6 +22,7 @@ const USER_DATA: usize = 140;
 pub struct Split {
     encoding: Encoding,
     forced_by: Option<char>,
+    wide_reference: bool,
     parts: Vec<Vec<u8>>,
 }
 
@@ -42,7 +46,9 @@ pub(crate) struct Room {
     pub(crate) preferred: Encoding,
     /// Packed septets are padded with a carriage return, so a real one could be lost.
     pub(crate) packed: bool,
-    pub(crate) header_len: usize,
+    pub(crate) long_ascii: bool,
+    /// Whether the parts of a long message share a reference of 16 bits, not 8.
+    pub(crate) wide_reference: bool,
     pub(crate) reserved_first: usize,
     pub(crate) reserved_last: usize,
 }
@@ -67,6 +73,7 @@ impl Split {
         Ok(Self {
             encoding,
             forced_by,
+            wide_reference: room.wide_reference,
             parts,
         })
     }
@@ -87,21 +94,23 @@ impl Split {
     }
 
     /// The part with this `number`. Keep `reference` the same for all parts and resends of a
-    /// message, and vary it between messages to one recipient.
+    /// message, and vary it between messages to one recipient. A link with 8-bit references uses
+    /// its low byte.
     ///
     /// # Panics
     ///
     /// If `number` is not in `1..=self.count()`.
-    pub fn part(&self, number: u8, reference: u8) -> Part {
+    pub fn part(&self, number: u8, reference: u16) -> Part {
+        let mask = if self.wide_reference { 0xFFFF } else { 0xFF };
         Part {
             encoding: self.encoding,
             bytes: self.parts[usize::from(number) - 1].clone(),
-            concat: Concat::new(reference.into(), self.count(), number),
+            concat: Concat::new(reference & mask, self.count(), number),
         }
     }
 
     /// Every part, in order.
-    pub fn parts(&self, reference: u8) -> impl Iterator<Item = Part> {
+    pub fn parts(&self, reference: u16) -> impl Iterator<Item = Part> {
         (1..=self.count()).map(move |number| self.part(number, reference))
     }
 }
@@ -110,6 +119,7 @@ fn cut(bytes: Vec<u8>, encoding: Encoding, room: &Room) -> Vec<Vec<u8>> {
     let unit = if encoding == Encoding::Ucs2 { 2 } else { 1 };
     let capacity = |header_len: usize| match encoding {
         Encoding::Gsm => (USER_DATA - header_len) * 8 / 7,
+        Encoding::Ascii if room.long_ascii => LONG_ASCII - header_len,
         _ => (USER_DATA - header_len) / unit * unit,
     };
     let (first, last) = (room.reserved_first * unit, room.reserved_last * unit);
@@ -117,9 +127,10 @@ fn cut(bytes: Vec<u8>, encoding: Encoding, room: &Room) -> Vec<Vec<u8>> {
         return vec![bytes];
     }
 
+    let header_len = if room.wide_reference { 7 } else { 6 };
     let mut parts = Vec::new();
     let mut rest = &bytes[..];
-    let mut free = capacity(room.header_len) - first;
+    let mut free = capacity(header_len) - first;
     while rest.len() + last > free {
         // Something must be left for the last part, even if only its reserved room overflows.
         let mut end = free.min(rest.len() - unit);
@@ -128,7 +139,7 @@ fn cut(bytes: Vec<u8>, encoding: Encoding, room: &Room) -> Vec<Vec<u8>> {
         }
         parts.push(rest[..end].to_vec());
         rest = &rest[end..];
-        free = capacity(room.header_len);
+        free = capacity(header_len);
     }
     parts.push(rest.to_vec());
     parts

@@ -27,6 +27,15 @@ fn each_encoding_fills_one_message_and_then_its_parts() {
 }
 
 #[test]
+fn cmpp_can_be_given_the_standards_159_ascii_characters() {
+    let mut link = link(Protocol::Cmpp2);
+    link.cmpp.long_ascii = true;
+    assert_eq!(sizes(&link, &"a".repeat(159)), [159]);
+    assert_eq!(sizes(&link, &"a".repeat(160)), [153, 7]);
+    assert_eq!(sizes(&link, &"好".repeat(71)), [67 * 2, 4 * 2]);
+}
+
+#[test]
 fn an_escape_or_a_surrogate_pair_moves_whole_to_the_next_part() {
     let link = link(Protocol::Smpp);
     assert_eq!(link.split("€").unwrap().part(1, 0).bytes, [0x1B, 0x65]);

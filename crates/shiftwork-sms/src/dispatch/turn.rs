@@ -95,10 +95,11 @@ fn record(ledger: &mut Ledger, gateway: &Gateway, news: &News) -> Result<()> {
 }
 
 fn as_evidence(report: &shiftwork_carrier::Report, at: Moment) -> Report {
-    let recipient = Recipient::from_gateway(&report.recipient, at.settings.region);
+    let named = |number| handset(&Recipient::from_gateway(number, at.settings.region)).to_owned();
     Report {
         id: report.id.clone(),
-        handset: handset(&recipient).to_owned(),
+        handset: named(&report.recipient),
+        other_handset: report.other_address.as_deref().map(named),
         verdict: match report.state {
             Delivery::Delivered => Some(Verdict::Delivered),
             Delivery::Undelivered => Some(Verdict::Undelivered),
@@ -244,7 +245,7 @@ fn begin(entry: &mut Entry, gateway: &Gateway, at: Moment) -> Option<(Tag, Part)
 
     progress.parts = split.count().into();
     let write = progress.begin(&gateway.name, at)?;
-    // The low byte of the id is the same for every copy of a part, and differs for neighbours.
-    let part = split.part(write.part as u8, entry.id as u8);
+    // The low bits of the id are the same for every copy of a part, and differ for neighbours.
+    let part = split.part(write.part as u8, entry.id as u16);
     Some((Tag::new(entry.id, write.number), part))
 }

@@ -194,6 +194,8 @@ fn store(ledger: &mut Ledger, envelope: &Envelope, text: &str, is_complete: bool
 /// punctuation around it.
 fn bare_word(reply: &str) -> String {
     let narrow = |c| match c {
+        // Turkish pairs İ with i and I with ı, and people type any of them for the others.
+        'İ' | 'ı' => 'i',
         '！'..='～' => char::from_u32(c as u32 - '！' as u32 + '!' as u32).unwrap_or(c),
         _ => c,
     };

@@ -5,20 +5,37 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use shiftwork_carrier::Protocol;
 use shiftwork_store::{Result, Row, Tx, params};
 
 use super::rows::read_verdict;
 use super::{Ledger, handset, spellings};
+use crate::progress::matching::{self, Candidate, Recipients};
 use crate::progress::{self, EVIDENCE_HORIZON, GatewayId, Report, Verdict};
 
 const TAKE_EARLY: &str = "
 DELETE FROM sms_stray_report WHERE gateway = $1 AND id_key = ANY($2)
 RETURNING id_key, gateway_id, handset, report, report_status, raw_report, received_at";
 
+/// Strays that came while a write was open may be its own in another form, or have waited for it.
+const TAKE_RECENT: &str = "
+DELETE FROM sms_stray_report
+--sqlite INDEXED BY sms_stray_report_age
+WHERE gateway = $1 AND handset = ANY($2) AND received_at >= $3
+RETURNING id_key, gateway_id, handset, report, report_status, raw_report, received_at";
+
 const WRITES_BY_ID: &str = "
-SELECT w.id_key, w.message, w.number, m.recipient, w.report IS NOT NULL, w.written_at
+SELECT w.id_key, w.gateway_id, w.message, w.number, m.recipient, w.report IS NOT NULL, w.written_at
 FROM sms_write w JOIN sms_message m ON m.id = w.message
 WHERE w.id_key = ANY($2) AND w.gateway = $1";
+
+/// No row for a number that was never written to.
+const OPEN_SINCE: &str = "
+SELECT (
+    SELECT min(w.written_at) FROM sms_message m JOIN sms_write w ON w.message = m.id
+    WHERE m.recipient = ANY($2) AND w.gateway = $1 AND w.written_at >= $3
+        AND (w.outcome = 'awaited' OR w.outcome = 'unknown')
+) FROM sms_message WHERE recipient = ANY($2) LIMIT 1";
 
 const KEEP_STRAY: &str = "
 INSERT INTO sms_stray_report
@@ -47,13 +64,10 @@ DELETE FROM sms_stray_report WHERE received_at <= (
     ) oldest
 )";
 
-/// A write that has a report's id.
-struct Candidate {
-    message: i64,
-    number: u32,
-    recipient: String,
-    is_reported: bool,
-    written_at: i64,
+/// The writes that have a key of any of some reports.
+struct Writes {
+    by_key: BTreeMap<String, Vec<Candidate>>,
+    ids_are_text: bool,
 }
 
 /// Saves the ledger, having applied `reports` and every stray that the loaded messages now explain.
@@ -65,12 +79,18 @@ pub(crate) fn apply(ledger: &mut Ledger, gateway: &str, reports: &[Report]) -> R
 
     let mut handsets = BTreeSet::new();
     let mut keys = Vec::new();
+    let mut open_since = i64::MAX;
     for entry in ledger.entries.values() {
         handsets.insert(handset(&entry.recipient).to_owned());
         let writes = entry.progress.writes.iter();
-        keys.extend(writes.filter_map(|write| Some(write.id.as_ref()?.key.as_str())));
+        keys.extend(writes.filter_map(|write| Some(write.id.as_ref()?.exact_key())));
+        let was_open = entry.saved.writes.iter().filter(|write| write.is_open());
+        open_since = was_open.fold(open_since, |since, write| since.min(write.written_at));
     }
-    let early = (ledger.tx).query_map(TAKE_EARLY, params![gateway, &keys], read_stray)?;
+    let mut early = (ledger.tx).query_map(TAKE_EARLY, params![gateway, &keys], read_stray)?;
+    let answered = Vec::from_iter(handsets.iter().map(String::as_str));
+    let recent = params![gateway, &answered, open_since];
+    early.extend((ledger.tx).query_map(TAKE_RECENT, recent, read_stray)?);
     ledger.save()?;
 
     // A report with no id can be neither matched nor told from its own repeat.
@@ -79,7 +99,7 @@ pub(crate) fn apply(ledger: &mut Ledger, gateway: &str, reports: &[Report]) -> R
     match_by_id(ledger, gateway, &reports)?;
     let reported = ledger.entries.values().map(|it| handset(&it.recipient));
     handsets.extend(reported.map(str::to_owned));
-    handsets.extend(reports.iter().map(|report| report.handset.clone()));
+    handsets.extend(reports.iter().flat_map(|it| it.handsets().cloned()));
     ledger.save()?;
 
     let mut gateways = ledger.at.settings.gateways.iter();
@@ -100,28 +120,39 @@ fn match_by_id(ledger: &mut Ledger, gateway: &str, reports: &[&Report]) -> Resul
     if reports.is_empty() {
         return Ok(());
     }
-    let keys: Vec<_> = reports.iter().map(|it| it.id.key.as_str()).collect();
-    let mut by_key = BTreeMap::<String, Vec<Candidate>>::new();
-    for mut row in ledger.tx.query(WRITES_BY_ID, params![gateway, &keys])? {
-        by_key.entry(row.take(0)?).or_default().push(Candidate {
-            message: row.get(1)?,
-            number: row.get(2)?,
-            recipient: row.take(3)?,
-            is_reported: row.get(4)?,
-            written_at: row.get(5)?,
-        });
-    }
+    let now = ledger.at.now;
+    let mut writes = Writes::find(ledger, gateway, reports)?;
 
     let (mut matched, mut strays) = (Vec::new(), Vec::new());
+    let (mut recipients, mut asked) = (Recipients::new(), BTreeSet::new());
     for &report in reports {
-        let candidates = by_key.get_mut(&report.id.key);
-        match choose(ledger.tx, candidates.map_or(&mut [], |it| it), report)? {
-            Some(write) => {
-                write.is_reported |= report.verdict.is_some();
-                matched.push((write.message, write.number, report));
+        let candidates = writes.candidates(report);
+        let mut chosen = matching::choose_as_written(report, &candidates, now);
+        if chosen.is_none() && (!candidates.is_empty() || report.other_handset.is_some()) {
+            for handset in report.handsets().filter(|&it| asked.insert(it)) {
+                let numbers = spellings(handset);
+                let open = params![gateway, &numbers, now - EVIDENCE_HORIZON];
+                if let Some(row) = ledger.tx.query_opt(OPEN_SINCE, open)? {
+                    recipients.insert(handset.clone(), row.get(0)?);
+                }
             }
-            None => strays.push(report),
+            chosen = matching::choose(report, &candidates, &recipients, now);
         }
+        let Some(Candidate {
+            id,
+            message,
+            number,
+            ..
+        }) = chosen.cloned()
+        else {
+            strays.push(report);
+            continue;
+        };
+        let mut same_key = writes.by_key.get_mut(&id.key).into_iter().flatten();
+        if let Some(write) = same_key.find(|it| (it.message, it.number) == (message, number)) {
+            write.is_reported |= report.verdict.is_some();
+        }
+        matched.push((message, number, report));
     }
 
     ledger.load(matched.iter().map(|&(message, ..)| message))?;
@@ -134,9 +165,9 @@ fn match_by_id(ledger: &mut Ledger, gateway: &str, reports: &[&Report]) -> Resul
     let strays = strays.into_iter().map(|report| {
         params![
             gateway,
-            &report.id.key,
+            report.id.exact_key(),
             &report.id.text,
-            &report.handset,
+            report.stray_handset(&recipients),
             report.verdict.map(Verdict::as_str),
             &report.status,
             &report.raw,
@@ -146,31 +177,47 @@ fn match_by_id(ledger: &mut Ledger, gateway: &str, reports: &[&Report]) -> Resul
     ledger.tx.execute_many(KEEP_STRAY, strays).map(drop)
 }
 
-/// Gateways reuse ids, so the recipient decides among the writes that have the report's.
-fn choose<'w>(
-    tx: &mut Tx,
-    candidates: &'w mut [Candidate],
-    report: &Report,
-) -> Result<Option<&'w mut Candidate>> {
-    let is_named = |it: &Candidate| handset(&it.recipient) == report.handset;
-    // Some gateways name nobody, or name the recipient in a form of their own.
-    let id_suffices = !candidates.is_empty() && !candidates.iter().any(is_named) && {
-        let known = "SELECT 1 FROM sms_message WHERE recipient = ANY($1) LIMIT 1";
-        let spellings = spellings(&report.handset);
-        tx.query_opt(known, params![&spellings])?.is_none()
-    };
-    // A stray that was stored before a write began is of an earlier use of the id.
-    let is_fresh = report.received_at == tx.now();
-    let fitting = (candidates.iter_mut())
-        .filter(|it| id_suffices || is_named(it))
-        .filter(|it| is_fresh || it.written_at <= report.received_at);
-    Ok(fitting.min_by_key(|it| (it.is_reported, -it.message, it.number)))
+impl Writes {
+    fn find(ledger: &mut Ledger, gateway: &str, reports: &[&Report]) -> Result<Self> {
+        let settings = (ledger.at.settings.gateways.iter()).find(|it| it.name == gateway);
+        let ids_are_text = settings.is_some_and(|it| it.link.protocol == Protocol::Smpp);
+        let keys = Vec::from_iter(reports.iter().flat_map(|it| it.keys(ids_are_text)));
+        let mut by_key = BTreeMap::<String, Vec<Candidate>>::new();
+        for mut row in ledger.tx.query(WRITES_BY_ID, params![gateway, &keys])? {
+            let (key, text): (String, _) = (row.take(0)?, row.take(1)?);
+            by_key.entry(key.clone()).or_default().push(Candidate {
+                id: GatewayId { key, text },
+                message: row.get(2)?,
+                number: row.get(3)?,
+                handset: handset(&row.take::<String>(4)?).to_owned(),
+                is_reported: row.get(5)?,
+                written_at: row.get(6)?,
+            });
+        }
+        Ok(Self {
+            by_key,
+            ids_are_text,
+        })
+    }
+
+    fn candidates(&self, report: &Report) -> Vec<&Candidate> {
+        let keys = report.keys(self.ids_are_text).into_iter();
+        keys.filter_map(|key| self.by_key.get(&key))
+            .flatten()
+            .collect()
+    }
 }
 
 fn settle(ledger: &mut Ledger, gateway: &str, handsets: &[String]) -> Result<()> {
     let strays = params![gateway, handsets];
+    let mut strays = (ledger.tx).query_map(STRAYS_OF_OPEN_WRITES, strays, read_stray)?;
+    if strays.is_empty() {
+        return Ok(());
+    }
+    let writes = Writes::find(ledger, gateway, &Vec::from_iter(&strays))?;
+    strays.retain(|it| !matching::fits_any(it, &writes.candidates(it)));
     let mut by_handset = BTreeMap::<String, Vec<Report>>::new();
-    for stray in (ledger.tx).query_map(STRAYS_OF_OPEN_WRITES, strays, read_stray)? {
+    for stray in strays {
         let of_handset = by_handset.entry(stray.handset.clone()).or_default();
         of_handset.push(stray);
     }
@@ -187,7 +234,8 @@ fn settle(ledger: &mut Ledger, gateway: &str, handsets: &[String]) -> Result<()>
         let used = progress::settle(&mut messages, gateway, strays, ledger.at);
         ledger.tx.execute_many(
             "DELETE FROM sms_stray_report WHERE gateway = $1 AND id_key = $2 AND handset = $3",
-            used.iter().map(|it| params![gateway, &it.id.key, handset]),
+            used.iter()
+                .map(|it| params![gateway, it.id.exact_key(), handset]),
         )?;
     }
     Ok(())
@@ -196,10 +244,12 @@ fn settle(ledger: &mut Ledger, gateway: &str, handsets: &[String]) -> Result<()>
 fn read_stray(row: &Row) -> Result<Report> {
     Ok(Report {
         id: GatewayId {
-            key: row.get(0)?,
+            // Strays are kept by the exact key, lest two that differ only in case become one.
+            key: row.get::<String>(0)?.to_ascii_lowercase(),
             text: row.get(1)?,
         },
         handset: row.get(2)?,
+        other_handset: None,
         verdict: read_verdict(row, 3)?,
         status: row.get(4)?,
         raw: row.get(5)?,

@@ -14,6 +14,8 @@ pub(crate) struct Report {
     pub(crate) id: GatewayId,
     /// Whom it says the message was for. May be empty.
     pub(crate) handset: String,
+    /// Whom it would be for, had the gateway swapped its two addresses.
+    pub(crate) other_handset: Option<String>,
     /// `None` if it is not final.
     pub(crate) verdict: Option<Verdict>,
     pub(crate) status: String,

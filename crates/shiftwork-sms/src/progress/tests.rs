@@ -42,6 +42,7 @@ pub(super) fn report(of: &str, verdict: Option<Verdict>, received_at: i64) -> Re
     Report {
         id: id(of),
         handset: "13800138000".into(),
+        other_handset: None,
         verdict,
         status: "STAT".into(),
         raw: String::new(),

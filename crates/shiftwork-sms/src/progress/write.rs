@@ -122,7 +122,7 @@ impl Write {
         }
     }
 
-    pub(super) fn is_open(&self) -> bool {
+    pub(crate) fn is_open(&self) -> bool {
         matches!(self.outcome, Outcome::Awaited | Outcome::Unknown)
     }
 

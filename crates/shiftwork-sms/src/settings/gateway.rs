@@ -65,6 +65,10 @@ pub(super) struct GatewayTable {
     #[serde(default)]
     throttle_codes: Vec<u32>,
     #[serde(default)]
+    delivered_states: Vec<String>,
+    #[serde(default)]
+    pending_states: Vec<String>,
+    #[serde(default)]
     cmpp: CmppSettings,
     #[serde(default)]
     smpp: SmppSettings,
@@ -134,6 +138,8 @@ impl GatewayTable {
             reserved_last: self.reserved_last,
             retry_codes: self.retry_codes.clone(),
             throttle_codes: self.throttle_codes.clone(),
+            delivered_states: self.delivered_states.clone(),
+            pending_states: self.pending_states.clone(),
             cmpp: self.cmpp.clone(),
             smpp: self.smpp.clone(),
             ..usual
