@@ -1,8 +1,8 @@
 //! Our side of a round: callers in a closed loop, as in the Java consumer.
 //!
-//! To the line `CALLERS MILLIS` it answers with the calls made, the seconds taken, the p99 and the
-//! CPU time in seconds, its process id, its threads beside the callers and the main one, and its
-//! context switches.
+//! To the line `CALLERS MILLIS loop|paced` it answers with the calls made, the seconds taken, the
+//! p99 and the CPU time in seconds, its process id, its threads beside the callers and the main one,
+//! and its context switches.
 
 use std::time::{Duration, Instant};
 use std::{io, thread};
@@ -14,10 +14,10 @@ use shiftwork_dubbo::{Client, Value};
 use crate::echo::{BODY, Echo};
 use crate::process;
 
-pub(crate) fn of_echo(port: &str, dispatch: Dispatch, convoys: bool) -> Result<(), BoxError> {
+pub(crate) fn of_echo(port: &str, dispatch: Dispatch) -> Result<(), BoxError> {
     let builder = Connector::new()?.client(format!("127.0.0.1:{port}"), Echo);
-    let client = builder.dispatch(dispatch).convoys(convoys).build()?;
-    answer(|caller| {
+    let client = builder.dispatch(dispatch).build()?;
+    answer(|caller, _| {
         let body = [caller as u8; BODY];
         assert_eq!(client.call(&body).expect("the call succeeds"), body);
     })
@@ -28,32 +28,38 @@ pub(crate) fn of_dubbo(port: &str) -> Result<(), BoxError> {
     let sample = client
         .service("interop.Sample")
         .timeout(Duration::from_secs(10));
-    answer(|_| {
-        let reply = sample.call("greet", &["java.lang.String"], &[Value::from("Ada")]);
-        assert_eq!(
-            reply.expect("the call succeeds").as_str(),
-            Some("Hello, Ada")
-        );
+    answer(|_, paced| {
+        if paced {
+            let (count, micros) = (fastrand::i32(16..2048), fastrand::i32(0..300));
+            let reply = sample.call("letters", &["int", "int"], &[count.into(), micros.into()]);
+            let reply = reply.expect("the call succeeds");
+            assert_eq!(reply.as_str().map(str::len), Some(count as usize));
+        } else {
+            let reply = sample.call("greet", &["java.lang.String"], &[Value::from("Ada")]);
+            let reply = reply.expect("the call succeeds");
+            assert_eq!(reply.as_str(), Some("Hello, Ada"));
+        }
     })
 }
 
-fn answer(call: impl Fn(usize) + Sync) -> Result<(), BoxError> {
+/// `call` is given the caller's number, and whether the round is paced.
+fn answer(call: impl Fn(usize, bool) + Sync) -> Result<(), BoxError> {
     for line in io::stdin().lines() {
         let line = line?;
-        let (callers, millis) = line.split_once(' ').ok_or("expected CALLERS MILLIS")?;
-        round(
-            callers.parse()?,
-            Duration::from_millis(millis.parse()?),
-            &call,
-        );
+        let [callers, millis, pace] = Vec::from_iter(line.split(' '))[..] else {
+            return Err("expected CALLERS MILLIS loop|paced".into());
+        };
+        let time = Duration::from_millis(millis.parse()?);
+        round(callers.parse()?, time, pace == "paced", &call);
     }
     Ok(())
 }
 
-fn round(callers: usize, time: Duration, call: &(impl Fn(usize) + Sync)) {
+fn round(callers: usize, time: Duration, paced: bool, call: &(impl Fn(usize, bool) + Sync)) {
     let (usage, start) = (Usage::now(), Instant::now());
     let (latencies, threads): (Vec<_>, _) = thread::scope(|scope| {
-        let spawn = |caller| scope.spawn(move || call_until(start + time, || call(caller)));
+        let spawn =
+            |caller| scope.spawn(move || call_until(start + time, paced, || call(caller, paced)));
         let callers: Vec<_> = (0..callers).map(spawn).collect();
         thread::sleep((time / 2).saturating_sub(start.elapsed()));
         let threads = process::status("self", "Threads");
@@ -78,14 +84,18 @@ fn round(callers: usize, time: Duration, call: &(impl Fn(usize) + Sync)) {
     );
 }
 
-fn call_until(end: Instant, call: impl Fn()) -> Vec<Duration> {
+fn call_until(end: Instant, paced: bool, call: impl Fn()) -> Vec<Duration> {
     let mut latencies = Vec::new();
-    let mut before = Instant::now();
-    while before < end || latencies.is_empty() {
+    loop {
+        if paced {
+            thread::sleep(Duration::from_nanos(fastrand::u64(100_000..2_000_000)));
+        }
+        let before = Instant::now();
         call();
         let after = Instant::now();
         latencies.push(after - before);
-        before = after;
+        if after >= end {
+            return latencies;
+        }
     }
-    latencies
 }

@@ -2,11 +2,8 @@
 
 use std::io::{self, Read, Write};
 use std::net::{TcpListener, TcpStream};
-use std::sync::Arc;
 use std::thread;
-use std::time::Duration;
 
-use shiftwork::Timer;
 use shiftwork_call::{BoxError, Frame, Protocol};
 
 pub(crate) const BODY: usize = 56;
@@ -38,8 +35,8 @@ impl Protocol for Echo {
     }
 }
 
-/// Gives each connection to `echo`. Answers each line of input with its port, until the input ends.
-pub(crate) fn serve(echo: fn(TcpStream) -> io::Result<()>) -> Result<(), BoxError> {
+/// Echoes on each connection. Answers each line of input with its port, until the input ends.
+pub(crate) fn serve() -> Result<(), BoxError> {
     let listener = TcpListener::bind("127.0.0.1:0")?;
     let port = listener.local_addr()?.port();
     thread::spawn(move || {
@@ -52,25 +49,11 @@ pub(crate) fn serve(echo: fn(TcpStream) -> io::Result<()>) -> Result<(), BoxErro
 }
 
 /// Writes back whatever it reads.
-pub(crate) fn at_once(mut socket: TcpStream) -> io::Result<()> {
+fn echo(mut socket: TcpStream) -> io::Result<()> {
     socket.set_nodelay(true)?;
     let mut buffer = vec![0; 64 << 10];
     while let len @ 1.. = socket.read(&mut buffer)? {
         socket.write_all(&buffer[..len])?;
     }
     Ok(())
-}
-
-/// Writes each frame back after 100 to 200 µs, which is about the worst that convoys can meet.
-pub(crate) fn unevenly(socket: TcpStream) -> io::Result<()> {
-    socket.set_nodelay(true)?;
-    let (socket, timer) = (Arc::new(socket), Timer::new());
-    let mut input = io::BufReader::new(&*socket);
-    loop {
-        let (mut frame, socket) = ([0; ID + BODY], socket.clone());
-        input.read_exact(&mut frame)?;
-        let delay = Duration::from_micros(fastrand::u64(100..=200));
-        let set = timer.after(delay, move || drop((&*socket).write_all(&frame)));
-        set.map_err(|_| io::Error::other("the timer has stopped"))?;
-    }
 }

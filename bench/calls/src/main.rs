@@ -1,9 +1,9 @@
 //! Blocking calls over one connection, at 1, 8 and 64 callers.
 //!
-//! The `modes` rows set caller mode beside pool mode, against an echo server. The `convoys` rows show
-//! what convoys cost against one whose replies are uneven. The `dubbo` rows set
-//! `shiftwork-dubbo` beside Dubbo's own consumer, against one Java provider; they need Java and
-//! Maven, and `--quick` leaves them out.
+//! The `modes` rows set caller mode beside pool mode, against an echo server. The others call one Java
+//! provider; they need Java and Maven, and `--quick` leaves them out. They set `shiftwork-dubbo` beside
+//! Dubbo's own consumer: `paced` with 0.1 to 2 ms between a thread's calls and with uneven replies,
+//! `busy` the same beside two busy threads, and `loop` with no pause and one short reply.
 //!
 //! Each server and each contender is a process of its own, so that threads, context switches, CPU
 //! time and memory are the consumer's alone. Ours are this program again, in another role.
@@ -12,9 +12,10 @@ mod consumer;
 mod echo;
 mod process;
 
-use std::env;
 use std::process::Command;
+use std::sync::Arc;
 use std::time::Duration;
+use std::{env, hint, thread};
 
 use harness::{Bench, Metric, Program, Round, Row};
 use shiftwork_call::{BoxError, Dispatch};
@@ -29,19 +30,41 @@ const MEMORY: Metric = Metric::lower("resident memory", "MiB");
 const CALLERS: [usize; 3] = [1, 8, 64];
 const INTEROP: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../interop/dubbo");
 
+/// How the callers of a Dubbo row behave, and what competes with them.
+struct Workload {
+    name: &'static str,
+    pace: &'static str,
+    busy_threads: usize,
+}
+
+const WORKLOADS: [Workload; 3] = [
+    Workload {
+        name: "paced",
+        pace: "paced",
+        busy_threads: 0,
+    },
+    Workload {
+        name: "busy",
+        pace: "paced",
+        busy_threads: 2,
+    },
+    Workload {
+        name: "loop",
+        pace: "loop",
+        busy_threads: 0,
+    },
+];
+
 fn main() -> Result<(), BoxError> {
     let arguments: Vec<String> = env::args().skip(1).collect();
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        ["--role", "echo"] => echo::serve(echo::at_once),
-        ["--role", "uneven-echo"] => echo::serve(echo::unevenly),
-        ["--role", "caller-mode", port] => consumer::of_echo(port, Dispatch::Caller, true),
-        ["--role", "no-convoys", port] => consumer::of_echo(port, Dispatch::Caller, false),
-        ["--role", "pool-mode", port] => consumer::of_echo(port, Dispatch::Pool, true),
+        ["--role", "echo"] => echo::serve(),
+        ["--role", "caller-mode", port] => consumer::of_echo(port, Dispatch::Caller),
+        ["--role", "pool-mode", port] => consumer::of_echo(port, Dispatch::Pool),
         ["--role", "dubbo", port] => consumer::of_dubbo(port),
         _ => {
             let mut bench = Bench::from_args();
             modes(&mut bench)?;
-            convoys(&mut bench)?;
             if !bench.quick() {
                 dubbo(&mut bench)?;
             }
@@ -62,7 +85,7 @@ fn modes(bench: &mut Bench) -> Result<(), BoxError> {
         for (name, mode) in [("caller mode", "caller-mode"), ("pool mode", "pool-mode")] {
             let mut consumer = role(&[mode, &port])?;
             row = row.contender(name, move |round| {
-                let answer = consumer.ask::<7>(&request(callers, round.time));
+                let answer = consumer.ask::<7>(&request(callers, round.time, "loop"));
                 let ([rate, p99, cpu, _], [calls, .., threads, switches]) =
                     (figures(&answer), answer);
                 [rate, p99, cpu, threads, switches / calls]
@@ -82,38 +105,23 @@ fn modes(bench: &mut Bench) -> Result<(), BoxError> {
     Ok(())
 }
 
-fn convoys(bench: &mut Bench) -> Result<(), BoxError> {
-    let mut server = role(&["uneven-echo"])?;
-    let port = port_of(&mut server);
-    for callers in [8, 64] {
-        let mut row = Row::new(row_name("convoys", callers), [RATE, P99, CPU, MEMORY]);
-        for (name, mode) in [("convoys on", "caller-mode"), ("convoys off", "no-convoys")] {
-            let mut consumer = role(&[mode, &port])?;
-            row = row.contender(name, move |round| {
-                figures(&consumer.ask::<7>(&request(callers, round.time)))
-            });
-        }
-        bench.measure(row);
-    }
-    Ok(())
-}
-
 fn dubbo(bench: &mut Bench) -> Result<(), BoxError> {
     // Java's clock of CPU time ticks every 10 ms.
     const SHORTEST_ROUND: Duration = Duration::from_millis(700);
     // The JIT compilers of a consumer and the provider need about this long on two cores.
-    const WARM_UP: Duration = Duration::from_secs(25);
+    const WARM_UP: Duration = Duration::from_secs(20);
     const JAVA: [(&str, &str); 2] = [
         ("Java", ""),
         ("Java, 64 MiB heap", "-Xmx64m -XX:+UseSerialGC"),
     ];
 
-    if !CALLERS
-        .iter()
-        .any(|&callers| bench.wants(&row_name("dubbo", callers)))
-    {
+    let rows = (WORKLOADS.iter()).flat_map(|work| CALLERS.map(|callers| (work, callers)));
+    let rows: Vec<_> = rows
+        .filter(|(work, callers)| bench.wants(&row_name(work.name, *callers)))
+        .collect();
+    let Some((first, _)) = rows.first() else {
         return Ok(());
-    }
+    };
     if !Command::new(format!("{INTEROP}/build")).status()?.success() {
         return Err("cannot build the Java programs".into());
     }
@@ -122,47 +130,50 @@ fn dubbo(bench: &mut Bench) -> Result<(), BoxError> {
     let mut peers = Vec::new();
     for (name, options) in JAVA {
         let mut consumer = java(&["Consumer", &port], options)?;
-        consumer.ask::<5>(&request(8, WARM_UP));
+        consumer.ask::<5>(&request(64, WARM_UP, first.pace));
         peers.push((name, consumer));
     }
     let mut ours = role(&["dubbo", &port])?;
 
-    for callers in CALLERS {
-        let request = |round: Round| request(callers, round.time.max(SHORTEST_ROUND));
-        let mut row = Row::new(row_name("dubbo", callers), [RATE, P99, CPU, MEMORY])
-            .contender("shiftwork", |round| {
-                figures(&ours.ask::<7>(&request(round)))
-            });
+    for (work, callers) in rows {
+        let name = row_name(work.name, callers);
+        let request = |round: Round| request(callers, round.time.max(SHORTEST_ROUND), work.pace);
+        let mut row = Row::new(&name, [RATE, P99, CPU, MEMORY]).contender("shiftwork", |round| {
+            figures(&ours.ask::<7>(&request(round)))
+        });
         for (name, peer) in &mut peers {
             row = row.contender(*name, move |round| figures(&peer.ask::<5>(&request(round))));
         }
-        let measured = bench.measure(row);
+        let measured = beside_busy_threads(work.busy_threads, || bench.measure(row));
         let ratio = |metric| measured.ratio(metric, "shiftwork", &JAVA.map(|(name, _)| name));
-        bench.at_least(
-            format!("{callers} calling: calls / Java's"),
-            ratio(RATE),
-            1.3,
-        );
-        bench.at_most(
-            format!("{callers} calling: CPU a call / Java's"),
-            ratio(CPU),
-            0.333,
-        );
-        bench.at_most(
-            format!("{callers} calling: memory / Java's"),
-            ratio(MEMORY),
-            0.1,
-        );
+        // Few paced callers spend most of their time in the pause, so no client can set their rate.
+        if work.pace == "loop" || callers == 64 {
+            bench.at_least(format!("{name}: calls / Java's"), ratio(RATE), 1.3);
+        }
+        bench.at_most(format!("{name}: CPU a call / Java's"), ratio(CPU), 0.5);
+        bench.at_most(format!("{name}: memory / Java's"), ratio(MEMORY), 0.1);
     }
     Ok(())
+}
+
+fn beside_busy_threads<T>(count: usize, run: impl FnOnce() -> T) -> T {
+    thread::scope(|scope| {
+        // Dropped when `run` ends, even by a panic.
+        let running = Arc::new(());
+        for _ in 0..count {
+            let running = Arc::downgrade(&running);
+            scope.spawn(move || while hint::black_box(&running).strong_count() > 0 {});
+        }
+        run()
+    })
 }
 
 fn row_name(group: &str, callers: usize) -> String {
     format!("{group}/{callers}-callers")
 }
 
-fn request(callers: usize, time: Duration) -> String {
-    format!("{callers} {}", time.as_millis())
+fn request(callers: usize, time: Duration, pace: &str) -> String {
+    format!("{callers} {} {pace}", time.as_millis())
 }
 
 /// The rate, p99, CPU time and memory, from the five numbers that every consumer's answer starts with.

@@ -133,12 +133,9 @@ impl<P: Protocol> ClientBuilder<P> {
         self
     }
 
-    /// Whether threads that make blocking calls in tight loops may wait for each other, for up to a
-    /// millisecond, to share their writes and reads. The default is that they may.
-    ///
-    /// It saves processor time, and can cost such threads some of their rate. No other request is held.
-    pub fn convoys(mut self, allowed: bool) -> Self {
-        self.settings.convoys = allowed;
+    /// Does nothing: no request is ever held back for another.
+    #[deprecated(note = "it does nothing, and can be left out")]
+    pub fn convoys(self, _allowed: bool) -> Self {
         self
     }
 

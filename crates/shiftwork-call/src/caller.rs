@@ -1,7 +1,5 @@
 //! A blocked caller in caller mode, as the thread that ends its call sees it.
 
-use std::time::Instant;
-
 use shiftwork::task::Promise;
 
 use crate::error::CallError;
@@ -13,21 +11,14 @@ const KEPT_BYTES: usize = 1024;
 
 pub(crate) struct Caller {
     pub(crate) id: CallId,
-    /// When it began the call, if it may join a convoy.
-    pub(crate) looping_at: Option<Instant>,
     promise: Promise<Result<Vec<u8>, CallError>>,
     buffer: Vec<u8>,
 }
 
 impl Caller {
-    pub(crate) fn new(
-        id: CallId,
-        looping_at: Option<Instant>,
-        promise: Promise<Result<Vec<u8>, CallError>>,
-    ) -> Self {
+    pub(crate) fn new(id: CallId, promise: Promise<Result<Vec<u8>, CallError>>) -> Self {
         Self {
             id,
-            looping_at,
             promise,
             buffer: Vec::new(),
         }

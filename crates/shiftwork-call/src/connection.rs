@@ -37,8 +37,6 @@ pub(crate) struct Connection<P: Protocol> {
     /// Set while a heartbeat is unanswered.
     given_up_at: Option<Instant>,
     carried_a_reply: bool,
-    /// When a borrower last read a reply, as far as this thread has seen.
-    borrowed_at: Option<Instant>,
 }
 
 /// Stages only move down this list.
@@ -79,7 +77,6 @@ impl<P: Protocol> Connection<P> {
             quiet_since: now,
             given_up_at: None,
             carried_a_reply: false,
-            borrowed_at: None,
         }
     }
 
@@ -120,11 +117,7 @@ impl<P: Protocol> Connection<P> {
         } else if self.reclaim_inlet(context.now, delivery)? {
             self.receive(context, delivery)?;
             self.offer_inlet();
-            let next = self.keep_time(context.now)?;
-            match self.borrowed_at.map(|at| at + LOOK_EVERY) {
-                Some(look) if look > context.now => look.min(next),
-                _ => next,
-            }
+            self.keep_time(context.now)?
         } else {
             // Silence cannot be judged without reading.
             context.now + LOOK_EVERY
@@ -170,10 +163,7 @@ impl<P: Protocol> Connection<P> {
         drop(shared);
         if let Some(replied_at) = replied_at {
             (self.quiet_since, self.given_up_at) = (replied_at, None);
-            (self.carried_a_reply, self.borrowed_at) = (true, Some(replied_at));
-        }
-        if matches!(&holder, Holder::Nobody(loan) if loan.is_muted) {
-            self.transport.unmute();
+            self.carried_a_reply = true;
         }
         // During a loan no event says what has come.
         self.readable |= matches!(holder, Holder::Caller | Holder::Returned(_));
@@ -193,7 +183,6 @@ impl<P: Protocol> Connection<P> {
             self.link.lock().inlet.offer(Loan {
                 connection: self.number,
                 transport: self.transport.clone(),
-                is_muted: false,
             });
         }
     }

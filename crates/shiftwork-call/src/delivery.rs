@@ -59,7 +59,7 @@ impl<P: Protocol> Delivery<P> {
 
     pub(crate) fn reply(&mut self, wire_id: u64, frame: &[u8]) -> Result<(), Saturated> {
         let mut shared = self.link.lock();
-        if let Some(caller) = shared.take_caller(wire_id, frame.len()) {
+        if let Some(caller) = shared.take_caller(wire_id) {
             drop(shared);
             caller.give(frame, &mut self.to_wake);
             return Ok(());

@@ -10,8 +10,7 @@ use crate::transport::Transport;
 /// `poll` run over by a thousandth.
 pub(crate) const LONGEST_LOAN: Duration = Duration::from_millis(50);
 
-/// While callers borrow the socket, the I/O thread looks at it this often. One that loops may then
-/// leave it muted, which saves two system calls a loan.
+/// While a caller has the socket, the I/O thread looks this often whether it is back.
 pub(crate) const LOOK_EVERY: Duration = Duration::from_millis(10);
 
 #[derive(Default)]
@@ -26,8 +25,6 @@ pub(crate) struct Inlet {
 pub(crate) struct Loan {
     pub(crate) connection: u64,
     pub(crate) transport: Arc<Transport>,
-    /// The last borrower has left it so, for the next or for the I/O thread to undo.
-    pub(crate) is_muted: bool,
 }
 
 #[derive(Default)]
@@ -52,11 +49,6 @@ impl Inlet {
             Holder::Caller => Holder::Caller,
             _ => mem::take(&mut self.holder),
         }
-    }
-
-    /// Whether nobody would hear of a reply.
-    pub(crate) fn is_deaf(&self) -> bool {
-        matches!(&self.holder, Holder::Nobody(loan) if loan.is_muted)
     }
 
     pub(crate) fn borrow(&mut self) -> Option<Loan> {

@@ -11,7 +11,6 @@ use std::time::{Duration, Instant};
 use shiftwork::task::Promise;
 
 use crate::caller::Caller;
-use crate::convoy::Place;
 use crate::error::{CallError, Cause, ErrorKind};
 use crate::ids::{CallId, WireIds};
 use crate::inlet::{Inlet, Loan};
@@ -35,18 +34,6 @@ pub(crate) enum Waiter<P: Protocol> {
     Promise(Promise<Outcome<P>>),
     Callback(Callback<P>),
     OneWay(Promise<Result<(), CallError>>),
-}
-
-/// What a [`Waiter::Caller`] must do once its call is taken on, before it only waits.
-pub(crate) enum Duty {
-    None,
-    /// Pass these to `loan::read_reply`. The socket is muted.
-    Read {
-        loan: Loan,
-        reply_bytes: usize,
-    },
-    /// Call [`Link::close_convoy`] when its call ends, or the convoy's patience does.
-    CloseConvoy,
 }
 
 pub(crate) struct Link<P: Protocol> {
@@ -169,14 +156,10 @@ impl<P: Protocol> Link<P> {
         frame: Vec<u8>,
         deadline: Option<Instant>,
         waiter: Waiter<P>,
-    ) -> Result<Duty, CallError> {
+    ) -> Result<Option<Loan>, CallError> {
         let mut shared = self.lock();
-        let (waiting, in_flight) = (shared.table.waiting(), shared.table.in_flight());
-        let others = waiting + in_flight;
-        let (is_caller, looping_at) = match &waiter {
-            Waiter::Caller(caller) => (true, caller.looping_at),
-            _ => (false, None),
-        };
+        let others = shared.table.unanswered();
+        let is_caller = matches!(waiter, Waiter::Caller(_));
         let obstacle = shared.state.obstacle();
         let full = others
             >= self
@@ -197,29 +180,14 @@ impl<P: Protocol> Link<P> {
                 None => CallError::new(ErrorKind::Busy, false),
             });
         }
-        // A convoy must fit in the window, or it would not go out whole.
-        let place = match looping_at.filter(|_| others < self.settings.window) {
-            Some(now) => shared.table.convoy.join(id, now, waiting, in_flight),
-            None => shared.table.convoy.overtake(),
-        };
         // A lone caller writes for itself, which saves a context switch. In a crowd the I/O thread
         // writes, and whatever gathers while it wakes goes out in one system call.
-        let (writes, size) = match place {
-            Place::First => return Ok(Duty::CloseConvoy),
-            Place::Middle => return Ok(Duty::None),
-            Place::Last { size } => (true, size),
-            Place::Alone => (others == 0, 1),
-        };
-        let may_read = is_caller && writes && in_flight == 0;
+        let writes = others == 0;
         let alarm_is_late = deadline.is_some_and(|deadline| deadline < shared.alarm);
-        let loan = may_read.then(|| shared.inlet.borrow()).flatten();
-        let duty = loan.map_or(Duty::None, |loan| Duty::Read {
-            loan,
-            reply_bytes: shared.table.convoy.reply_bytes(size),
-        });
-        if let Duty::Read { loan, .. } = &duty
-            && !loan.is_muted
-        {
+        let loan = (is_caller && writes)
+            .then(|| shared.inlet.borrow())
+            .flatten();
+        if let Some(loan) = &loan {
             // Before the write, or the reply might wake the I/O thread after all.
             drop(shared);
             loan.transport.mute();
@@ -231,15 +199,7 @@ impl<P: Protocol> Link<P> {
             drop(shared);
             self.bell.ring();
         }
-        Ok(duty)
-    }
-
-    /// Writes the convoy that this call opened, unless it has gone.
-    pub(crate) fn close_convoy(&self, opener: CallId) {
-        let mut shared = self.lock();
-        if shared.table.convoy.close(opener, Instant::now()) {
-            self.flush(shared);
-        }
+        Ok(loan)
     }
 
     /// Ends a call that its own caller has stopped waiting for. `None` if it has ended already.
@@ -265,7 +225,6 @@ impl<P: Protocol> Link<P> {
             outlet: Some(outlet),
             table,
             stats,
-            inlet,
             ..
         } = &mut *shared
         else {
@@ -280,7 +239,7 @@ impl<P: Protocol> Link<P> {
         let Some(mut batch) = outlet.take_batch(table, spend) else {
             return;
         };
-        let (number, is_deaf) = (outlet.number, inlet.is_deaf());
+        let number = outlet.number;
         stats.writes += 1;
         drop(shared);
 
@@ -308,7 +267,7 @@ impl<P: Protocol> Link<P> {
         stats.sent_one_way += sent.len() as u64;
         let ring = outlet.return_batch(batch, table) || (close_by.is_some() && outlet.is_flushed());
         drop(shared);
-        if ring || is_deaf {
+        if ring {
             self.bell.ring();
         }
         for ended in sent {
@@ -371,16 +330,13 @@ impl<P: Protocol> Shared<P> {
     }
 
     /// Ends the call that this reply is for, if that is a blocked caller's.
-    pub(crate) fn take_caller(&mut self, wire_id: u64, reply_len: usize) -> Option<Caller> {
+    pub(crate) fn take_caller(&mut self, wire_id: u64) -> Option<Caller> {
         let (id, Waiter::Caller(_)) = self.table.awaiting(wire_id)? else {
             return None;
         };
         let Waiter::Caller(caller) = self.take_replied(id)? else {
             unreachable!("it was one a moment ago");
         };
-        if caller.looping_at.is_some() {
-            self.table.convoy.rouse(reply_len);
-        }
         Some(caller)
     }
 

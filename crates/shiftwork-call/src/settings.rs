@@ -32,7 +32,6 @@ pub(crate) struct Settings {
     pub(crate) reconnect: RangeInclusive<Duration>,
     pub(crate) retry_refused_after: Duration,
     pub(crate) dispatch: Dispatch,
-    pub(crate) convoys: bool,
     #[cfg(feature = "tls")]
     pub(crate) tls: Option<crate::tls::Tls>,
 }
@@ -52,7 +51,6 @@ impl Settings {
             reconnect: Duration::from_millis(100)..=Duration::from_secs(10),
             retry_refused_after: Duration::from_secs(60),
             dispatch: Dispatch::default(),
-            convoys: true,
             #[cfg(feature = "tls")]
             tls: None,
         }

@@ -12,7 +12,6 @@ use std::time::Instant;
 
 use rustc_hash::FxHashMap;
 
-use crate::convoy::Convoy;
 use crate::ids::{CallId, WireIds};
 
 pub(crate) struct Table<W> {
@@ -22,7 +21,6 @@ pub(crate) struct Table<W> {
     entries: FxHashMap<u64, Entry<W>>,
     /// The frames of the entries in [`Stage::Waiting`].
     frames: BTreeMap<CallId, Vec<u8>>,
-    pub(crate) convoy: Convoy,
     deadlines: BTreeSet<(Instant, CallId)>,
     /// How many entries are in [`Stage::Written`].
     in_flight: usize,
@@ -58,7 +56,6 @@ impl<W> Table<W> {
             ids,
             window,
             entries: FxHashMap::default(),
-            convoy: Convoy::new(),
             frames: BTreeMap::new(),
             deadlines: BTreeSet::new(),
             in_flight: 0,
@@ -111,7 +108,7 @@ impl<W> Table<W> {
     }
 
     pub(crate) fn has_frame_to_write(&self) -> bool {
-        self.in_flight < self.window && !self.frames.is_empty() && !self.convoy.is_gathering()
+        self.in_flight < self.window && !self.frames.is_empty()
     }
 
     /// Takes the oldest waiting frame, if the window has room. From now on the peer may have it.

@@ -116,10 +116,10 @@ impl Transport {
         self.watch.iter().for_each(|it| it.unmute(&self.socket));
     }
 
-    /// Whether this many bytes came within `wait`, with no error for a read to use up. The end of
-    /// the stream counts too.
-    pub(crate) fn wait_for_bytes(&self, count: usize, wait: Duration) -> bool {
-        (self.watch.as_ref()).is_some_and(|it| it.wait_for_bytes(&self.socket, count, wait))
+    /// Whether something came within `wait`, with no error for a read to use up. The end of the
+    /// stream counts too.
+    pub(crate) fn wait_readable(&self, wait: Duration) -> bool {
+        (self.watch.as_ref()).is_some_and(|it| it.wait_readable(&self.socket, wait))
     }
 
     /// Ends the connection now, even if a writer still holds the socket.

@@ -47,7 +47,7 @@ impl Watch {
 
     pub(crate) fn forget(&self, _: &TcpStream) {}
 
-    pub(crate) fn wait_for_bytes(&self, _: &TcpStream, _: usize, _: Duration) -> bool {
+    pub(crate) fn wait_readable(&self, _: &TcpStream, _: Duration) -> bool {
         false
     }
 }

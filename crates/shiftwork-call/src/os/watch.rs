@@ -6,19 +6,8 @@ use std::time::Duration;
 
 use mio::net::TcpStream;
 use mio::{Registry, Token};
-use nix::sys::socket::setsockopt;
-use nix::{libc, setsockopt_impl, sockopt_impl};
 use rustix::event::epoll::{self, EventData, EventFlags};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-
-sockopt_impl!(
-    /// The socket counts as readable only once it holds this many bytes.
-    LowWaterMark,
-    SetOnly,
-    libc::SOL_SOCKET,
-    libc::SO_RCVLOWAT,
-    usize
-);
 
 /// What the I/O thread is told about one socket. It always hears of an error or a hang-up.
 pub(crate) struct Watch {
@@ -66,14 +55,9 @@ impl Watch {
         let _ = epoll::delete(&self.registry, socket);
     }
 
-    pub(crate) fn wait_for_bytes(&self, socket: &TcpStream, count: usize, wait: Duration) -> bool {
-        let is_marked = count > 1 && setsockopt(socket, LowWaterMark, &count).is_ok();
+    pub(crate) fn wait_readable(&self, socket: &TcpStream, wait: Duration) -> bool {
         let mut sockets = [PollFd::new(socket, PollFlags::IN)];
         let polled = poll(&mut sockets, Timespec::try_from(wait).ok().as_ref());
-        if is_marked && setsockopt(socket, LowWaterMark, &1).is_err() {
-            // With the mark left up, a short reply would wake nobody.
-            let _ = socket.shutdown(Shutdown::Both);
-        }
         polled.is_ok() && sockets[0].revents() == PollFlags::IN
     }
 
@@ -96,28 +80,5 @@ impl Wants {
         events.set(EventFlags::IN | EventFlags::RDHUP, self.muted == 0);
         events.set(EventFlags::OUT, self.room_to_write);
         events
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::io::Write;
-    use std::net::TcpListener;
-
-    use super::*;
-
-    #[test]
-    fn a_wait_for_several_bytes_leaves_no_mark_behind() {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let socket = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
-        let mut peer = listener.accept().unwrap().0;
-        let registry = mio::Poll::new().unwrap().registry().try_clone().unwrap();
-        let watch = Watch::new(&Arc::new(registry), Token(1)).unwrap();
-        let (short, long) = (Duration::from_millis(20), Duration::from_secs(30));
-
-        peer.write_all(b"abc").unwrap();
-        assert!(watch.wait_for_bytes(&socket, 3, long));
-        assert!(!watch.wait_for_bytes(&socket, 4, short));
-        assert!(watch.wait_for_bytes(&socket, 1, long));
     }
 }

@@ -2,10 +2,10 @@
 
 mod closing;
 mod connecting;
-mod convoys;
 mod deadlines;
 mod framing;
 mod lone_caller;
+mod loops;
 mod peer_requests;
 mod replies;
 mod scale;

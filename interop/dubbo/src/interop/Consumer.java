@@ -6,14 +6,16 @@ import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ThreadLocalRandom;
+import java.util.concurrent.locks.LockSupport;
 import java.util.stream.LongStream;
 import org.apache.dubbo.config.ReferenceConfig;
 import org.apache.dubbo.config.bootstrap.DubboBootstrap;
 
 /**
- * {@code Consumer PORT}: Dubbo's own consumer, for the benchmark. To the line `CALLERS MILLIS` it
- * answers with the calls made, the seconds taken, the p99 and the CPU time in seconds, and its
- * process id.
+ * {@code Consumer PORT}: Dubbo's own consumer, for the benchmark. To the line
+ * `CALLERS MILLIS loop|paced` it answers with the calls made, the seconds taken, the p99 and the CPU
+ * time in seconds, and its process id. `bench/calls/src/consumer.rs` does the same work.
  */
 public final class Consumer {
     private Consumer() {}
@@ -30,17 +32,18 @@ public final class Consumer {
         Sample sample = reference.get();
         Setup.answer(line -> {
             String[] words = line.split(" ");
-            return round(sample, Integer.parseInt(words[0]), Long.parseLong(words[1]));
+            return round(sample, Integer.parseInt(words[0]), Long.parseLong(words[1]), words[2].equals("paced"));
         });
     }
 
-    private static String round(Sample sample, int callers, long millis) {
+    private static String round(Sample sample, int callers, long millis, boolean paced) {
         Duration cpuBefore = cpu();
         long start = System.nanoTime();
         long end = start + millis * 1_000_000;
         List<CompletableFuture<LongStream>> threads = new ArrayList<>();
         for (int i = 0; i < callers; i++) {
-            threads.add(CompletableFuture.supplyAsync(() -> callUntil(sample, end), job -> new Thread(job).start()));
+            threads.add(CompletableFuture.supplyAsync(
+                    () -> callUntil(sample, end, paced), job -> new Thread(job).start()));
         }
         List<LongStream> parts = threads.stream().map(CompletableFuture::join).toList();
         double seconds = (System.nanoTime() - start) / 1e9;
@@ -55,17 +58,26 @@ public final class Consumer {
         return ProcessHandle.current().info().totalCpuDuration().orElseThrow();
     }
 
-    private static LongStream callUntil(Sample sample, long end) {
+    private static LongStream callUntil(Sample sample, long end, boolean paced) {
         LongStream.Builder latencies = LongStream.builder();
-        long before = System.nanoTime();
+        long after;
         do {
-            if (!sample.greet("Ada").equals("Hello, Ada")) {
+            if (paced) {
+                LockSupport.parkNanos(ThreadLocalRandom.current().nextLong(100_000, 2_000_000));
+            }
+            long before = System.nanoTime();
+            if (!(paced ? callUnevenly(sample) : sample.greet("Ada").equals("Hello, Ada"))) {
                 throw new IllegalStateException("wrong reply");
             }
-            long after = System.nanoTime();
+            after = System.nanoTime();
             latencies.add(after - before);
-            before = after;
-        } while (before < end);
+        } while (after < end);
         return latencies.build();
+    }
+
+    private static boolean callUnevenly(Sample sample) {
+        ThreadLocalRandom random = ThreadLocalRandom.current();
+        int count = random.nextInt(16, 2048);
+        return sample.letters(count, random.nextInt(300)).length() == count;
     }
 }

@@ -11,6 +11,9 @@ import java.util.Set;
 public interface Sample {
     String greet(String name);
 
+    /** Returns this many letters, after this many microseconds. */
+    String letters(int count, int micros);
+
     /** Returns its argument, after Java has read and written it. */
     Object echo(Object value);
 

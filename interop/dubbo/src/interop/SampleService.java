@@ -7,6 +7,7 @@ import java.util.Map;
 import java.util.Set;
 import java.util.TreeMap;
 import java.util.TreeSet;
+import java.util.concurrent.locks.LockSupport;
 import org.apache.dubbo.rpc.RpcContext;
 
 /** Dubbo needs the implementation to be public. */
@@ -21,6 +22,12 @@ public final class SampleService implements Sample {
     @Override
     public String greet(String name) {
         return "Hello, " + name;
+    }
+
+    @Override
+    public String letters(int count, int micros) {
+        LockSupport.parkNanos(micros * 1000L);
+        return "x".repeat(count);
     }
 
     @Override

@@ -1,4 +1,4 @@
-//! Callers in tight loops, which wait for each other and may leave the socket muted.
+//! Callers in tight loops.
 
 use std::thread;
 use std::time::Duration;
@@ -7,10 +7,8 @@ use shiftwork_call::{Client, ErrorKind, State};
 
 use crate::support::*;
 
-/// Enough for a thread to count as looping, even if the scheduler interrupts it at times.
 const LOOP: usize = 300;
 
-/// Replies get shorter as it goes on, so a reader that expects the old length waits in vain.
 fn call_in_a_loop(client: &Client<Toy>, caller: usize, calls: usize) {
     for left in (0..calls).rev() {
         let text = format!("{caller} {}", "x".repeat(left / 50));
@@ -65,7 +63,6 @@ fn the_peer_is_heard_after_a_loop_has_ended() {
         let client = client.connect_timeout(never).timeout(2 * PATIENCE);
         client.heartbeat(never, 2 * never)
     });
-    // The I/O thread's next look comes during the longer pause.
     for pause in [Duration::ZERO, MOMENT].repeat(3) {
         loop_with(&client, &mut peer);
         thread::sleep(pause);
@@ -113,27 +110,4 @@ fn loops_go_on_through_lost_connections() {
         client.close(MOMENT);
     });
     assert_no_calls(&client);
-}
-
-/// Only a caller that has written a convoy reads replies that are not its own.
-#[test]
-#[cfg(target_os = "linux")]
-fn on_linux_one_caller_reads_for_a_convoy() {
-    let (client, peer) = Server::new().connect(|client| client);
-    thread::spawn(move || peer.echo());
-    let frames_read_in_a_call = |_| {
-        let before = FRAMES_CLASSIFIED_HERE.get();
-        client.call("together").unwrap();
-        FRAMES_CLASSIFIED_HERE.get() - before
-    };
-    eventually(|| {
-        let before = client.stats();
-        let most = thread::scope(|scope| {
-            let caller = || (0..LOOP).map(frames_read_in_a_call).max();
-            let callers = [(); 4].map(|()| scope.spawn(caller));
-            callers.map(|caller| caller.join().unwrap())
-        });
-        let writes = (client.stats().writes - before.writes) as usize;
-        most.contains(&Some(4)) && writes < 4 * LOOP * 2 / 5
-    });
 }
