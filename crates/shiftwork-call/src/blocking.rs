@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 use shiftwork::{Task, TaskError, task};
 
 use crate::caller::Caller;
+use crate::direct_read;
 use crate::error::{CallError, Cause, ErrorKind};
 use crate::ids::CallId;
 use crate::link::{Link, Waiter};
-use crate::loan;
 use crate::protocol::Protocol;
 use crate::settings::after;
 
@@ -22,13 +22,13 @@ pub(crate) fn call<P: Protocol>(
     let (promise, task) = task::promise();
     let deadline = after(Instant::now(), timeout);
     let caller = Caller::new(id, promise);
-    if let Some(loan) = link.begin(id, request, None, Waiter::Caller(caller))?
-        && let Some(reply) = loan::read_reply(link, loan, id, deadline)
+    if let Some(access) = link.begin(id, request, None, Waiter::Caller(caller))?
+        && let Some(reply) = direct_read::read_reply(link, access, id, deadline)
     {
         return Ok(reply);
     }
     let wait = deadline.saturating_duration_since(Instant::now());
-    (link.dormitory.join(id, task, wait)).map_or_else(|task| time_out(link, id, task), kept)
+    (link.waker.join(id, task, wait)).map_or_else(|task| time_out(link, id, task), kept)
 }
 
 /// Blocks for a call's result, or times the call out.

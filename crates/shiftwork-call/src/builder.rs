@@ -193,14 +193,14 @@ impl<P: Protocol> ClientBuilder<P> {
             self.protocol,
             self.settings,
             ids,
-            mailbox.new_bell(),
+            mailbox.new_notifier(),
         ));
         let session = Session::new(
             link.clone(),
             self.handlers,
             self.connector.platform().clone(),
         );
-        mailbox.join(link.bell.token, Box::new(session));
+        mailbox.join(link.notifier.token, Box::new(session));
         Ok(Client::new(link))
     }
 }

@@ -15,6 +15,7 @@ use crate::ids::CallId;
 use crate::link::{Link, Outcome, Waiter};
 use crate::owner::Owner;
 use crate::protocol::Protocol;
+use crate::seam::Cancel;
 use crate::settings::{Dispatch, after};
 
 /// An encoded request that has not been sent, from [`Client::prepare`](crate::Client::prepare).
@@ -49,13 +50,8 @@ pub struct PendingCall<P: Protocol> {
 /// Cancels a call that has a callback. Dropping it leaves the call alone.
 #[derive(Clone)]
 pub struct Canceller {
-    link: Weak<dyn Cancel>,
-    id: CallId,
-}
-
-/// A link of any protocol.
-trait Cancel: Send + Sync {
-    fn cancel(&self, id: CallId) -> bool;
+    pub(crate) link: Weak<dyn Cancel>,
+    pub(crate) id: CallId,
 }
 
 impl<P: Protocol> Call<P> {
@@ -188,7 +184,7 @@ impl<P: Protocol> Cancel for Link<P> {
             CallError::new(ErrorKind::Cancelled, written)
         });
         drop(shared);
-        self.bell.ring();
+        self.notifier.notify();
         true
     }
 }

@@ -101,7 +101,7 @@ impl<P: Protocol> Client<P> {
             shared.let_calls_out(false);
             let seen = shared.changes;
             drop(shared);
-            self.link.bell.ring();
+            self.link.notifier.notify();
             self.link.wait_for_change(seen, CONFIRMATION);
         }
     }

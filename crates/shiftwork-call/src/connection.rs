@@ -9,11 +9,11 @@ use mio::event::Event;
 
 use crate::delivery::{Delivery, Saturated};
 use crate::error::{CallError, Cause};
-use crate::inlet::{Holder, LOOK_EVERY, Loan};
 use crate::link::Link;
 use crate::outlet::Outlet;
 use crate::protocol::{Frame, Protocol};
 use crate::reactor::Context;
+use crate::reader::{Holder, LOOK_EVERY, ReadAccess};
 use crate::settings::after;
 use crate::state::State;
 use crate::transport::Transport;
@@ -99,7 +99,7 @@ impl<P: Protocol> Connection<P> {
 
     /// Whether it was opened, and then was of use or lasted this long.
     pub(crate) fn was_sound(&self, lasted: Duration, now: Instant) -> bool {
-        let was_of_use = self.carried_a_reply || self.link.lock().inlet.replied_at.is_some();
+        let was_of_use = self.carried_a_reply || self.link.lock().reader.replied_at.is_some();
         self.was_opened() && (was_of_use || now >= after(self.dialled, lasted))
     }
 
@@ -114,9 +114,9 @@ impl<P: Protocol> Connection<P> {
         }
         let next = if self.is_dialling() {
             self.keep_time(context.now)?
-        } else if self.reclaim_inlet(context.now, delivery)? {
+        } else if self.reclaim_reading(context.now, delivery)? {
             self.receive(context, delivery)?;
-            self.offer_inlet();
+            self.offer_reading();
             self.keep_time(context.now)?
         } else {
             // Silence cannot be judged without reading.
@@ -157,15 +157,15 @@ impl<P: Protocol> Connection<P> {
     }
 
     /// Takes over from any caller that has been reading. `false` if one still is.
-    fn reclaim_inlet(&mut self, now: Instant, delivery: &mut Delivery<P>) -> Result<bool, Cause> {
+    fn reclaim_reading(&mut self, now: Instant, delivery: &mut Delivery<P>) -> Result<bool, Cause> {
         let mut shared = self.link.lock();
-        let (holder, replied_at) = (shared.inlet.reclaim(), shared.inlet.replied_at.take());
+        let (holder, replied_at) = (shared.reader.reclaim(), shared.reader.replied_at.take());
         drop(shared);
         if let Some(replied_at) = replied_at {
             (self.quiet_since, self.given_up_at) = (replied_at, None);
             self.carried_a_reply = true;
         }
-        // During a loan no event says what has come.
+        // While a caller reads, no event says what has come.
         self.readable |= matches!(holder, Holder::Caller | Holder::Returned(_));
         if let Holder::Returned(unused) = &holder
             && !unused.is_empty()
@@ -177,10 +177,13 @@ impl<P: Protocol> Connection<P> {
         Ok(!matches!(holder, Holder::Caller))
     }
 
-    fn offer_inlet(&self) {
+    fn offer_reading(&self) {
         let is_between_frames = self.buffer.is_empty() && !self.readable;
-        if is_between_frames && matches!(self.stage, Stage::Open) && self.transport.can_be_lent() {
-            self.link.lock().inlet.offer(Loan {
+        if is_between_frames
+            && matches!(self.stage, Stage::Open)
+            && self.transport.allows_direct_reads()
+        {
+            self.link.lock().reader.offer(ReadAccess {
                 connection: self.number,
                 transport: self.transport.clone(),
             });
@@ -215,7 +218,7 @@ impl<P: Protocol> Connection<P> {
         }
         // The other connections get their turns before this one reads more.
         if self.readable {
-            self.link.bell.ring();
+            self.link.notifier.notify();
         }
         Ok(())
     }
@@ -337,7 +340,7 @@ impl<P: Protocol> Connection<P> {
         }
         self.link.flush(shared);
         if self.stall == Some(Stall::Peer) && !self.link.lock().is_clogged() {
-            self.link.bell.ring();
+            self.link.notifier.notify();
         }
         Ok(())
     }

@@ -159,7 +159,7 @@ impl<P: Protocol> Delivery<P> {
     /// Wakes the blocked callers whose calls have ended since the last time. It comes before any of
     /// the user's code, which might wait for one of them.
     pub(crate) fn wake_callers(&mut self) {
-        self.link.dormitory.wake(&mut self.to_wake);
+        self.link.waker.wake(&mut self.to_wake);
     }
 
     /// Whether the state handler, if any, has been given the latest of this many changes.
@@ -184,7 +184,7 @@ impl<P: Protocol> Delivery<P> {
         self.post(move || {
             contain(|| handler(state));
             telling.store(false, Ordering::Release);
-            link.bell.ring();
+            link.notifier.notify();
         });
     }
 

@@ -28,18 +28,20 @@ mod client;
 mod connection;
 mod connector;
 mod delivery;
+mod direct_read;
 mod error;
 mod ids;
-mod inlet;
 mod link;
-mod loan;
 #[cfg_attr(not(target_os = "linux"), path = "os/elsewhere.rs")]
 mod os;
 mod outlet;
 mod owner;
 mod protocol;
 mod reactor;
+mod reader;
 mod responder;
+#[doc(hidden)]
+pub mod seam;
 mod session;
 mod settings;
 mod state;

@@ -13,11 +13,11 @@ use shiftwork::task::Promise;
 use crate::caller::Caller;
 use crate::error::{CallError, Cause, ErrorKind};
 use crate::ids::{CallId, WireIds};
-use crate::inlet::{Inlet, Loan};
-use crate::os::Dormitory;
+use crate::os::BatchWaker;
 use crate::outlet::Outlet;
 use crate::protocol::Protocol;
-use crate::reactor::Bell;
+use crate::reactor::Notifier;
+use crate::reader::{ReadAccess, Reader};
 use crate::settings::Settings;
 use crate::state::{State, Stats};
 use crate::table::{Ended, Table};
@@ -40,8 +40,8 @@ pub(crate) struct Link<P: Protocol> {
     pub(crate) protocol: P,
     pub(crate) settings: Settings,
     pub(crate) ids: WireIds,
-    pub(crate) bell: Bell,
-    pub(crate) dormitory: Dormitory,
+    pub(crate) notifier: Notifier,
+    pub(crate) waker: BatchWaker,
     next_id: AtomicU64,
     shared: Mutex<Shared<P>>,
     state_changed: Condvar,
@@ -49,7 +49,7 @@ pub(crate) struct Link<P: Protocol> {
 
 pub(crate) struct Shared<P: Protocol> {
     pub(crate) table: Table<Waiter<P>>,
-    pub(crate) inlet: Inlet,
+    pub(crate) reader: Reader,
     /// Present while there is a connection.
     pub(crate) outlet: Option<Outlet>,
     pub(crate) state: State,
@@ -70,10 +70,10 @@ pub(crate) struct Shared<P: Protocol> {
 }
 
 impl<P: Protocol> Link<P> {
-    pub(crate) fn new(protocol: P, settings: Settings, ids: WireIds, bell: Bell) -> Self {
+    pub(crate) fn new(protocol: P, settings: Settings, ids: WireIds, notifier: Notifier) -> Self {
         let shared = Shared {
             table: Table::new(ids, settings.window),
-            inlet: Inlet::default(),
+            reader: Reader::default(),
             outlet: None,
             state: State::Connecting,
             changes: 0,
@@ -89,8 +89,8 @@ impl<P: Protocol> Link<P> {
             protocol,
             settings,
             ids,
-            bell,
-            dormitory: Dormitory::default(),
+            notifier,
+            waker: BatchWaker::default(),
             next_id: AtomicU64::new(0),
             shared: Mutex::new(shared),
             state_changed: Condvar::new(),
@@ -150,13 +150,16 @@ impl<P: Protocol> Link<P> {
     }
 
     /// Takes a call on. `deadline` is for the I/O thread to keep, when no caller does.
+    ///
+    /// A lone blocked caller may be given the right to read its own reply, with the socket's events
+    /// paused.
     pub(crate) fn begin(
         &self,
         id: CallId,
         frame: Vec<u8>,
         deadline: Option<Instant>,
         waiter: Waiter<P>,
-    ) -> Result<Option<Loan>, CallError> {
+    ) -> Result<Option<ReadAccess>, CallError> {
         let mut shared = self.lock();
         let others = shared.table.unanswered();
         let is_caller = matches!(waiter, Waiter::Caller(_));
@@ -184,22 +187,22 @@ impl<P: Protocol> Link<P> {
         // writes, and whatever gathers while it wakes goes out in one system call.
         let writes = others == 0;
         let alarm_is_late = deadline.is_some_and(|deadline| deadline < shared.alarm);
-        let loan = (is_caller && writes)
-            .then(|| shared.inlet.borrow())
+        let access = (is_caller && writes)
+            .then(|| shared.reader.acquire())
             .flatten();
-        if let Some(loan) = &loan {
+        if let Some(access) = &access {
             // Before the write, or the reply might wake the I/O thread after all.
             drop(shared);
-            loan.transport.mute();
+            access.transport.pause_events();
             shared = self.lock();
         }
         if writes && !alarm_is_late {
             self.flush(shared);
         } else {
             drop(shared);
-            self.bell.ring();
+            self.notifier.notify();
         }
-        Ok(loan)
+        Ok(access)
     }
 
     /// Ends a call that its own caller has stopped waiting for. `None` if it has ended already.
@@ -265,10 +268,11 @@ impl<P: Protocol> Link<P> {
             .filter_map(|id| table.remove(id))
             .collect();
         stats.sent_one_way += sent.len() as u64;
-        let ring = outlet.return_batch(batch, table) || (close_by.is_some() && outlet.is_flushed());
+        let notify =
+            outlet.return_batch(batch, table) || (close_by.is_some() && outlet.is_flushed());
         drop(shared);
-        if ring {
-            self.bell.ring();
+        if notify {
+            self.notifier.notify();
         }
         for ended in sent {
             if let Waiter::OneWay(promise) = ended.waiter {
@@ -309,15 +313,15 @@ impl<P: Protocol> Link<P> {
         );
         self.set_state(&mut shared, State::Closing);
         drop(shared);
-        self.bell.ring();
+        self.notifier.notify();
     }
 
     /// A removal may let a waiting call into the window, or let a close go on.
     pub(crate) fn unlock_after_removal(&self, shared: Guard<'_, P>) {
-        let ring = shared.table.has_frame_to_write() || shared.close_by.is_some();
+        let notify = shared.table.has_frame_to_write() || shared.close_by.is_some();
         drop(shared);
-        if ring {
-            self.bell.ring();
+        if notify {
+            self.notifier.notify();
         }
     }
 }

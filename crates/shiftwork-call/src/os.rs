@@ -1,7 +1,7 @@
 //! Two short cuts that Linux allows. `os/elsewhere.rs` stands in for them on other systems.
 
-mod dormitory;
-mod watch;
+mod batch_wake;
+mod registration;
 
-pub(crate) use dormitory::{Dormitory, WakeList};
-pub(crate) use watch::Watch;
+pub(crate) use batch_wake::{BatchWaker, WakeList};
+pub(crate) use registration::Registration;

@@ -45,7 +45,7 @@ pub(crate) struct Mailbox {
 #[derive(Default)]
 struct Mail {
     joining: Vec<(Token, Box<dyn Driven>)>,
-    rung: Vec<Token>,
+    notified: Vec<Token>,
     /// No more sessions will join.
     released: bool,
     /// Whoever finds this set must wake the thread.
@@ -53,10 +53,10 @@ struct Mail {
 }
 
 /// Asks for one session's turn.
-pub(crate) struct Bell {
+pub(crate) struct Notifier {
     mailbox: Arc<Mailbox>,
     pub(crate) token: Token,
-    rung: AtomicBool,
+    notified: AtomicBool,
 }
 
 struct Reactor {
@@ -92,12 +92,12 @@ pub(crate) fn spawn(owned: impl Send + 'static) -> io::Result<Arc<Mailbox>> {
 }
 
 impl Mailbox {
-    pub(crate) fn new_bell(self: &Arc<Self>) -> Bell {
+    pub(crate) fn new_notifier(self: &Arc<Self>) -> Notifier {
         let token = Token(self.last_token.fetch_add(1, Ordering::Relaxed) + 1);
-        Bell {
+        Notifier {
             mailbox: self.clone(),
             token,
-            rung: AtomicBool::new(false),
+            notified: AtomicBool::new(false),
         }
     }
 
@@ -125,19 +125,19 @@ impl Mailbox {
     }
 }
 
-impl Bell {
+impl Notifier {
     /// A turn will begin after this call, and see what was done before it.
-    pub(crate) fn ring(&self) {
-        // Release pairs with the Acquire in `silence`: if the bell has been rung already, the turn
-        // that is still to silence it sees this thread's changes.
-        if !self.rung.swap(true, Ordering::Release) {
-            self.mailbox.send(|mail| mail.rung.push(self.token));
+    pub(crate) fn notify(&self) {
+        // Release pairs with the Acquire in `clear`: if a turn has been asked for already, the turn
+        // that is still to clear the flag sees this thread's changes.
+        if !self.notified.swap(true, Ordering::Release) {
+            self.mailbox.send(|mail| mail.notified.push(self.token));
         }
     }
 
     /// Begins a turn.
-    pub(crate) fn silence(&self) {
-        self.rung.swap(false, Ordering::Acquire);
+    pub(crate) fn clear(&self) {
+        self.notified.swap(false, Ordering::Acquire);
     }
 }
 
@@ -158,7 +158,7 @@ impl Reactor {
     /// Waits for something to do. `false` when there will never be anything.
     fn sleep(&mut self, events: &mut Events) -> bool {
         let mut mail = self.mailbox.lock();
-        mail.asleep = mail.rung.is_empty() && mail.joining.is_empty();
+        mail.asleep = mail.notified.is_empty() && mail.joining.is_empty();
         if mail.asleep && mail.released && self.sessions.is_empty() {
             return false;
         }
@@ -182,7 +182,7 @@ impl Reactor {
     fn collect_due(&mut self, events: &Events, now: Instant, due: &mut Vec<Token>) {
         let mut mail = self.mailbox.lock();
         mail.asleep = false;
-        due.append(&mut mail.rung);
+        due.append(&mut mail.notified);
         for (token, session) in mail.joining.drain(..) {
             self.sessions.insert(token, (session, now));
             due.push(token);

@@ -32,7 +32,7 @@ impl<P: Protocol> Responder<P> {
         }
         shared.push_urgent(&frame);
         drop(shared);
-        link.bell.ring();
+        link.notifier.notify();
         Ok(())
     }
 }
@@ -68,7 +68,7 @@ impl<P: Protocol> Drop for Permit<P> {
         shared.stats.unhandled -= 1;
         drop(shared);
         if awaited {
-            self.link.bell.ring();
+            self.link.notifier.notify();
         }
     }
 }

@@ -144,7 +144,7 @@ impl<P: Protocol> Session<P> {
         let job = Job::new(move || {
             if !promise.is_cancelled() {
                 promise.complete(link.settings.address.to_socket_addrs().map(Vec::from_iter));
-                link.bell.ring();
+                link.notifier.notify();
             }
         });
         let posted = pool.map_err(io::Error::other)?.post(job);
@@ -156,10 +156,14 @@ impl<P: Protocol> Session<P> {
     }
 
     fn dial(&mut self, context: &Context<'_>) -> Result<Instant, Cause> {
-        let Link { settings, bell, .. } = &*self.link;
+        let Link {
+            settings, notifier, ..
+        } = &*self.link;
         let transport = (self.addresses.pop())
             .ok_or_else(|| io::Error::other("the name has no address"))
-            .and_then(|address| Transport::dial(address, settings, context.registry, bell.token))
+            .and_then(|address| {
+                Transport::dial(address, settings, context.registry, notifier.token)
+            })
             .map_err(Cause::io)?;
         self.dials += 1;
         let connection = Connection::new(self.link.clone(), self.dials, transport, context.now);
@@ -218,7 +222,7 @@ impl<P: Protocol> Session<P> {
             lookup.cancel();
         }
         let mut shared = self.link.lock();
-        (shared.inlet, shared.outlet) = Default::default();
+        (shared.reader, shared.outlet) = Default::default();
         let calls = shared.table.disconnect();
         shared.fail(calls, |written| {
             CallError::disconnected(cause.clone(), written)
@@ -269,7 +273,7 @@ impl<P: Protocol> Driven for Session<P> {
 
     fn turn(&mut self, context: &mut Context<'_>) -> Next {
         let now = context.now;
-        self.link.bell.silence();
+        self.link.notifier.clear();
         self.delivery.offer_backlog();
         self.follow_orders(now);
         let needed = self.advance(context).unwrap_or_else(|cause| {

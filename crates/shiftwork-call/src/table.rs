@@ -71,10 +71,6 @@ impl<W> Table<W> {
         self.frames.len()
     }
 
-    pub(crate) fn in_flight(&self) -> usize {
-        self.in_flight
-    }
-
     /// How many calls still need the connection.
     pub(crate) fn unanswered(&self) -> usize {
         self.waiting() + self.in_flight

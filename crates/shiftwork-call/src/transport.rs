@@ -10,13 +10,13 @@ use std::time::Duration;
 use mio::net::TcpStream;
 use mio::{Interest, Registry, Token};
 
-use crate::os::Watch;
+use crate::os::Registration;
 use crate::settings::Settings;
 
 pub(crate) struct Transport {
     socket: TcpStream,
     /// Present if a caller may read in the I/O thread's place.
-    watch: Option<Watch>,
+    registration: Option<Registration>,
     #[cfg(feature = "tls")]
     tls: Option<crate::tls::Channel>,
 }
@@ -34,7 +34,7 @@ impl Transport {
         Ok(Self {
             socket,
             // TLS may hold bytes that the socket's readiness does not show.
-            watch: Watch::new(registry, token).filter(|_| !settings.uses_tls()),
+            registration: Registration::new(registry, token).filter(|_| !settings.uses_tls()),
             #[cfg(feature = "tls")]
             tls: (settings.tls.as_ref().zip(settings.host()))
                 .map(|(tls, host)| tls.open(host))
@@ -97,29 +97,33 @@ impl Transport {
             Ok(())
         };
         let result = write_rest();
-        if let Some(watch) = &self.watch {
-            watch.note_write(&self.socket, result.is_err());
+        if let Some(registration) = &self.registration {
+            registration.note_write(&self.socket, result.is_err());
         }
         result
     }
 
-    pub(crate) fn can_be_lent(&self) -> bool {
-        self.watch.is_some()
+    pub(crate) fn allows_direct_reads(&self) -> bool {
+        self.registration.is_some()
     }
 
     /// Keeps the I/O thread from hearing that there is something to read.
-    pub(crate) fn mute(&self) {
-        self.watch.iter().for_each(|it| it.mute(&self.socket));
+    pub(crate) fn pause_events(&self) {
+        self.registration
+            .iter()
+            .for_each(|it| it.pause_events(&self.socket));
     }
 
-    pub(crate) fn unmute(&self) {
-        self.watch.iter().for_each(|it| it.unmute(&self.socket));
+    pub(crate) fn resume_events(&self) {
+        self.registration
+            .iter()
+            .for_each(|it| it.resume_events(&self.socket));
     }
 
     /// Whether something came within `wait`, with no error for a read to use up. The end of the
     /// stream counts too.
     pub(crate) fn wait_readable(&self, wait: Duration) -> bool {
-        (self.watch.as_ref()).is_some_and(|it| it.wait_readable(&self.socket, wait))
+        (self.registration.as_ref()).is_some_and(|it| it.wait_readable(&self.socket, wait))
     }
 
     /// Ends the connection now, even if a writer still holds the socket.
@@ -128,7 +132,9 @@ impl Transport {
         if let Some(tls) = &self.tls {
             tls.close(&self.socket);
         }
-        self.watch.iter().for_each(|it| it.forget(&self.socket));
+        self.registration
+            .iter()
+            .for_each(|it| it.forget(&self.socket));
         // This fails only if the connection has ended already.
         let _ = self.socket.shutdown(Shutdown::Both);
     }

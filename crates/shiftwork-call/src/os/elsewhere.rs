@@ -10,12 +10,12 @@ use shiftwork::{Task, TaskError};
 use crate::ids::CallId;
 
 #[derive(Default)]
-pub(crate) struct Dormitory(());
+pub(crate) struct BatchWaker(());
 
 #[derive(Default)]
 pub(crate) struct WakeList(());
 
-impl Dormitory {
+impl BatchWaker {
     pub(crate) fn join<T>(
         &self,
         _: CallId,
@@ -32,16 +32,16 @@ impl WakeList {
     pub(crate) fn add(&mut self, _: CallId) {}
 }
 
-pub(crate) enum Watch {}
+pub(crate) enum Registration {}
 
-impl Watch {
+impl Registration {
     pub(crate) fn new(_: &Arc<Registry>, _: Token) -> Option<Self> {
         None
     }
 
-    pub(crate) fn mute(&self, _: &TcpStream) {}
+    pub(crate) fn pause_events(&self, _: &TcpStream) {}
 
-    pub(crate) fn unmute(&self, _: &TcpStream) {}
+    pub(crate) fn resume_events(&self, _: &TcpStream) {}
 
     pub(crate) fn note_write(&self, _: &TcpStream, _: bool) {}
 

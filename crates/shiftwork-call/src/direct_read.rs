@@ -7,51 +7,54 @@ use std::panic::{self, AssertUnwindSafe};
 use std::time::Instant;
 
 use crate::ids::CallId;
-use crate::inlet::{LONGEST_LOAN, Loan};
 use crate::link::Link;
 use crate::protocol::{Frame, Protocol};
+use crate::reader::{LONGEST_DIRECT_READ, ReadAccess};
 
 /// A longer reply is left to the I/O thread.
 const READ_BYTES: usize = 4096;
 
 /// Returns the reply to the call `id`, having ended the call, if that comes soon and first.
 ///
-/// Every loan must come here, or the socket stays muted.
+/// Every `ReadAccess` that a caller acquires must come here, or the socket's events stay paused.
 pub(crate) fn read_reply<P: Protocol>(
     link: &Link<P>,
-    loan: Loan,
+    access: ReadAccess,
     id: CallId,
     deadline: Instant,
 ) -> Option<Vec<u8>> {
     let wait = deadline.saturating_duration_since(Instant::now());
     let mut buffer = [0; READ_BYTES];
     // An error or the end of the stream is left for the I/O thread to find.
-    let len = match loan.transport.wait_readable(wait.min(LONGEST_LOAN)) {
-        true => loan.transport.read(&mut buffer).unwrap_or(0),
+    let len = match access
+        .transport
+        .wait_readable(wait.min(LONGEST_DIRECT_READ))
+    {
+        true => access.transport.read(&mut buffer).unwrap_or(0),
         false => 0,
     };
     let (bytes, wire_id) = (&buffer[..len], link.ids.of(id));
     let reply_len = first_reply(link, bytes).and_then(|(it, len)| (it == wire_id).then_some(len));
 
     let mut shared = link.lock();
-    let is_current = shared.is_connection(loan.connection);
+    let is_current = shared.is_connection(access.connection);
     let replied = (reply_len.filter(|_| is_current))
         .and_then(|len| Some((shared.take_caller(wire_id)?, len)));
     let (reply, unused) = bytes.split_at(replied.as_ref().map_or(0, |&(_, len)| len));
     let is_done = replied.is_some() && unused.is_empty();
     if replied.is_some() {
-        shared.inlet.replied_at = Some(Instant::now());
+        shared.reader.replied_at = Some(Instant::now());
     }
     if is_done {
-        shared.inlet.offer(loan.clone());
+        shared.reader.offer(access.clone());
     } else if is_current {
-        shared.inlet.give_back(unused);
+        shared.reader.give_back(unused);
     }
     link.unlock_after_removal(shared);
-    // Only now, as the I/O thread passes over an event that comes during the loan.
-    loan.transport.unmute();
+    // Only now, as the I/O thread passes over an event that comes while a caller reads.
+    access.transport.resume_events();
     if !is_done {
-        link.bell.ring();
+        link.notifier.notify();
     }
     replied.map(|(caller, _)| caller.keep(reply))
 }

@@ -17,19 +17,19 @@ use shiftwork::{Task, TaskError};
 
 use crate::ids::CallId;
 
-const ROOMS: usize = 32;
-const BEDS: u64 = u32::BITS as u64;
+const FUTEXES: usize = 32;
+const BITS: u64 = u32::BITS as u64;
 const EVERYONE: u32 = i32::MAX as u32;
 
-/// Each room is a futex, whose value changes before every wake-up.
+/// The futexes. The value of each changes before every wake-up on it.
 #[derive(Default)]
-pub(crate) struct Dormitory([AtomicU32; ROOMS]);
+pub(crate) struct BatchWaker([AtomicU32; FUTEXES]);
 
 /// The calls that have ended, and whose callers are yet to be woken.
 #[derive(Default)]
-pub(crate) struct WakeList([u32; ROOMS]);
+pub(crate) struct WakeList([u32; FUTEXES]);
 
-impl Dormitory {
+impl BatchWaker {
     /// Like [`Task::join_timeout`], for the task of the call `id`.
     pub(crate) fn join<T>(
         &self,
@@ -47,17 +47,17 @@ impl Dormitory {
 
     /// Sleeps until the call `has_ended`, for at most `wait`.
     fn sleep(&self, id: CallId, wait: Duration, has_ended: impl Fn() -> bool) -> Result<(), Errno> {
-        let (room, bed) = place(id);
-        let (room, now) = (&self.0[room], clock_gettime(ClockId::Monotonic));
+        let (word, bit) = place(id);
+        let (word, now) = (&self.0[word], clock_gettime(ClockId::Monotonic));
         let deadline = (Timespec::try_from(wait).ok()).and_then(|wait| now.checked_add(wait));
         loop {
             // Acquire pairs with the Release in `wake`: either this thread sees that its call has
             // ended, or the kernel sees a newer value, or the wake-up comes after the wait.
-            let seen = room.load(Ordering::Acquire);
+            let seen = word.load(Ordering::Acquire);
             if has_ended() {
                 return Ok(());
             }
-            match futex::wait_bitset(room, Flags::PRIVATE, seen, deadline.as_ref(), bed) {
+            match futex::wait_bitset(word, Flags::PRIVATE, seen, deadline.as_ref(), bit) {
                 Ok(()) | Err(Errno::AGAIN | Errno::INTR) => {}
                 error => return error,
             }
@@ -65,11 +65,11 @@ impl Dormitory {
     }
 
     pub(crate) fn wake(&self, list: &mut WakeList) {
-        for (room, beds) in self.0.iter().zip(&mut list.0) {
-            if let Some(beds) = NonZeroU32::new(mem::take(beds)) {
-                room.fetch_add(1, Ordering::Release);
+        for (word, bits) in self.0.iter().zip(&mut list.0) {
+            if let Some(bits) = NonZeroU32::new(mem::take(bits)) {
+                word.fetch_add(1, Ordering::Release);
                 // It fails only where waiting does too.
-                let _ = futex::wake_bitset(room, Flags::PRIVATE, EVERYONE, beds);
+                let _ = futex::wake_bitset(word, Flags::PRIVATE, EVERYONE, bits);
             }
         }
     }
@@ -77,14 +77,14 @@ impl Dormitory {
 
 impl WakeList {
     pub(crate) fn add(&mut self, id: CallId) {
-        let (room, bed) = place(id);
-        self.0[room] |= bed.get();
+        let (word, bit) = place(id);
+        self.0[word] |= bit.get();
     }
 }
 
 fn place(id: CallId) -> (usize, NonZeroU32) {
-    let bed = NonZeroU32::new(1 << (id.0 % BEDS)).expect("one bit is set");
-    ((id.0 / BEDS) as usize % ROOMS, bed)
+    let bit = NonZeroU32::new(1 << (id.0 % BITS)).expect("one bit is set");
+    ((id.0 / BITS) as usize % FUTEXES, bit)
 }
 
 #[cfg(test)]
@@ -98,22 +98,31 @@ mod tests {
     const LONG: Duration = Duration::from_secs(60);
 
     #[test]
-    fn no_wake_up_is_lost_among_calls_that_share_a_bed() {
+    fn a_run_of_calls_is_woken_by_one_system_call() {
+        let (waker, mut list) = (BatchWaker::default(), WakeList::default());
+        (BITS..2 * BITS).for_each(|id| list.add(CallId(id)));
+        waker.wake(&mut list);
+        waker.wake(&mut list);
+        let wake_ups = waker.0.iter().map(|word| word.load(Ordering::Relaxed));
+        assert_eq!(wake_ups.sum::<u32>(), 1);
+    }
+
+    #[test]
+    fn no_wake_up_is_lost_among_calls_that_share_a_bit() {
         const CALLERS: u64 = 4;
         const ROUNDS: u64 = 500;
-        let (dormitory, begun, ended) =
-            (Dormitory::default(), AtomicU64::new(0), AtomicU64::new(0));
-        let id = |caller: u64| CallId(caller / 2 * BEDS * ROOMS as u64 + caller % 2);
+        let (waker, begun, ended) = (BatchWaker::default(), AtomicU64::new(0), AtomicU64::new(0));
+        let id = |caller: u64| CallId(caller / 2 * BITS * FUTEXES as u64 + caller % 2);
         let start = Instant::now();
         thread::scope(|scope| {
             for caller in 0..CALLERS {
-                let (dormitory, begun, ended) = (&dormitory, &begun, &ended);
+                let (waker, begun, ended) = (&waker, &begun, &ended);
                 scope.spawn(move || {
                     for round in 0..ROUNDS {
                         begun.fetch_add(1, Ordering::Relaxed);
                         let has_ended = || ended.load(Ordering::Relaxed) > round * CALLERS + caller;
                         let start = Instant::now();
-                        dormitory.sleep(id(caller), LONG, has_ended).unwrap();
+                        waker.sleep(id(caller), LONG, has_ended).unwrap();
                         assert!(has_ended() && start.elapsed() < LONG);
                     }
                 });
@@ -126,7 +135,7 @@ mod tests {
                 let mut list = WakeList::default();
                 ended.fetch_add(1, Ordering::Relaxed);
                 list.add(id(call % CALLERS));
-                dormitory.wake(&mut list);
+                waker.wake(&mut list);
             }
         });
     }

@@ -10,46 +10,46 @@ use rustix::event::epoll::{self, EventData, EventFlags};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 /// What the I/O thread is told about one socket. It always hears of an error or a hang-up.
-pub(crate) struct Watch {
+pub(crate) struct Registration {
     registry: Arc<Registry>,
     token: Token,
     wants: Mutex<Wants>,
 }
 
 struct Wants {
-    /// A count, since one caller may mute before the last has unmuted.
-    muted: u32,
+    /// A count, since one caller may pause them before the last has resumed them.
+    pauses: u32,
     /// Each change of interest reports a writable socket anew, so that is asked for only in need.
     room_to_write: bool,
 }
 
-impl Watch {
+impl Registration {
     /// For a socket that is registered as readable and writable.
     pub(crate) fn new(registry: &Arc<Registry>, token: Token) -> Option<Self> {
         Some(Self {
             registry: registry.clone(),
             token,
             wants: Mutex::new(Wants {
-                muted: 0,
+                pauses: 0,
                 room_to_write: true,
             }),
         })
     }
 
-    pub(crate) fn mute(&self, socket: &TcpStream) {
-        self.change(socket, |wants| wants.muted += 1);
+    pub(crate) fn pause_events(&self, socket: &TcpStream) {
+        self.change(socket, |wants| wants.pauses += 1);
     }
 
     /// The I/O thread is then told of anything that is still unread.
-    pub(crate) fn unmute(&self, socket: &TcpStream) {
-        self.change(socket, |wants| wants.muted -= 1);
+    pub(crate) fn resume_events(&self, socket: &TcpStream) {
+        self.change(socket, |wants| wants.pauses -= 1);
     }
 
     pub(crate) fn note_write(&self, socket: &TcpStream, would_block: bool) {
         self.change(socket, |wants| wants.room_to_write = would_block);
     }
 
-    /// A borrower may keep the socket open, and its token will be the next connection's.
+    /// A caller that reads may keep the socket open, and its token will be the next connection's.
     pub(crate) fn forget(&self, socket: &TcpStream) {
         // It fails only if that is done already.
         let _ = epoll::delete(&self.registry, socket);
@@ -77,8 +77,43 @@ impl Watch {
 impl Wants {
     fn events(&self) -> EventFlags {
         let mut events = EventFlags::ET;
-        events.set(EventFlags::IN | EventFlags::RDHUP, self.muted == 0);
+        events.set(EventFlags::IN | EventFlags::RDHUP, self.pauses == 0);
         events.set(EventFlags::OUT, self.room_to_write);
         events
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+    use std::net::TcpListener;
+
+    use mio::{Events, Interest, Poll};
+
+    use super::*;
+
+    #[test]
+    fn the_io_thread_hears_of_bytes_only_once_every_pause_has_ended() {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let mut socket = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+        let mut peer = listener.accept().unwrap().0;
+        let (mut poll, mut events) = (Poll::new().unwrap(), Events::with_capacity(4));
+        let registry = Arc::new(poll.registry().try_clone().unwrap());
+        let both = Interest::READABLE | Interest::WRITABLE;
+        registry.register(&mut socket, Token(1), both).unwrap();
+        let registration = Registration::new(&registry, Token(1)).unwrap();
+        let mut hears = || {
+            poll.poll(&mut events, Some(Duration::ZERO)).unwrap();
+            events.iter().any(|event| event.is_readable())
+        };
+
+        (0..2).for_each(|_| registration.pause_events(&socket));
+        peer.write_all(b"reply").unwrap();
+        assert!(registration.wait_readable(&socket, Duration::from_secs(60)));
+        assert!(!hears());
+        registration.resume_events(&socket);
+        assert!(!hears());
+        registration.resume_events(&socket);
+        assert!(hears());
     }
 }

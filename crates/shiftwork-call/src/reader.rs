@@ -1,4 +1,4 @@
-//! The right to read one connection. It is the I/O thread's, which lends it between frames.
+//! Who may read one connection: the I/O thread or, between frames, a lone blocked caller.
 
 use std::mem;
 use std::sync::Arc;
@@ -6,23 +6,23 @@ use std::time::{Duration, Instant};
 
 use crate::transport::Transport;
 
-/// A slower reply is not worth a loan, in which the I/O thread is deaf. Linux also lets a long
-/// `poll` run over by a thousandth.
-pub(crate) const LONGEST_LOAN: Duration = Duration::from_millis(50);
+/// A caller leaves a slower reply to the I/O thread, which hears nothing from the peer meanwhile.
+/// Linux also lets a long `poll` run over by a thousandth.
+pub(crate) const LONGEST_DIRECT_READ: Duration = Duration::from_millis(50);
 
-/// While a caller has the socket, the I/O thread looks this often whether it is back.
+/// While a caller reads, the I/O thread checks this often whether it has finished.
 pub(crate) const LOOK_EVERY: Duration = Duration::from_millis(10);
 
 #[derive(Default)]
-pub(crate) struct Inlet {
+pub(crate) struct Reader {
     holder: Holder,
-    /// When a borrower last read a reply.
+    /// When a caller last read its own reply.
     pub(crate) replied_at: Option<Instant>,
 }
 
 /// The right to read the connection with this number.
 #[derive(Clone)]
-pub(crate) struct Loan {
+pub(crate) struct ReadAccess {
     pub(crate) connection: u64,
     pub(crate) transport: Arc<Transport>,
 }
@@ -31,16 +31,16 @@ pub(crate) struct Loan {
 pub(crate) enum Holder {
     #[default]
     IoThread,
-    Nobody(Loan),
+    Nobody(ReadAccess),
     Caller,
     /// The I/O thread again, which has yet to see these bytes.
     Returned(Vec<u8>),
 }
 
-impl Inlet {
+impl Reader {
     /// For whoever has the right, when it has no part of a frame left over.
-    pub(crate) fn offer(&mut self, loan: Loan) {
-        self.holder = Holder::Nobody(loan);
+    pub(crate) fn offer(&mut self, access: ReadAccess) {
+        self.holder = Holder::Nobody(access);
     }
 
     /// For the I/O thread, which may then read unless a caller is. Says who had the right.
@@ -51,16 +51,17 @@ impl Inlet {
         }
     }
 
-    pub(crate) fn borrow(&mut self) -> Option<Loan> {
-        let Holder::Nobody(loan) = &self.holder else {
+    /// For a caller, which gets the right if it is on offer.
+    pub(crate) fn acquire(&mut self) -> Option<ReadAccess> {
+        let Holder::Nobody(access) = &self.holder else {
             return None;
         };
-        let loan = loan.clone();
+        let access = access.clone();
         self.holder = Holder::Caller;
-        Some(loan)
+        Some(access)
     }
 
-    /// For a borrower, with what it has read and cannot use.
+    /// For that caller, with what it has read and cannot use.
     pub(crate) fn give_back(&mut self, unused: &[u8]) {
         self.holder = Holder::Returned(unused.to_vec());
     }
