@@ -1,15 +1,22 @@
 //! Error responses, in the form of RFC 9457.
 
+use std::borrow::Cow;
+use std::time::Duration;
+
 use axum::extract::rejection::{BytesRejection, JsonRejection, PathRejection, QueryRejection};
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
+
+/// The most bytes in a `detail`, which may quote what a client sent.
+const MAX_DETAIL: usize = 1000;
 
 /// Why a request was refused, in words that the pages show as they are.
 #[derive(Debug)]
 pub struct Problem {
     status: StatusCode,
     body: Value,
+    retry_after: Option<Duration>,
 }
 
 impl Problem {
@@ -19,9 +26,22 @@ impl Problem {
             "type": "about:blank",
             "title": status.canonical_reason(),
             "status": status.as_u16(),
-            "detail": detail.into(),
+            "detail": shorten(&detail.into(), MAX_DETAIL),
         });
-        Self { status, body }
+        let is_passing = status == StatusCode::SERVICE_UNAVAILABLE;
+        let retry_after = is_passing.then_some(Duration::from_secs(1));
+        Self {
+            status,
+            body,
+            retry_after,
+        }
+    }
+
+    /// Tells the client when the same request may succeed. For a 503 the default is a second.
+    #[must_use]
+    pub fn retry_after(mut self, wait: Duration) -> Self {
+        self.retry_after = Some(wait);
+        self
     }
 
     /// Adds an extension member, such as the field at fault.
@@ -42,8 +62,24 @@ impl IntoResponse for Problem {
                 .headers_mut()
                 .insert(header::WWW_AUTHENTICATE, scheme);
         }
+        if let Some(wait) = self.retry_after {
+            let seconds = wait.as_secs() + u64::from(wait.subsec_nanos() > 0);
+            response
+                .headers_mut()
+                .insert(header::RETRY_AFTER, seconds.into());
+        }
         response
     }
+}
+
+/// `text` with its middle left out, if it has over `most` bytes.
+pub fn shorten(text: &str, most: usize) -> Cow<'_, str> {
+    if text.len() <= most {
+        return text.into();
+    }
+    let head = &text[..text.floor_char_boundary(most / 2)];
+    let tail = &text[text.ceil_char_boundary(text.len() - most / 2)..];
+    format!("{head}…{tail}").into()
 }
 
 macro_rules! from_rejections {

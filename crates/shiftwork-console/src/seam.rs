@@ -8,7 +8,7 @@ use prometheus_client::collector::Collector;
 pub use crate::access::{Keys, bearer, same_key};
 pub use crate::assets::Asset;
 pub use crate::history::{History, Newer, Recent};
-pub use crate::problem::Problem;
+pub use crate::problem::{Problem, shorten};
 
 /// Everything that a program adds to the console.
 #[derive(Default)]

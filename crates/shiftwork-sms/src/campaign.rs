@@ -4,15 +4,20 @@
 //! same file can be sent again after a crash, or with rows added, and only what is new goes out.
 
 mod plan;
+mod unapplied;
 
 use std::collections::HashMap;
 
 use anyhow::{Result, bail};
 use jiff::Timestamp;
+use jiff::tz::TimeZone;
 use shiftwork::Queue;
 
 pub(crate) use plan::{Plan, PlannedRow, Repeat};
+pub(crate) use unapplied::{Field, Unapplied};
 
+use crate::message::Status;
+use crate::records::Campaign;
 use crate::service::{Scope, Service, StoredRow};
 use crate::time::local;
 
@@ -41,12 +46,28 @@ impl Run {
         }
         if !append {
             bail!(
-                "the campaign {name:?} ran on {} and has finished. To send the whole file anew, \
-                 give it another name with --campaign; to send only its new rows, use --append",
-                local(campaign.created_at, &service.settings().timezone)
+                "the campaign {name:?} {}. To send the whole file anew, give it another name \
+                 with --campaign; to send only its new rows, use --append",
+                how_it_ended(&campaign, &service.settings().timezone)
             );
         }
         Ok(Self::Append)
+    }
+}
+
+fn how_it_ended(campaign: &Campaign, zone: &TimeZone) -> String {
+    let (total, stored) = (campaign.total, local(campaign.created_at, zone));
+    let canceled = campaign.counts.of(Status::Canceled);
+    if canceled == total {
+        format!("was stored on {stored}, and canceled before any of it went out")
+    } else if campaign.state == "canceled" && canceled > 0 {
+        format!(
+            "was stored on {stored} and canceled, which stopped {canceled} of its {total} messages"
+        )
+    } else if canceled + campaign.counts.of(Status::Expired) == total {
+        format!("was stored on {stored}, and expired")
+    } else {
+        format!("ran on {stored} and has finished")
     }
 }
 
@@ -56,6 +77,7 @@ impl Run {
 pub(crate) fn import(
     service: &Service,
     plan: &Plan,
+    unapplied: &mut Unapplied,
     mut progress: impl FnMut(usize) -> Result<()>,
 ) -> Result<u64> {
     let mut import = service.begin_import(plan.campaign())?;
@@ -68,7 +90,7 @@ pub(crate) fn import(
             let mut batch = batch?;
             let size = batch.len();
             if !is_new {
-                batch = without_stored(service, plan.campaign(), batch)?;
+                batch = without_stored(service, plan, batch, unapplied)?;
             }
             if !batch.is_empty() {
                 added += batch.len() as u64;
@@ -95,31 +117,30 @@ fn read_ahead<B: Send>(
     })
 }
 
-/// Drops the rows that the campaign has already. One whose text has changed is an error.
+/// Drops the rows that the campaign has already. One whose text has changed is an error, and
+/// other changes are noted in `unapplied`.
 pub(crate) fn without_stored(
     service: &Service,
-    campaign: &str,
+    plan: &Plan,
     batch: Vec<PlannedRow>,
+    unapplied: &mut Unapplied,
 ) -> Result<Vec<PlannedRow>> {
+    let (campaign, now) = (plan.campaign(), Timestamp::now());
     let recipients: Vec<&str> = batch.iter().map(|row| row.message.to.as_str()).collect();
     let stored = service.campaign_rows(campaign, &recipients)?;
-    let texts: HashMap<(&str, u32), &str> = stored
+    let stored = stored
         .iter()
-        .map(
-            |StoredRow {
-                 recipient,
-                 place,
-                 text,
-             }| ((recipient.as_str(), *place), text.as_str()),
-        )
-        .collect();
+        .map(|it| ((it.recipient.as_str(), it.place), it));
+    let stored: HashMap<_, _> = stored.collect();
     let mut new = Vec::new();
     for row in batch {
-        match texts.get(&(row.message.to.as_str(), row.place)) {
+        match stored.get(&(row.message.to.as_str(), row.place)) {
             None => new.push(row),
             // An erased text cannot be compared.
-            Some(text) if text.is_empty() || *text == row.message.text => {}
-            Some(text) => bail!(
+            Some(same) if same.text.is_empty() || same.text == row.message.text => {
+                unapplied.note(same, plan.common(), now, &service.settings().timezone);
+            }
+            Some(StoredRow { text, .. }) => bail!(
                 "line {}: the text for {} has changed since the campaign {campaign:?} stored it, \
                  from {text:?} to {:?}. Put it back, or name a new campaign with --campaign",
                 row.line,

@@ -15,6 +15,7 @@ mod opt_out;
 mod output;
 mod pauses;
 mod rehearsal;
+mod schedule;
 mod send;
 mod serve;
 mod setup;
@@ -23,7 +24,6 @@ mod status;
 mod usage;
 mod watch;
 
-use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -33,6 +33,8 @@ use tracing::Level;
 
 use context::{Context, Exit};
 use output::notice;
+
+use crate::{logging, watchdog};
 
 /// An SMS service for CMPP and SMPP gateways: one program, no broker, nothing lost.
 #[derive(Parser)]
@@ -54,7 +56,8 @@ struct Arguments {
 }
 
 const AFTER_HELP: &str = "Begin with `shiftwork-sms demo`, which needs nothing.\n\n\
-    Exit status: 0 done; 1 some messages did not go out; 2 bad usage, settings or input.";
+    Exit status: 0 done; 1 some messages did not go out; 2 bad usage, settings or input; \
+    70 a fault in the program.";
 
 #[derive(Subcommand)]
 enum Command {
@@ -80,6 +83,8 @@ enum Command {
     Cancel(control::Choice),
     /// Send failed, expired and exhausted messages again
     Retry(control::Choice),
+    /// Move a campaign's waiting messages to another time
+    Reschedule(schedule::Reschedule),
     /// Count the parts submitted, by day, gateway and campaign
     Usage(usage::Usage),
     /// Keep the list of numbers that get no bulk messages
@@ -96,29 +101,39 @@ pub fn main() -> ExitCode {
         config,
         json,
     } = Arguments::parse();
-    match command.run(&Context { config, json }) {
-        Ok(Exit::Done) => ExitCode::SUCCESS,
-        Ok(Exit::Incomplete) => ExitCode::from(1),
+    let is_service = matches!(command, Command::Serve(_));
+    // The other commands say for themselves what is in their way.
+    let level = if is_service {
+        Level::INFO
+    } else {
+        Level::ERROR
+    };
+    let _log = match logging::start(level) {
+        Ok(log) => log,
         Err(error) => {
-            notice!("error: {error:#}");
-            ExitCode::from(2)
+            notice!("error: cannot start a thread: {error}");
+            return ExitCode::from(2);
         }
-    }
+    };
+    watchdog::watch_panics();
+
+    let status = match command.run(&Context { config, json }) {
+        Ok(Exit::Done) => 0,
+        Ok(Exit::Incomplete) => 1,
+        Err(error) => {
+            // Somebody reads what a command says, however slowly. Nobody may read a service's log.
+            match is_service {
+                true => logging::line(format_args!("error: {error:#}")),
+                false => notice!("error: {error:#}"),
+            }
+            2
+        }
+    };
+    ExitCode::from(watchdog::failure().map_or(status, |_| watchdog::EXIT_STATUS))
 }
 
 impl Command {
     fn run(self, context: &Context) -> Result<Exit> {
-        // The other commands say for themselves what is in their way.
-        let level = if matches!(self, Self::Serve(_)) {
-            Level::INFO
-        } else {
-            Level::ERROR
-        };
-        let logger = tracing_subscriber::fmt()
-            .with_max_level(level)
-            .with_target(false);
-        logger.with_writer(io::stderr).init();
-
         match self {
             Self::Demo(demo) => demo.run(context),
             Self::Init => setup::init(context),
@@ -131,6 +146,7 @@ impl Command {
             Self::Resume(hold) => hold.resume(context),
             Self::Cancel(choice) => choice.cancel(context),
             Self::Retry(choice) => choice.retry(context),
+            Self::Reschedule(reschedule) => reschedule.run(context),
             Self::Usage(usage) => usage.run(context),
             Self::Optout(opt_out) => opt_out.run(context),
             Self::Simulate(simulate) => simulate.run(context),

@@ -8,6 +8,7 @@ mod batch;
 mod body;
 mod campaigns;
 mod console;
+mod key;
 mod messages;
 mod openapi;
 mod probes;

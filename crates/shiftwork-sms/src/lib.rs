@@ -10,6 +10,11 @@ mod recipient;
 mod settings;
 mod time;
 
+// The process itself.
+mod logging;
+mod signal;
+mod watchdog;
+
 // Storing and sending.
 mod dispatch;
 mod ledger;
@@ -33,7 +38,6 @@ mod campaign;
 mod commands;
 mod files;
 mod opt_out;
-mod signal;
 
 #[doc(hidden)]
 pub use commands::main;

@@ -1,6 +1,7 @@
 //! What a message is: its id, its status, and the checks that it passes before it is stored.
 
 mod draft;
+mod fingerprint;
 
 use std::fmt;
 use std::str::FromStr;
@@ -8,6 +9,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize, Serializer};
 
 pub(crate) use draft::{Checked, Draft, Invalid};
+pub(crate) use fingerprint::Fingerprint;
 
 /// A message's id. Ids rise with time and are never reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -54,6 +54,8 @@ pub(crate) struct Progress {
     pub(crate) fault: Option<Fault>,
     /// Set while it is `unknown` and the policy has yet to apply.
     pub(crate) patience: Option<Patience>,
+    /// The time that was asked for, if any.
+    pub(crate) send_at: Option<i64>,
     pub(crate) due_at: i64,
     pub(crate) expires_at: i64,
     pub(crate) sent_at: Option<i64>,
@@ -84,6 +86,13 @@ impl Moment<'_> {
 
 pub(crate) fn millis(duration: std::time::Duration) -> i64 {
     duration.as_millis().try_into().unwrap_or(i64::MAX)
+}
+
+/// Whether a message that expires `lifetime` after it is first due was given no expiry of its own.
+/// The default counts from when it was checked, which is a little before it was stored.
+pub(crate) fn is_default_expiry(lifetime: i64, priority: Priority, settings: &Settings) -> bool {
+    let default = millis(settings.priority(priority).expiry);
+    (default - lifetime).abs() <= default / 100
 }
 
 impl Progress {
@@ -223,6 +232,23 @@ impl Progress {
         self.paused = false;
         self.patience = None;
         self.finished_at = None;
+        true
+    }
+
+    /// Has a message that was never tried wait for `send_at`. Without `expires_at`, a default
+    /// expiry moves along, and one that was given stays.
+    pub(crate) fn reschedule(&mut self, send_at: i64, expires_at: Option<i64>, at: Moment) -> bool {
+        if self.status != Status::Queued || self.round_attempts > 0 || self.may_have_gone_out() {
+            return false;
+        }
+        let due_at = send_at.max(at.now);
+        if let Some(expires_at) = expires_at {
+            self.expires_at = expires_at;
+        } else if is_default_expiry(self.expires_at - self.due_at, self.priority, at.settings) {
+            let expiry = at.settings.priority(self.priority).expiry;
+            self.expires_at = due_at.saturating_add(millis(expiry));
+        }
+        (self.send_at, self.due_at) = (Some(send_at), due_at);
         true
     }
 

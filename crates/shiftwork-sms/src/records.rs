@@ -16,6 +16,7 @@ mod usage;
 use std::collections::HashMap;
 use std::iter;
 
+use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use shiftwork_store::{Result, Store};
 
@@ -105,6 +106,11 @@ impl Records {
 
     pub(crate) fn campaign(&self, name: &str) -> Result<Option<Campaign>> {
         self.store.read(|tx| campaign::read(tx, name))
+    }
+
+    /// The earliest time for which a message of the campaign that has not ended was scheduled.
+    pub(crate) fn first_send_at(&self, campaign: &str) -> Result<Option<Timestamp>> {
+        self.store.read(|tx| campaign::first_send_at(tx, campaign))
     }
 
     pub(crate) fn campaigns(&self, paging: &Paging) -> Result<Page<Campaign>> {

@@ -13,7 +13,10 @@ pub(crate) const COMMITTED: &str = "(import IS NULL OR import NOT IN (SELECT id 
 pub(crate) const IN_TROUBLE: &str =
     "status <> 'queued' AND status <> 'sending' AND status <> 'sent' AND status <> 'delivered'";
 
-pub(crate) const STEPS: &[&str] = &[include_str!("schema/001_messages.sql")];
+pub(crate) const STEPS: &[&str] = &[
+    include_str!("schema/001_messages.sql"),
+    include_str!("schema/002_messages.sql"),
+];
 
 /// Creates the schema, or brings it up to date.
 pub(crate) fn migrate(store: &Store) -> Result<()> {

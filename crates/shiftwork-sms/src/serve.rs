@@ -14,6 +14,7 @@ use self::chore::Chore;
 use self::metrics::Metrics;
 use crate::retention::Purge;
 use crate::service::{self, Scope, Service};
+use crate::watchdog::Watchdog;
 use crate::{http, intake, pages, webhook};
 
 /// Everything that `serve` runs. Dropping it stops the fields in order: first nothing more comes
@@ -23,6 +24,7 @@ pub(crate) struct Server {
     _chores: [Chore; 2],
     _dispatcher: service::Dispatcher,
     _webhooks: Option<shiftwork_outbox::Dispatcher>,
+    _watchdog: Watchdog,
 }
 
 impl Server {
@@ -51,6 +53,7 @@ impl Server {
             _chores: chores,
             _dispatcher: dispatcher,
             _webhooks: webhooks,
+            _watchdog: Watchdog::start(service)?,
         })
     }
 

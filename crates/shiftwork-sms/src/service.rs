@@ -3,6 +3,7 @@
 mod control;
 mod gathering;
 mod import;
+mod reschedule;
 mod submit;
 
 use std::sync::Arc;
@@ -20,11 +21,13 @@ use crate::settings::{Database, Settings};
 use crate::webhook::Webhooks;
 
 pub(crate) use crate::dispatch::{Dispatcher, GatewayState, GatewayStatus, Scope};
+pub(crate) use crate::ledger::intake::NotAdmitted;
 pub(crate) use crate::ledger::pauses::{Pause, Target};
 pub(crate) use crate::ledger::walk::{Selection, Tally};
 pub(crate) use control::Change;
 pub(crate) use gathering::{Stored, SubmitError};
 pub(crate) use import::StoredRow;
+pub(crate) use reschedule::RescheduleError;
 
 /// A database of messages and the settings to send them by. Clones share it.
 #[derive(Clone)]
@@ -98,6 +101,11 @@ impl Service {
             }
         }
         Ok(gateways)
+    }
+
+    /// The same without their pauses, which are in the database.
+    pub(crate) fn gateways_in_memory(&self) -> Vec<GatewayStatus> {
+        self.board.gateways()
     }
 
     /// How often this process has taken messages from the table, and how long that took in all.

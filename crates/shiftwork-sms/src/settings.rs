@@ -39,6 +39,7 @@ pub(crate) struct Settings {
     pub(crate) listen: String,
     pub(crate) queue_capacity: usize,
     pub(crate) retention: Duration,
+    pub(crate) strict_keys: bool,
     pub(crate) timezone: TimeZone,
     pub(crate) region: Option<Region>,
     pub(crate) signature: String,
@@ -155,6 +156,7 @@ struct RootTable {
     listen: Option<Address>,
     queue_capacity: Option<Count<10_000_000>>,
     retention: Option<Period>,
+    strict_keys: bool,
     timezone: Option<String>,
     region: Option<Text<Region>>,
     signature: String,
@@ -200,6 +202,7 @@ impl RootTable {
             retention: self
                 .retention
                 .map_or(Duration::from_hours(180 * 24), |period| period.0),
+            strict_keys: self.strict_keys,
             timezone,
             region: self.region.map(|region| region.0),
             signature: self.signature,

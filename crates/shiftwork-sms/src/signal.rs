@@ -1,4 +1,4 @@
-//! The request to stop: SIGTERM, or Ctrl-C.
+//! The request to stop: SIGTERM, Ctrl-C, or a failure that the watchdog has seen.
 
 use std::io;
 use std::sync::Arc;
@@ -7,6 +7,8 @@ use std::time::Duration;
 
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
+
+use crate::watchdog;
 
 /// Notes the first signal. A second one ends the process at once.
 pub(crate) struct StopSignal(Arc<AtomicBool>);
@@ -23,7 +25,7 @@ impl StopSignal {
     }
 
     pub(crate) fn is_raised(&self) -> bool {
-        self.0.load(Ordering::Relaxed)
+        self.0.load(Ordering::Relaxed) || watchdog::is_time_to_stop()
     }
 
     /// A flag is all that a handler may touch on every platform, so this polls.

@@ -28,7 +28,6 @@ const SCRATCH: &str = "cannot keep the rows in a temporary file";
 
 /// The good rows of a file, and what was noticed about the rest.
 pub(crate) struct Plan {
-    /// What every row shares: all but its recipient and text.
     common: Draft,
     scratch: File,
     /// In the order in which the rows are to be stored.
@@ -134,6 +133,11 @@ impl Plan {
 
     pub(crate) fn campaign(&self) -> &str {
         self.common.campaign.as_deref().unwrap_or_default()
+    }
+
+    /// What every row shares: all but its recipient and text.
+    pub(crate) fn common(&self) -> &Draft {
+        &self.common
     }
 
     /// The good rows, as messages made at `now`.

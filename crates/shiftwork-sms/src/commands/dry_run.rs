@@ -11,7 +11,8 @@ use serde::Serialize;
 use super::context::{self, Context, Exit};
 use super::listing::{Fields, Format, Listing};
 use super::output::{counted, printable};
-use crate::campaign::{self, Plan, PlannedRow, Run};
+use super::schedule::point_out_unapplied;
+use crate::campaign::{self, Plan, PlannedRow, Run, Unapplied};
 use crate::message::Checked;
 use crate::service::Service;
 use crate::settings::{Database, Priority, Settings};
@@ -96,17 +97,20 @@ impl DryRun {
             .map(|service| Run::of(service, plan.campaign(), append));
         let continues = run.transpose()?.is_some_and(|run| run != Run::New);
         let (mut listing, settings) = (self.listing(context)?, self.settings.clone());
+        let mut unapplied = Unapplied::default();
         for batch in plan.batches(&settings, Timestamp::now())? {
             let mut batch = batch?;
             if let Some(service) = self.service.as_ref().filter(|_| continues) {
                 let size = batch.len();
-                batch = campaign::without_stored(service, plan.campaign(), batch)?;
+                batch = campaign::without_stored(service, plan, batch, &mut unapplied)?;
                 self.totals.skipped += (size - batch.len()) as u64;
             }
             self.preview(&mut listing, &batch)?;
         }
         self.totals.invalid = plan.invalid;
-        self.finish(listing)
+        self.finish(listing)?;
+        point_out_unapplied(context, plan, &unapplied, &settings);
+        Ok(())
     }
 
     fn listing(&self, context: &Context) -> Result<Listing> {

@@ -7,8 +7,19 @@ use super::context::{Context, Exit};
 use super::filter::FilterFlags;
 use super::listing::{Fields, FormatFlag, Listing};
 use super::lookup::{check_campaign, find_message};
-use crate::message::MessageId;
-use crate::records::Order;
+use super::output::{counted, notice};
+use crate::message::{MessageId, Status};
+use crate::records::{Filter, Order};
+use crate::service::Service;
+
+/// The statuses that a message may have before it ends.
+const WAITING: [Status; 5] = [
+    Status::Scheduled,
+    Status::Queued,
+    Status::Sending,
+    Status::Exhausted,
+    Status::Unknown,
+];
 
 pub(super) const MESSAGE: Fields = Fields {
     table: &[
@@ -82,6 +93,44 @@ impl History {
                 break;
             }
         }
-        listing.finish().map(|()| Exit::Done)
+        listing.finish()?;
+        if filter.finished && self.id.is_none() {
+            point_out_waiting(&service, filter)?;
+        }
+        Ok(Exit::Done)
     }
+}
+
+/// Whoever exports a campaign, or looks for one recipient's messages, expects to see them all.
+fn point_out_waiting(service: &Service, mut filter: Filter) -> Result<()> {
+    if filter.campaign.is_none() && filter.to.is_none() && filter.reference.is_none() {
+        return Ok(());
+    }
+    let records = service.records();
+    let listed = records.counts(&filter)?;
+    filter.finished = false;
+    let left_out = records
+        .counts(&filter)?
+        .iter()
+        .filter_map(|(status, all)| {
+            let may_wait = WAITING.contains(&status);
+            Some((
+                status,
+                all.checked_sub(listed.of(status))
+                    .filter(|&n| n > 0 && may_wait)?,
+            ))
+        })
+        .collect::<Vec<_>>();
+    if !left_out.is_empty() {
+        let count = counted(
+            left_out.iter().map(|(_, count)| count).sum(),
+            "waiting message",
+        );
+        let statuses: Vec<_> = left_out.iter().map(|(status, _)| status.as_str()).collect();
+        notice!(
+            "Left out: {count}. To list those, add --status {}",
+            statuses.join(",")
+        );
+    }
+    Ok(())
 }

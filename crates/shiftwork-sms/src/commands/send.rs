@@ -16,14 +16,17 @@ use super::input::{Checking, FileFlags};
 use super::lookup::find_message;
 use super::output::{count_lines, counted, notice, printable};
 use super::rehearsal::{self, Rehearsal};
+use super::schedule::{confirm_sending_now, point_out_unapplied, warn_if_past};
 use super::watch::{Progress, Watch};
-use crate::campaign::{self, Plan, Repeat, Run};
+use crate::campaign::{self, Plan, Repeat, Run, Unapplied};
+use crate::files::Template;
 use crate::message::{Checked, Draft, Status};
 use crate::records::{Counts, Filter};
 use crate::service::{Scope, Service};
 use crate::settings::{Priority, Secrets, Settings};
 use crate::signal::StopSignal;
-use crate::time::parse_moment;
+use crate::time::{local, parse_moment};
+use crate::watchdog::Watchdog;
 
 const WENT_OUT: [Status; 3] = [Status::Sent, Status::Delivered, Status::Undelivered];
 
@@ -85,6 +88,7 @@ impl Send {
                 ..common.clone()
             }
             .check(&settings, Timestamp::now())?;
+            self.question_time(&common, &settings)?;
             return if self.dry_run {
                 DryRun::new(settings)?.of_message(context, message)
             } else {
@@ -96,11 +100,21 @@ impl Send {
         let verdict = checking.verdict(&self.reading);
         point_out_repeats(&plan);
         if self.dry_run {
-            DryRun::new(settings)?.of_campaign(context, &plan, self.append)?;
+            DryRun::new(settings.clone())?.of_campaign(context, &plan, self.append)?;
+            // Last, so that a long preview does not push it off the screen.
+            self.question_time(&common, &settings)?;
             return verdict.map(|()| Exit::Done);
         }
         verdict?;
+        self.question_time(&common, &settings)?;
         self.send_campaign(context, &context::open(settings)?, &common, &plan)
+    }
+
+    fn question_time(&self, common: &Draft, settings: &Settings) -> Result<()> {
+        if warn_if_past(common.send_at, settings) && !self.dry_run && !self.simulate {
+            confirm_sending_now()?;
+        }
+        Ok(())
     }
 
     fn settings(&self, context: &Context) -> Result<(Settings, Option<Rehearsal>)> {
@@ -159,9 +173,15 @@ impl Send {
         checking: &mut Checking,
     ) -> Result<Plan> {
         let template = self.text.as_deref().map(str::parse).transpose();
-        let options = self
-            .reading
-            .options(template.map_err(|cause| anyhow!("--text: {cause}"))?);
+        let template: Option<Template> = template.map_err(|cause| anyhow!("--text: {cause}"))?;
+        for name in template.iter().flat_map(Template::columns_after_dollar) {
+            let name = printable(name);
+            notice!(
+                "warning: --text has ${{{name}}}, so each text gets a $ before that value. \
+                 For the value alone, write {{{name}}}."
+            );
+        }
+        let options = self.reading.options(template);
         Plan::check(file, &options, common.clone(), settings, |line, fault| {
             checking.row(line, fault)
         })
@@ -235,11 +255,13 @@ impl Send {
         };
 
         let interrupt = StopSignal::listen()?;
-        let stored = store(service, plan, &interrupt)?;
+        let mut unapplied = Unapplied::default();
+        let stored = store(service, plan, &mut unapplied, &interrupt)?;
         let skipped = plan.valid - stored;
         if run != Run::New {
             let (new, skipped) = (counted(stored, "new row"), HumanCount(skipped));
             notice!("Continuing the campaign {name:?}: {new}, and {skipped} stored before.");
+            point_out_unapplied(context, plan, &unapplied, service.settings());
         }
         let (scope, total) = (
             &Scope::Campaign(name.into()),
@@ -257,11 +279,19 @@ impl Send {
         )?;
 
         let counts = records.counts(&filter)?;
+        let send_at = records.campaign(name)?.and_then(|it| it.send_at);
         let value = json!({
             "campaign": name, "stored": stored, "skipped": skipped, "invalid": plan.invalid,
             "repeated": plan.repeated, "total": counts.total(), "counts": counts,
+            "send_at": send_at,
         });
-        let size = counted(counts.total(), "message");
+        let mut size = counted(counts.total(), "message");
+        if let Some(time) = send_at {
+            size += &format!(
+                ", scheduled for {}",
+                local(time, &service.settings().timezone)
+            );
+        }
         context.result(
             &value,
             format!("Campaign {name:?}: {size}\n{}", count_lines(&counts)),
@@ -277,6 +307,7 @@ impl Send {
         if self.no_wait {
             return Ok(());
         }
+        let _watchdog = Watchdog::start(watch.service)?;
         let _dispatcher = watch.service.dispatch(watch.scope.clone())?;
         watch.wait(interrupt)
     }
@@ -299,9 +330,14 @@ fn point_out_repeats(plan: &Plan) {
     }
 }
 
-fn store(service: &Service, plan: &Plan, interrupt: &StopSignal) -> Result<u64> {
+fn store(
+    service: &Service,
+    plan: &Plan,
+    unapplied: &mut Unapplied,
+    interrupt: &StopSignal,
+) -> Result<u64> {
     let (mut progress, mut done) = (Progress::new("Storing", 0, plan.valid), 0);
-    campaign::import(service, plan, |rows| {
+    campaign::import(service, plan, unapplied, |rows| {
         ensure!(
             !interrupt.is_raised(),
             "interrupted, so nothing of this file was stored"

@@ -4,7 +4,7 @@ use anyhow::Result;
 use clap::Args;
 
 use super::context::{self, Context, Exit};
-use super::output::notice;
+use crate::logging;
 use crate::serve::Server;
 use crate::service::Target;
 use crate::settings::Secrets;
@@ -32,7 +32,7 @@ impl Serve {
             let resume = context.suggest(&["resume"]);
             tracing::warn!("sending is paused until you run `{resume}`");
         }
-        notice!("listening on {}", server.url());
+        logging::line(format_args!("listening on {}", server.url()));
 
         signal.wait();
         tracing::info!("finishing what is in flight; a second signal stops at once");

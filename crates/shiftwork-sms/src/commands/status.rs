@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use anyhow::Result;
 use clap::Args;
+use jiff::tz::TimeZone;
 use serde_json::json;
 
 use super::context::{Context, Exit};
@@ -14,7 +15,7 @@ use super::lookup::{check_campaign, find_message};
 use super::output::{count_lines, counted, printable};
 use super::pauses::{describe_pause, describe_paused_message, pause_json};
 use crate::message::MessageId;
-use crate::records::{Filter, Paging};
+use crate::records::{Campaign, Filter, Paging};
 use crate::service::Service;
 use crate::time::local;
 
@@ -92,12 +93,10 @@ fn show_counts(context: &Context, service: &Service, filter: &Filter) -> Result<
         }
     };
     for campaign in &campaigns {
-        let begun = local(campaign.created_at, &service.settings().timezone);
-        let size = counted(campaign.total, "message");
         writeln!(
             words,
-            "Campaign {:?}: {}, {size}, begun {begun}",
-            campaign.name, campaign.state
+            "{}",
+            describe_campaign(campaign, &service.settings().timezone)
         )?;
     }
     let mut pauses = Vec::new();
@@ -107,4 +106,20 @@ fn show_counts(context: &Context, service: &Service, filter: &Filter) -> Result<
     }
     let value = json!({"total": counts.total(), "counts": counts, "campaigns": campaigns, "pauses": pauses});
     context.result(&value, words)
+}
+
+fn describe_campaign(campaign: &Campaign, zone: &TimeZone) -> String {
+    let state = match (campaign.state, campaign.send_at) {
+        ("running", Some(time)) => format!("scheduled for {}", local(time, zone)),
+        (state, Some(time)) => format!("{state}, scheduled for {}", local(time, zone)),
+        (state, None) => state.to_owned(),
+    };
+    let (size, stored) = (
+        counted(campaign.total, "message"),
+        local(campaign.created_at, zone),
+    );
+    format!(
+        "Campaign {:?}: {state}, {size}, stored {stored}",
+        campaign.name
+    )
 }

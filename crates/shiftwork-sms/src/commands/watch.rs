@@ -103,7 +103,12 @@ impl Watch<'_> {
     }
 
     fn obstacles(&self) -> shiftwork_store::Result<Vec<String>> {
-        let mut obstacles: Vec<String> = self.later().into_iter().collect();
+        // A campaign's rows may have been stored with another time, or moved to one since.
+        let send_at = match self.scope {
+            Scope::Campaign(name) => self.service.records().first_send_at(name)?,
+            _ => self.common.send_at,
+        };
+        let mut obstacles: Vec<String> = self.later(send_at).into_iter().collect();
         for pause in self.service.pauses()? {
             let is_anothers = matches!(&pause.target, Target::Campaign(name) if Some(name) != self.common.campaign.as_ref());
             if !is_anothers {
@@ -131,9 +136,9 @@ impl Watch<'_> {
     }
 
     /// Says so if it is not yet the time to send.
-    fn later(&self) -> Option<String> {
+    fn later(&self, send_at: Option<Timestamp>) -> Option<String> {
         let (settings, now) = (self.service.settings(), Timestamp::now());
-        let due = self.common.send_at.map_or(now, |send_at| send_at.max(now));
+        let due = send_at.map_or(now, |send_at| send_at.max(now));
         let hours = settings.priority(self.common.priority).hours;
         let opens = hours.map_or(due, |hours| hours.next_open(due, &settings.timezone));
         let time = local(opens, &settings.timezone);

@@ -28,6 +28,7 @@ use super::turn::{self, Outgoing, Work};
 use crate::ledger::Kept;
 use crate::recipient;
 use crate::settings::Gateway;
+use crate::watchdog::Heartbeat;
 
 /// How often logged-in time is counted towards the wait of `unknown` messages.
 const TICK: Duration = Duration::from_millis(250);
@@ -113,7 +114,9 @@ impl Lane {
     }
 
     pub(super) fn run(mut self) {
+        let heartbeat = Heartbeat::start(format!("the lane of gateway {:?}", self.gateway().name));
         loop {
+            heartbeat.beat();
             self.inbox.run_pending();
             self.note_events();
             if self.is_stopping() && self.in_flight() == 0 && self.news.answers.is_empty() {

@@ -9,6 +9,7 @@ use super::bell::Bell;
 use super::chores::Chores;
 use super::lane::Lane;
 use super::shared::{Shared, cannot_start};
+use crate::watchdog::{self, Heartbeat};
 
 /// How often lanes look for what nobody told them of, such as another process's messages.
 pub(super) const POLL: Duration = Duration::from_millis(200);
@@ -55,14 +56,13 @@ impl Supervisor {
         self.shared.board.set_dispatching(true);
 
         let mut chores = Chores::new(&self.shared);
+        let heartbeat = Heartbeat::start("the dispatcher");
         while self.shared.node.holder().is_some() && self.goes_on_after(chores.run_due().min(POLL))
         {
-            if lanes.iter().any(Task::is_finished) {
-                // What it had in flight can be recovered only once this process is gone.
-                tracing::error!("a gateway's lane has failed; exiting, so that a restart recovers");
-                std::process::abort();
-            }
+            heartbeat.beat();
         }
+        // A lane may wait long for its last answers.
+        drop(heartbeat);
 
         self.bells.lock().drain(..).for_each(|bell| bell.stop());
         for lane in lanes {
@@ -81,7 +81,7 @@ impl Supervisor {
             task.submit(|| lane.run()).map_err(cannot_start)
         });
         started
-            .inspect_err(|error| tracing::error!(gateway = name, "{error}"))
+            .inspect_err(|error| watchdog::fail(format!("gateway {name:?}: {error}")))
             .ok()
     }
 

@@ -16,6 +16,14 @@ impl Template {
         &self.0
     }
 
+    /// The columns written as `${name}`, which other programs fill whole, and this one after a `$`.
+    pub(crate) fn columns_after_dollar(&self) -> impl Iterator<Item = &str> {
+        self.0.windows(2).filter_map(|pair| match pair {
+            [Piece::Literal(text), Piece::Column(name)] if text.ends_with('$') => Some(&**name),
+            _ => None,
+        })
+    }
+
     /// Whether `column`, in lower case, stands in doubled or full-width braces, which fill nothing.
     pub(super) fn has_mistyped(&self, column: &str) -> bool {
         let squeezed = |text: &str| text.replace(' ', "").replace('｛', "{").replace('｝', "}");

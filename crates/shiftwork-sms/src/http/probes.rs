@@ -7,6 +7,7 @@ use utoipa::ToSchema;
 
 use super::api::{Answer, Api};
 use super::refusal::Refusal;
+use crate::watchdog;
 
 /// A probe that has passed.
 #[derive(Serialize, ToSchema)]
@@ -18,12 +19,14 @@ pub(super) struct Health {
 const HEALTHY: Health = Health { status: "ok" };
 
 /// Whether the process is alive
+///
+/// The answer is 503 once a thread that it needs has died or stalled. It then ends by itself.
 #[utoipa::path(
     get, path = "/healthz", operation_id = "getLiveness", tag = "probes", security(()),
     responses((status = 200, description = "It is", body = Health)),
 )]
-pub(super) async fn healthz() -> Json<Health> {
-    Json(HEALTHY)
+pub(super) async fn healthz() -> Answer<Health> {
+    check_threads().map(|()| Json(HEALTHY))
 }
 
 /// Whether messages can be stored
@@ -34,10 +37,20 @@ pub(super) async fn healthz() -> Json<Health> {
     responses((status = 200, description = "They can", body = Health)),
 )]
 pub(super) async fn readyz(State(api): State<Api>) -> Answer<Health> {
+    check_threads()?;
     api.answer(|api| match api.service.store().check() {
         Ok(()) => Ok(HEALTHY),
         // Anyone may ask, so the cause stays out of the answer.
         Err(_) => Err(Refusal::unavailable("the database is unavailable")),
     })
     .await
+}
+
+fn check_threads() -> Result<(), Refusal> {
+    match watchdog::failure() {
+        Some(_) => Err(Refusal::unavailable(
+            "a thread has failed; the log says which",
+        )),
+        None => Ok(()),
+    }
 }

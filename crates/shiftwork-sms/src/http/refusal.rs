@@ -1,11 +1,12 @@
 //! How each kind of failure is answered.
 
 use std::fmt::Display;
+use std::time::Duration;
 
-use axum::http::{HeaderValue, StatusCode, header};
+use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use shiftwork::TaskError;
-use shiftwork_console::seam::Problem;
+use shiftwork_console::seam::{Problem, shorten};
 
 /// A [`Problem`] that the service's own errors turn into with `?`.
 #[derive(Debug)]
@@ -18,7 +19,10 @@ impl Refusal {
 
     /// A refusal that is the fault of one field, parameter or header.
     pub(super) fn of_field(status: StatusCode, field: &str, cause: impl Display) -> Self {
-        Self(Problem::new(status, format!("{field}: {cause}")).with("field", field))
+        // Both may quote the request.
+        let (field, cause) = (shorten(field, 200), cause.to_string());
+        let detail = format!("{field}: {}", shorten(&cause, 600));
+        Self(Problem::new(status, detail).with("field", field))
     }
 
     /// The body is JSON, but this field of it will not do.
@@ -32,6 +36,11 @@ impl Refusal {
 
     pub(super) fn unavailable(detail: impl Into<String>) -> Self {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, detail)
+    }
+
+    /// Tells the client when the same request may succeed.
+    pub(super) fn retry_after(self, wait: Duration) -> Self {
+        Self(self.0.retry_after(wait))
     }
 
     /// The cause is for the operator, and goes to the log.
@@ -71,12 +80,6 @@ impl From<TaskError> for Refusal {
 
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
-        let mut response = self.0.into_response();
-        if response.status() == StatusCode::SERVICE_UNAVAILABLE {
-            response
-                .headers_mut()
-                .insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
-        }
-        response
+        self.0.into_response()
     }
 }

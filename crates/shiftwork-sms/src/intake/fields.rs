@@ -36,12 +36,6 @@ pub(crate) struct NewMessage {
 }
 
 impl NewMessage {
-    /// Gives the message this key unless it has its own, and tells which it has now.
-    pub(crate) fn key_or(&mut self, key: &str) -> &str {
-        self.key = given(self.key.take());
-        self.key.get_or_insert_with(|| key.to_owned())
-    }
-
     /// Reads the fields, with local times in `zone`. The draft holds all that could be read, so
     /// that a bad row can go to history as it was written.
     pub(crate) fn into_draft(self, zone: &TimeZone) -> (Draft, Result<(), Invalid>) {
@@ -78,7 +72,7 @@ impl NewMessage {
             campaign: given(self.campaign),
             reference: given(self.reference),
             key: given(self.key),
-            owner: None,
+            ..Draft::default()
         };
         (draft, first_fault.map_or(Ok(()), Err))
     }

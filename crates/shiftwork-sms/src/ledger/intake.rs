@@ -1,21 +1,25 @@
 //! Stores new messages, after holding them against their keys and the limits on their recipients.
 
 use std::collections::{BTreeSet, HashMap};
+use std::time::Duration;
 
 use shiftwork_outbox::seam;
 use shiftwork_store::{Error, Result, Tx, params};
 
 use super::rows::parse;
 use super::{Books, Counts, TOPIC, item};
-use crate::message::{Checked, Draft, MessageId, Status};
+use crate::message::{Checked, Draft, Fingerprint, MessageId, Status};
 use crate::progress::{Fault, millis};
 use crate::routing::{self, QueueName, Stage};
 use crate::settings::{Priority, RecipientLimit, Settings};
 
 const INSERT: &str = "
 INSERT INTO sms_message (id, recipient, sender, text, priority, campaign, reference, owner, key,
-    import, place, status, parts, created_at, send_at, due_at, expires_at, updated_at)
-VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, 'queued', $12, $13, $14, $15, $16, $13)";
+    import, place, status, parts, created_at, send_at, due_at, expires_at, updated_at, request_digest)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, 'queued', $12, $13, $14, $15, $16, $13, $17)";
+
+const KNOWN: &str = "
+SELECT owner, key, id, recipient, text, request_digest FROM sms_message WHERE key = ANY($1)";
 
 const INSERT_FAILED: &str = "
 INSERT INTO sms_message (id, recipient, sender, text, priority, campaign, reference, import, place,
@@ -37,6 +41,20 @@ pub(crate) enum Admitted {
     Known(MessageId),
 }
 
+/// Why a message that passed its checks is not stored.
+#[derive(Clone, Debug, thiserror::Error)]
+pub(crate) enum NotAdmitted {
+    /// Its recipient has reached a limit, and is under every limit again after `retry_after`.
+    #[error("{cause}")]
+    OverLimit {
+        cause: String,
+        retry_after: Duration,
+    },
+    /// Only with `strict_keys`.
+    #[error("this key was used for another message")]
+    KeyReused,
+}
+
 /// Where a row of a file belongs.
 #[derive(Clone, Copy)]
 pub(crate) struct Origin {
@@ -48,8 +66,8 @@ pub(crate) struct Origin {
 pub(crate) struct Admission<'a> {
     settings: &'a Settings,
     now: i64,
-    /// By owner and key.
-    keys: HashMap<(Option<String>, String), Admitted>,
+    /// The first message with each owner and key.
+    keys: HashMap<(Option<String>, String), (Admitted, Option<Fingerprint>)>,
     /// The priority and time of each message that counts against a recipient's limits.
     recent: HashMap<String, Vec<(Priority, i64)>>,
     admitted: Vec<(&'a Checked, Option<Origin>)>,
@@ -62,10 +80,8 @@ impl<'a> Admission<'a> {
         settings: &'a Settings,
         messages: impl Iterator<Item = &'a Checked> + Clone,
     ) -> Result<Self> {
-        let keys: Vec<_> = messages
-            .clone()
-            .filter_map(|it| it.key.as_deref())
-            .collect();
+        let keys = messages.clone().flat_map(Checked::known_as);
+        let keys: Vec<_> = keys.map(String::as_str).collect();
         let is_limited = |it: &&Checked| limits(settings, it.priority).next().is_some();
         let limited = messages.clone().filter(is_limited);
         let limited: Vec<_> = limited.map(|it| it.to.as_str()).collect();
@@ -83,9 +99,13 @@ impl<'a> Admission<'a> {
             admitted: Vec::new(),
         };
         if !keys.is_empty() {
-            let known = "SELECT owner, key, id FROM sms_message WHERE key = ANY($1)";
-            for row in tx.query(known, params![&keys])? {
-                let first = Admitted::Known(MessageId(row.get(2)?));
+            for row in tx.query(KNOWN, params![&keys])? {
+                let fingerprint = Fingerprint {
+                    to: row.get(3)?,
+                    text: row.get(4)?,
+                    digest: row.get(5)?,
+                };
+                let first = (Admitted::Known(MessageId(row.get(2)?)), Some(fingerprint));
                 admission.keys.insert((row.get(0)?, row.get(1)?), first);
             }
         }
@@ -100,31 +120,35 @@ impl<'a> Admission<'a> {
         Ok(admission)
     }
 
-    /// Admits a message, or says which limit it is over.
     pub(crate) fn admit(
         &mut self,
         message: &'a Checked,
         origin: Option<Origin>,
-    ) -> Result<Admitted, String> {
-        let key = scoped_key(message);
-        if let Some(first) = key.as_ref().and_then(|key| self.keys.get(key)) {
-            return Ok(first.clone());
+    ) -> Result<Admitted, NotAdmitted> {
+        let first = |key: &String| self.keys.get(&(message.owner.clone(), key.clone()));
+        if let Some((first, fingerprint)) = message.known_as().find_map(first) {
+            return match Option::zip(message.fingerprint.as_ref(), fingerprint.as_ref()) {
+                Some((this, first)) if !this.repeats(first) => Err(NotAdmitted::KeyReused),
+                _ => Ok(first.clone()),
+            };
         }
         if limits(self.settings, message.priority).next().is_some() {
             self.count_against_limits(message)?;
         }
         let index = self.admitted.len();
-        self.keys
-            .extend(key.map(|key| (key, Admitted::SameAs(index))));
+        if let Some(key) = scoped_key(message) {
+            let first = (Admitted::SameAs(index), message.fingerprint.clone());
+            self.keys.insert(key, first);
+        }
         self.admitted.push((message, origin));
         Ok(Admitted::New(index))
     }
 
-    /// Admits all of `messages` or none. The error names the first that is over a limit.
+    /// Admits all of `messages` or none. The error names the first that is not admitted.
     pub(crate) fn admit_all(
         &mut self,
         messages: &'a [Checked],
-    ) -> Result<Vec<Admitted>, (usize, String)> {
+    ) -> Result<Vec<Admitted>, (usize, NotAdmitted)> {
         let before = self.admitted.len();
         let each = messages.iter().enumerate();
         let all: Result<_, _> = each
@@ -173,6 +197,7 @@ impl<'a> Admission<'a> {
                 message.send_at.map(|at| at.as_millisecond()),
                 self.due(message),
                 message.expires_at.as_millisecond(),
+                message.fingerprint.as_ref().and_then(|it| it.digest),
             ]
         });
         tx.execute_many(INSERT, rows)?;
@@ -183,16 +208,23 @@ impl<'a> Admission<'a> {
         Ok(stored.into_iter().map(MessageId).collect())
     }
 
-    fn count_against_limits(&mut self, message: &Checked) -> Result<(), String> {
+    fn count_against_limits(&mut self, message: &Checked) -> Result<(), NotAdmitted> {
         let recent = self.recent.entry(message.to.to_string()).or_default();
-        for limit in limits(self.settings, message.priority) {
+        let reached = limits(self.settings, message.priority).filter_map(|limit| {
             let since = self.now - millis(limit.per);
             let counts = |it: &&(Priority, i64)| limit.priorities.contains(&it.0) && it.1 > since;
-            if recent.iter().filter(counts).count() >= limit.max as usize {
-                let period = jiff::SignedDuration::from_millis(millis(limit.per));
-                let (to, max) = (&message.to, limit.max);
-                return Err(format!("{to} has reached its limit of {max} in {period:#}"));
-            }
+            let mut times: Vec<_> = recent.iter().filter(counts).map(|it| it.1).collect();
+            // There is room again once this one has left the period.
+            let last_too_many = times.len().checked_sub(limit.max as usize)?;
+            Some((limit, *times.select_nth_unstable(last_too_many).1 - since))
+        });
+        if let Some((limit, wait)) = reached.max_by_key(|&(_, wait)| wait) {
+            let period = jiff::SignedDuration::from_millis(millis(limit.per));
+            let (to, max) = (&message.to, limit.max);
+            return Err(NotAdmitted::OverLimit {
+                cause: format!("{to} has reached its limit of {max} in {period:#}"),
+                retry_after: Duration::from_millis(wait.unsigned_abs()),
+            });
         }
         recent.push((message.priority, self.now));
         Ok(())
@@ -226,7 +258,11 @@ pub(crate) struct Rejected {
 }
 
 impl Rejected {
-    pub(crate) fn over_limit(message: &Checked, cause: String, origin: Option<Origin>) -> Self {
+    pub(crate) fn new(message: &Checked, why: &NotAdmitted, origin: Option<Origin>) -> Self {
+        let code = match why {
+            NotAdmitted::OverLimit { .. } => Fault::RECIPIENT_LIMIT,
+            NotAdmitted::KeyReused => Fault::INVALID,
+        };
         let draft = Draft {
             to: message.to.to_string(),
             text: message.text.clone(),
@@ -239,7 +275,7 @@ impl Rejected {
         Self {
             draft,
             parts: message.parts,
-            fault: Fault::new(Fault::RECIPIENT_LIMIT, cause),
+            fault: Fault::new(code, why.to_string()),
             origin,
         }
     }

@@ -11,7 +11,7 @@ use crate::progress::{Fault, GatewayId, Moment, Outcome, Patience, Progress, Ver
 const LOAD_MESSAGES: &str = "
 SELECT id, recipient, sender, text, campaign, status, priority, parts, attempts, round_attempts,
     revivals, possible_duplicate, paused, withdrawn, gateway, error_code, error, patience,
-    patience_at, due_at, expires_at, sent_at, finished_at, revision
+    patience_at, due_at, expires_at, sent_at, finished_at, revision, send_at
 FROM sms_message
 WHERE id = ANY($1)";
 
@@ -21,7 +21,7 @@ const MESSAGES: Table<1> = Table {
     key: ["id"],
     columns: "status, parts, attempts, round_attempts, revivals, possible_duplicate, paused, \
         withdrawn, gateway, error_code, error, patience, patience_at, due_at, expires_at, sent_at, \
-        finished_at, revision, updated_at",
+        finished_at, revision, updated_at, send_at",
 };
 
 /// In the order of [`write_params`].
@@ -168,6 +168,7 @@ fn read_progress(row: &mut Row) -> Result<Progress> {
         gateway: row.take(14)?,
         fault: fault.map(|(code, words)| Fault { code, words }),
         patience: patience.map(|(left, at)| Patience { left, at }),
+        send_at: row.get(24)?,
         due_at: row.get(19)?,
         expires_at: row.get(20)?,
         sent_at: row.get(21)?,
@@ -181,7 +182,7 @@ fn message_params(
     progress: &Progress,
     revision: i64,
     updated_at: Option<i64>,
-) -> [Param<'_>; 20] {
+) -> [Param<'_>; 21] {
     let fault = progress.fault.as_ref();
     params![
         id,
@@ -204,6 +205,7 @@ fn message_params(
         progress.finished_at,
         revision,
         updated_at,
+        progress.send_at,
     ]
 }
 

@@ -31,7 +31,7 @@ pub(crate) struct Tally {
 }
 
 /// Changes a message, or returns false if it is too late to.
-pub(crate) type Action = fn(&mut Entry, Moment) -> bool;
+type Action = Arc<dyn Fn(&mut Entry, Moment) -> bool + Send + Sync>;
 
 /// A pass over the selected messages, in the order of their ids. Later messages are left out.
 pub(crate) struct Walk {
@@ -46,8 +46,16 @@ pub(crate) struct Walk {
 
 impl Walk {
     /// With no statuses in `selection`, it takes the messages that have not ended.
-    pub(crate) fn new(store: &Store, selection: Selection, action: Action) -> Result<Self> {
-        Ok(Self::through(store.read(last_id)?, selection, action))
+    pub(crate) fn new(
+        store: &Store,
+        selection: Selection,
+        action: impl Fn(&mut Entry, Moment) -> bool + Send + Sync + 'static,
+    ) -> Result<Self> {
+        Ok(Self::through(
+            store.read(last_id)?,
+            selection,
+            Arc::new(action),
+        ))
     }
 
     /// Stops a campaign's queues at once, and returns the walk that cancels its messages. The
@@ -86,7 +94,8 @@ impl Walk {
         let ids = store.read(|tx| self.next_batch(tx))?;
         let (has_more, last) = (ids.len() == BATCH, ids.last().copied());
         let (books, selection) = (books.clone(), self.selection.clone());
-        let (action, canceling, through) = (self.action, self.canceling.clone(), self.through);
+        let (action, canceling, through) =
+            (self.action.clone(), self.canceling.clone(), self.through);
         let batch = store.write(move |tx| {
             let mut tally = Tally::default();
             let mut ledger = Ledger::open(tx, &books)?;
@@ -129,9 +138,10 @@ impl Walk {
             campaign: Some(campaign.clone()),
             ..Selection::default()
         };
+        let withdraw: Action = Arc::new(|entry, at| entry.progress.withdraw(at));
         Self {
             canceling: Some(campaign),
-            ..Self::through(through, selection, |entry, at| entry.progress.withdraw(at))
+            ..Self::through(through, selection, withdraw)
         }
     }
 

@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 
+use super::Fingerprint;
 use crate::recipient::Recipient;
 use crate::routing;
 use crate::settings::{Priority, Settings};
@@ -21,6 +22,8 @@ pub(crate) struct Draft {
     pub(crate) campaign: Option<String>,
     pub(crate) reference: Option<String>,
     pub(crate) key: Option<String>,
+    /// Ways to write `key` under which an earlier copy may be stored. They are tried before it.
+    pub(crate) key_spellings: Vec<String>,
     /// The name of the API key that sent it.
     pub(crate) owner: Option<String>,
 }
@@ -40,6 +43,9 @@ pub(crate) struct Checked {
     pub(crate) campaign: Option<String>,
     pub(crate) reference: Option<String>,
     pub(crate) key: Option<String>,
+    pub(crate) key_spellings: Vec<String>,
+    /// With `strict_keys`, for a message that has a key.
+    pub(crate) fingerprint: Option<Fingerprint>,
     pub(crate) owner: Option<String>,
 }
 
@@ -85,6 +91,7 @@ impl Draft {
         let parts = parts.ok_or_else(|| no_route(settings, &to, self.priority))?;
 
         Ok(Checked {
+            fingerprint: Fingerprint::of(&self, settings),
             to,
             text,
             parts,
@@ -95,6 +102,7 @@ impl Draft {
             campaign: self.campaign,
             reference: self.reference,
             key: self.key,
+            key_spellings: self.key_spellings,
             owner: self.owner,
         })
     }
@@ -112,6 +120,13 @@ impl Draft {
                 .checked_add(settings.priority(self.priority).expiry)
                 .map_err(|_| Invalid::new("send_at", "it is too far in the future")),
         }
+    }
+}
+
+impl Checked {
+    /// The keys under which an earlier copy may be stored, the likeliest first.
+    pub(crate) fn known_as(&self) -> impl Iterator<Item = &String> {
+        self.key_spellings.iter().chain(&self.key)
     }
 }
 

@@ -10,7 +10,8 @@ import { badge, empty, heading, item } from "./widgets.js";
 
 /**
  * @typedef {"importing" | "running" | "paused" | "canceled" | "finished"} State
- * @typedef {{name: string, state: State, created_at: string, total: number, counts: import("./statuses.js").Counts}} Campaign
+ * @typedef {import("./statuses.js").Counts} Counts
+ * @typedef {{name: string, state: State, created_at: string, send_at: string | null, total: number, counts: Counts}} Campaign
  */
 
 const PAGE = 20;
@@ -38,11 +39,13 @@ export const campaignsPage = {
 
 /** @param {Campaign} campaign */
 function card(campaign) {
-  const { name, state, total, counts } = campaign;
+  const { name, state, send_at: sendAt, total, counts } = campaign;
+  const shown = sendAt && state === "running" ? badge("neutral", "scheduled") : badge(TONES[state], state);
+  const when = sendAt ? `Scheduled for ${moment(sendAt)}` : `Created ${moment(campaign.created_at)}`;
   const done = total - sum(counts, WAITING);
   const link = withQuery("#/messages", { campaign: name });
-  return item({ name, link, badges: badge(TONES[state], state), actions: actions(campaign) },
-    h("p.muted", {}, `${count(done)} of ${plural(total, "message")} dealt with · Created ${moment(campaign.created_at)}`),
+  return item({ name, link, badges: shown, actions: actions(campaign) },
+    h("p.muted", {}, `${count(done)} of ${plural(total, "message")} dealt with · ${when}`),
     breakdown(counts, ALL.filter((status) => counts[status] > 0), name));
 }
 

@@ -13,6 +13,7 @@ pub(super) fn settings(text: &str) -> Settings {
 
 pub(super) fn queued(parts: u32, expires_at: i64) -> Progress {
     Progress {
+        send_at: None,
         status: Status::Queued,
         priority: Priority::Normal,
         parts,

@@ -2,13 +2,14 @@
 
 use jiff::Timestamp;
 use serde::Serialize;
-use shiftwork_store::{Result, Tx};
+use shiftwork_store::{Result, Tx, params};
 use utoipa::ToSchema;
 
 use super::counts::Counts;
 use super::page::{Page, Paging};
 use super::sql::{self, Query};
 use crate::message::Status;
+use crate::schema::COMMITTED;
 
 const SELECT: &str = "SELECT id, name, created_at, canceled_at IS NOT NULL,
     EXISTS (SELECT 1 FROM sms_pause p WHERE p.scope = 'campaign' AND p.name = c.name),
@@ -24,6 +25,8 @@ pub(crate) struct Campaign {
     /// `importing`, `running`, `paused`, `canceled` or `finished`.
     pub(crate) state: &'static str,
     pub(crate) created_at: Timestamp,
+    /// When it starts or goes on, while all that is left of it is scheduled.
+    pub(crate) send_at: Option<Timestamp>,
     pub(crate) total: u64,
     pub(crate) counts: Counts,
 }
@@ -35,6 +38,17 @@ pub(super) fn read(tx: &mut Tx, name: &str) -> Result<Option<Campaign>> {
 pub(super) fn page(tx: &mut Tx, paging: &Paging) -> Result<Page<Campaign>> {
     let campaigns = select(tx, Query::new(SELECT).page(paging))?;
     Ok(paging.cut(campaigns, |campaign| campaign.id))
+}
+
+pub(super) fn first_send_at(tx: &mut Tx, name: &str) -> Result<Option<Timestamp>> {
+    let select = format!(
+        "SELECT send_at FROM sms_message
+         --sqlite INDEXED BY sms_message_scheduled
+         WHERE campaign = $1 AND send_at IS NOT NULL AND finished_at IS NULL AND {COMMITTED}
+         ORDER BY send_at LIMIT 1"
+    );
+    let first = tx.query_opt(&select, params![name])?;
+    first.map(|row| sql::time(&row, 0)).transpose()
 }
 
 fn select(tx: &mut Tx, query: Query) -> Result<Vec<Campaign>> {
@@ -53,9 +67,16 @@ fn select(tx: &mut Tx, query: Query) -> Result<Vec<Campaign>> {
             () if waiting || some(&[Status::Sending]) => "running",
             () => "finished",
         };
+        let name: String = row.get(1)?;
+        let is_due = some(&[Status::Queued, Status::Sending, Status::Exhausted]);
+        let send_at = match some(&[Status::Scheduled]) && !is_due {
+            true => first_send_at(tx, &name)?.filter(|at| at.as_millisecond() > tx.now()),
+            false => None,
+        };
         campaigns.push(Campaign {
             id: row.get(0)?,
-            name: row.get(1)?,
+            name,
+            send_at,
             state,
             created_at: sql::time(row, 2)?,
             total: counts.total(),

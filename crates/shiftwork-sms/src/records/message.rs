@@ -6,7 +6,7 @@ use shiftwork_store::{Result, Row, Tx, params};
 use utoipa::ToSchema;
 
 use super::sql;
-use crate::message::{Checked, MessageId, Status};
+use crate::message::{Checked, Fingerprint, MessageId, Status};
 use crate::schema::COMMITTED;
 use crate::settings::Priority;
 
@@ -14,7 +14,7 @@ use crate::settings::Priority;
 pub(super) const SELECT: &str = "SELECT id, recipient, sender, text, status, priority, parts, \
     attempts, possible_duplicate, error, error_code, gateway, campaign, reference, key, owner, \
     created_at, send_at, expires_at, sent_at, finished_at, updated_at, \
-    paused AND finished_at IS NULL FROM sms_message";
+    paused AND finished_at IS NULL, request_digest FROM sms_message";
 
 /// An outgoing message.
 #[derive(Clone, Debug, Serialize, ToSchema)]
@@ -48,6 +48,9 @@ pub(crate) struct Message {
     /// The name of the API key that sent it.
     #[serde(skip)]
     pub(crate) owner: Option<String>,
+    /// See [`Fingerprint::digest`].
+    #[serde(skip)]
+    request_digest: Option<i64>,
     pub(crate) created_at: Timestamp,
     pub(crate) send_at: Option<Timestamp>,
     pub(crate) expires_at: Option<Timestamp>,
@@ -79,12 +82,22 @@ impl Message {
             reference: message.reference,
             key: message.key,
             owner: message.owner,
+            request_digest: message.fingerprint.and_then(|it| it.digest),
             created_at: now,
             send_at: message.send_at.map(as_stored),
             expires_at: Some(as_stored(message.expires_at)),
             sent_at: None,
             finished_at: None,
             updated_at: now,
+        }
+    }
+
+    /// Of the request that stored it.
+    pub(crate) fn fingerprint(&self) -> Fingerprint {
+        Fingerprint {
+            to: self.to.clone(),
+            text: self.text.clone(),
+            digest: self.request_digest,
         }
     }
 
@@ -130,6 +143,7 @@ impl Message {
             reference: row.get(13)?,
             key: row.get(14)?,
             owner: row.get(15)?,
+            request_digest: row.get(23)?,
             created_at: sql::time(row, 16)?,
             send_at,
             expires_at: sql::optional_time(row, 18)?,

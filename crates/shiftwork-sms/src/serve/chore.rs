@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use shiftwork::{Alarm, Schedule, Timer, task};
 
+use crate::watchdog::Heartbeat;
+
 /// A chore on a thread of its own, so that a stalled database holds up no shared one. Dropping it
 /// waits for the step in progress.
 pub(super) struct Chore {
@@ -22,8 +24,10 @@ impl Chore {
     ) -> anyhow::Result<Self> {
         let mut failing = false;
         let pass = move || {
+            let heartbeat = Heartbeat::start(name);
             let mut outcome = step();
             while matches!(outcome, Ok(true)) && task::sleep(rest).is_ok() {
+                heartbeat.beat();
                 outcome = step();
             }
             match &outcome {

@@ -11,7 +11,7 @@ use shiftwork_outbox::Outbox;
 use crate::message::Status;
 use crate::records::Filter;
 use crate::service::{GatewayState, GatewayStatus, Service};
-use crate::webhook;
+use crate::{logging, webhook};
 
 pub(super) struct Metrics {
     service: Service,
@@ -36,6 +36,12 @@ impl Metrics {
         let (commits, failures) = (counter(stats.commits), counter(stats.failures));
         out.one("database_commits", "Transactions committed", commits)?;
         out.one("database_failures", "Writes that failed", failures)?;
+        let dropped = counter(logging::dropped_lines());
+        out.one(
+            "log_lines_dropped",
+            "Lines that standard error did not take",
+            dropped,
+        )?;
         out.one("claims", "Fetches of messages to send", counter(claims))?;
         let seconds = ConstCounter::new(claiming.as_secs_f64());
         out.one("claim_seconds", "Time spent on those fetches", seconds)

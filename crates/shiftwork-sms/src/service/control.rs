@@ -3,7 +3,7 @@
 use shiftwork_store::{Result, Tx, params};
 
 use super::{Pause, Scope, Selection, Service, Tally, Target};
-use crate::ledger::walk::{Action, Walk};
+use crate::ledger::walk::Walk;
 use crate::ledger::{Entry, Ledger, pauses};
 use crate::message::{MessageId, Status};
 use crate::progress::Moment;
@@ -57,10 +57,9 @@ impl Service {
                 error_code: None,
                 statuses,
             } if statuses.is_empty() => Walk::cancel_campaign(&self.store, campaign)?,
-            _ => {
-                let withdraw: Action = |entry, at| entry.progress.withdraw(at);
-                Walk::new(&self.store, selection.clone(), withdraw)?
-            }
+            _ => Walk::new(&self.store, selection.clone(), |entry, at| {
+                entry.progress.withdraw(at)
+            })?,
         };
         walk.finish(&self.store, &self.books)
     }
@@ -106,7 +105,7 @@ impl Service {
         })
     }
 
-    fn change(&self, id: MessageId, action: Action) -> Result<Change> {
+    fn change(&self, id: MessageId, action: fn(&mut Entry, Moment) -> bool) -> Result<Change> {
         let books = self.books.clone();
         let changed = self.store.write(move |tx| {
             let mut change = Change::NotFound;

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use shiftwork::task::Promise;
 use shiftwork_store::{Error, Result, Tx};
 
-use crate::ledger::intake::{Admission, Admitted};
+use crate::ledger::intake::{Admission, Admitted, NotAdmitted};
 use crate::message::{Checked, MessageId};
 use crate::settings::Settings;
 
@@ -24,9 +24,9 @@ pub(crate) struct Stored {
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum SubmitError {
-    /// The message at `index` is over a limit on its recipient.
-    #[error("{cause}")]
-    OverLimit { index: usize, cause: String },
+    /// The message at `index` keeps them all from being stored.
+    #[error("{why}")]
+    NotAdmitted { index: usize, why: NotAdmitted },
     #[error(transparent)]
     Store(#[from] Error),
 }
@@ -49,7 +49,7 @@ pub(super) struct Request {
 /// What a batch's transaction decided.
 pub(super) struct Decisions {
     /// For each request.
-    verdicts: Vec<Result<Vec<Admitted>, (usize, String)>>,
+    verdicts: Vec<Result<Vec<Admitted>, (usize, NotAdmitted)>>,
     /// For each admitted message.
     ids: Vec<MessageId>,
     now: Timestamp,
@@ -106,9 +106,9 @@ impl Decisions {
         messages: Vec<Checked>,
     ) -> Result<Vec<Stored>, SubmitError> {
         let admitted = self.verdicts[request].as_ref();
-        let admitted = admitted.map_err(|(index, cause)| SubmitError::OverLimit {
+        let admitted = admitted.map_err(|(index, why)| SubmitError::NotAdmitted {
             index: *index,
-            cause: cause.clone(),
+            why: why.clone(),
         })?;
         let stored = admitted.iter().zip(messages).map(|(admitted, message)| {
             let (id, repeated) = match *admitted {

@@ -1,9 +1,11 @@
 //! Stores a campaign's file in small transactions, so that it neither hogs the writer nor half
 //! happens.
 
+use jiff::Timestamp;
 use shiftwork_store::{Result, params};
 
 use super::Service;
+use super::gathering::timestamp;
 use crate::ledger::imports;
 use crate::ledger::intake::{self, Admission, Origin, Rejected};
 use crate::message::{Checked, Status};
@@ -25,6 +27,13 @@ pub(crate) struct StoredRow {
     pub(crate) place: u32,
     /// Empty once it is erased.
     pub(crate) text: String,
+    /// Whether it has yet to go out.
+    pub(crate) is_waiting: bool,
+    pub(crate) send_at: Option<Timestamp>,
+    pub(crate) expires_at: Timestamp,
+    pub(crate) priority: String,
+    pub(crate) from: Option<String>,
+    pub(crate) reference: Option<String>,
 }
 
 impl Service {
@@ -46,7 +55,9 @@ impl Service {
         recipients: &[&str],
     ) -> Result<Vec<StoredRow>> {
         let select = format!(
-            "SELECT recipient, place, text FROM sms_message
+            "SELECT recipient, place, text, status = 'queued', send_at, expires_at, priority,
+                 sender, reference
+             FROM sms_message
              --sqlite INDEXED BY sms_message_recipient
              WHERE recipient = ANY($2) AND campaign = $1 AND place IS NOT NULL AND {COMMITTED}"
         );
@@ -56,6 +67,12 @@ impl Service {
                     recipient: row.get(0)?,
                     place: row.get(1)?,
                     text: row.get(2)?,
+                    is_waiting: row.get(3)?,
+                    send_at: row.get::<Option<i64>>(4)?.map(timestamp).transpose()?,
+                    expires_at: timestamp(row.get(5)?)?,
+                    priority: row.get(6)?,
+                    from: row.get(7)?,
+                    reference: row.get(8)?,
                 })
             })
         })
@@ -73,8 +90,8 @@ impl Import {
             let mut admission = Admission::open(tx, &books.settings, messages)?;
             for &(ref message, place) in &rows {
                 let origin = Some(Origin { import, place });
-                if let Err(cause) = admission.admit(message, origin) {
-                    Rejected::over_limit(message, cause, origin).store(tx, &books)?;
+                if let Err(why) = admission.admit(message, origin) {
+                    Rejected::new(message, &why, origin).store(tx, &books)?;
                 }
             }
             Ok(admission.store(tx)?.len() as i64)

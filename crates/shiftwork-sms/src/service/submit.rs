@@ -30,8 +30,8 @@ impl Service {
         task
     }
 
-    /// Stores `drafts` inside the caller's transaction. One that is bad or over a limit enters
-    /// history as `failed`, and one whose key is known is dropped.
+    /// Stores `drafts` inside the caller's transaction. One that is bad or not admitted enters
+    /// history as `failed`, and a repeat is dropped.
     pub(crate) fn submit_in(&self, tx: &mut Tx, drafts: Vec<Draft>) -> Result<()> {
         let now = timestamp(tx.now())?;
         let mut messages = Vec::new();
@@ -43,8 +43,8 @@ impl Service {
         }
         let mut admission = Admission::open(tx, self.settings(), messages.iter())?;
         for message in &messages {
-            if let Err(cause) = admission.admit(message, None) {
-                Rejected::over_limit(message, cause, None).store(tx, &self.books)?;
+            if let Err(why) = admission.admit(message, None) {
+                Rejected::new(message, &why, None).store(tx, &self.books)?;
             }
         }
         admission.store(tx).map(drop)

@@ -4,6 +4,7 @@ mod campaigns;
 mod controls;
 mod files;
 mod reports;
+mod schedule;
 mod sending;
 mod setup;
 

@@ -110,7 +110,7 @@ fn a_batch_over_a_limit_stores_nothing(database: &str) {
     let error = too_many.join().unwrap().err();
     assert!(matches!(
         error,
-        Some(SubmitError::OverLimit { index: 1, .. })
+        Some(SubmitError::NotAdmitted { index: 1, .. })
     ));
     let repeated = [first, second, repeat].map(|it| it.join().unwrap().unwrap()[0].repeated);
     assert_eq!(repeated, [false, false, true]);

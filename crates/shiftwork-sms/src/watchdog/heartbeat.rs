@@ -1,0 +1,44 @@
+//! How a loop shows that it goes round.
+
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+
+static ALL: Mutex<Vec<Weak<Watched>>> = Mutex::new(Vec::new());
+
+/// Has a loop watched until it is dropped. The loop must [`beat`](Self::beat) at least once a
+/// minute, idle or not, except while it waits for the database.
+pub(crate) struct Heartbeat(Arc<Watched>);
+
+pub(super) struct Watched {
+    /// What the log calls the loop.
+    pub(super) name: String,
+    /// The watchdog's rounds since the last beat. It guards no other data.
+    pub(super) missed: AtomicU32,
+}
+
+impl Heartbeat {
+    pub(crate) fn start(name: impl Into<String>) -> Self {
+        let watched = Arc::new(Watched {
+            name: name.into(),
+            missed: AtomicU32::new(0),
+        });
+        let mut all = lock();
+        all.retain(|it| it.strong_count() > 0);
+        all.push(Arc::downgrade(&watched));
+        Self(watched)
+    }
+
+    /// Cheap enough for every pass of a busy loop.
+    pub(crate) fn beat(&self) {
+        self.0.missed.store(0, Ordering::Relaxed);
+    }
+}
+
+/// The loops of this process that are being watched.
+pub(super) fn all() -> Vec<Arc<Watched>> {
+    lock().iter().filter_map(Weak::upgrade).collect()
+}
+
+fn lock() -> MutexGuard<'static, Vec<Weak<Watched>>> {
+    ALL.lock().unwrap_or_else(PoisonError::into_inner)
+}
