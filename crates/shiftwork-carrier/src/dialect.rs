@@ -1,7 +1,7 @@
 //! What a link needs of a protocol, beyond what any multiplexed call does.
 
 use crate::id::GatewayId;
-use crate::message::{Inbound, Outcome, Refusal, Report, Submission};
+use crate::message::{Address, Inbound, Outcome, Refusal, Report, Submission};
 use crate::settings::LinkSettings;
 use crate::states;
 
@@ -87,14 +87,14 @@ impl Meaning {
 /// A report, given the gateway's word for the part's state.
 pub(crate) fn report(
     id: GatewayId,
-    recipient: &str,
+    recipient: Address,
     status: String,
     raw: String,
     link: &LinkSettings,
 ) -> Report {
     Report {
         id,
-        recipient: recipient.trim_start_matches('+').into(),
+        recipient,
         other_address: None,
         state: states::meaning(&status, link),
         status,

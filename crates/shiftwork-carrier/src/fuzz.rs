@@ -85,8 +85,8 @@ fn receive<D: Dialect>(dialect: &D, frame: &[u8], header_len: usize) {
     let answer = match dialect.decode(frame) {
         Ok(Incoming::Notice { notice, stored, .. }) => {
             let strings = match notice {
-                Notice::Report(it) => [it.id.text, it.recipient, it.status, it.raw].concat(),
-                Notice::Inbound(it) => [it.part.text(), it.from, it.to].concat(),
+                Notice::Report(it) => [it.id.text, it.recipient.text, it.status, it.raw].concat(),
+                Notice::Inbound(it) => [it.part.text(), it.from.text, it.to].concat(),
             };
             assert!(!strings.contains('\0'));
             stored

@@ -22,7 +22,7 @@ mod wire;
 
 pub use id::GatewayId;
 pub use link::{Ack, Event, Link, LinkError, check_login};
-pub use message::{Delivery, Inbound, Outcome, Refusal, Report, Submission};
+pub use message::{Address, Delivery, Inbound, NumberType, Outcome, Refusal, Report, Submission};
 pub use settings::{
     Alphabet, Bind, CmppSettings, Concatenation, LinkSettings, Protocol, ReceiptIds, SettingError,
     SmppSettings,

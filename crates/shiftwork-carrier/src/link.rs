@@ -46,7 +46,7 @@ const MAX_RECIPIENT: usize = 20;
 ///
 /// assert!(matches!(events.take()?, Event::Up));
 /// let part = settings.split("你好")?.part(1, 0);
-/// link.submit(7, &Submission { to: "13800138000", from: None, part: &part, expires_at: None });
+/// link.submit(7, &Submission { to: &"13800138000".into(), from: None, part: &part, expires_at: None });
 /// assert!(matches!(events.take()?, Event::Answer { tag: 7, outcome: Outcome::Accepted(_) }));
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
@@ -126,11 +126,12 @@ impl Link {
 
     fn check(&self, submission: &Submission<'_>) -> Result<(), String> {
         let Submission { to, from, .. } = *submission;
+        let to = &to.text;
         if !(1..=MAX_RECIPIENT).contains(&to.len()) || !to.bytes().all(|byte| byte.is_ascii_digit())
         {
             return Err(format!("the recipient must be 1 to {MAX_RECIPIENT} digits"));
         }
-        let checked = from.map_or(Ok(()), |from| self.settings.check_sender(from));
+        let checked = from.map_or(Ok(()), |from| self.settings.check_sender(&from.text));
         checked.map_err(|problem| format!("the sender {problem}"))
     }
 }

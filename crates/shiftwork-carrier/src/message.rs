@@ -5,13 +5,48 @@ use jiff::Timestamp;
 use crate::id::GatewayId;
 use crate::text::Part;
 
+/// A number or a name as it is written on the wire.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Address {
+    /// With its `+`, if it has one.
+    pub text: String,
+    /// What is known besides the text.
+    pub kind: NumberType,
+}
+
+/// How the digits of an [`Address`] are to be read. SMPP carries it, and CMPP does not.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum NumberType {
+    /// Not stated. In a submission, the type then follows from the form of the text.
+    #[default]
+    Unknown,
+    /// They begin with a country code.
+    International,
+    /// They are a number of the gateway's country, without its code.
+    National,
+}
+
+impl Address {
+    /// An address of a known type.
+    pub fn new(text: impl Into<String>, kind: NumberType) -> Self {
+        let text = text.into();
+        Self { text, kind }
+    }
+}
+
+impl From<&str> for Address {
+    fn from(text: &str) -> Self {
+        Self::new(text, NumberType::Unknown)
+    }
+}
+
 /// One part to hand to a gateway.
 #[derive(Clone, Copy, Debug)]
 pub struct Submission<'a> {
     /// The recipient's digits.
-    pub to: &'a str,
+    pub to: &'a Address,
     /// The sender, if not the link's own.
-    pub from: Option<&'a str>,
+    pub from: Option<&'a Address>,
     /// From [`LinkSettings::split`](crate::LinkSettings::split), with the link's own settings.
     pub part: &'a Part,
     /// Passed on if the link has `send_expiry`.
@@ -52,9 +87,9 @@ pub struct Report {
     /// The part's id.
     pub id: GatewayId,
     /// With or without its country code, as the gateway likes. It may be empty.
-    pub recipient: String,
+    pub recipient: Address,
     /// SMPP's other address, unless it is the link's own sender: some gateways swap the two.
-    pub other_address: Option<String>,
+    pub other_address: Option<Address>,
     /// What `status` amounts to.
     pub state: Delivery,
     /// The gateway's own word, such as `DELIVRD` or `MK:0012`.
@@ -78,7 +113,7 @@ pub enum Delivery {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Inbound {
     /// The handset.
-    pub from: String,
+    pub from: Address,
     /// The number that it wrote to.
     pub to: String,
     /// See [`join`](crate::join) for long messages.

@@ -1,5 +1,6 @@
 //! SMPP 3.4.
 
+pub(crate) mod address;
 mod client;
 pub(crate) mod content;
 pub(crate) mod pdu;

@@ -138,7 +138,10 @@ pub(crate) fn without_stored(
             None => new.push(row),
             // An erased text cannot be compared.
             Some(same) if same.text.is_empty() || same.text == row.message.text => {
-                unapplied.note(same, plan.common(), now, &service.settings().timezone);
+                // A row's sender may have gained a `+`.
+                let mut asked = plan.common().clone();
+                asked.from = row.message.from;
+                unapplied.note(same, &asked, now, &service.settings().timezone);
             }
             Some(StoredRow { text, .. }) => bail!(
                 "line {}: the text for {} has changed since the campaign {campaign:?} stored it, \

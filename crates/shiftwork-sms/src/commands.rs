@@ -64,7 +64,7 @@ enum Command {
     /// Send sample traffic through the built-in gateway, and show what became of it
     Demo(demo::Demo),
     /// Write commented settings to start from
-    Init,
+    Init(setup::Init),
     /// Check the settings, the database and each gateway's login
     Check,
     /// Send one message, or a file as a campaign
@@ -136,7 +136,7 @@ impl Command {
     fn run(self, context: &Context) -> Result<Exit> {
         match self {
             Self::Demo(demo) => demo.run(context),
-            Self::Init => setup::init(context),
+            Self::Init(init) => init.run(context),
             Self::Check => setup::check(context),
             Self::Send(send) => send.run(context),
             Self::Serve(serve) => serve.run(context),

@@ -7,7 +7,6 @@
 
 mod counts;
 mod edits;
-mod handset;
 pub(crate) mod history;
 pub(crate) mod imports;
 pub(crate) mod inbound;
@@ -30,7 +29,6 @@ use crate::settings::{Priority, Settings};
 use crate::webhook::Webhooks;
 
 pub(crate) use counts::Counts;
-pub(crate) use handset::{handset, spellings};
 pub(crate) use rows::{Entry, Kept};
 
 /// The service's topic in the outbox, and the name of the lock.
@@ -70,7 +68,9 @@ impl<'a, 'c> Ledger<'a, 'c> {
         let ids = ids.into_iter();
         let missing: Vec<_> = ids.filter(|id| !self.entries.contains_key(id)).collect();
         if !missing.is_empty() {
-            self.entries.extend(rows::load(self.tx, &missing)?);
+            let numbering = self.at.settings.numbering;
+            self.entries
+                .extend(rows::load(self.tx, &missing, numbering)?);
         }
         Ok(())
     }

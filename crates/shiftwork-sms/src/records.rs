@@ -29,19 +29,22 @@ pub(crate) use self::search::Filter;
 pub(crate) use self::timeline::Submission;
 pub(crate) use self::usage::{Usage, UsageFilter};
 use crate::message::MessageId;
+use crate::recipient::Numbering;
 
 #[derive(Clone)]
 pub(crate) struct Records {
     store: Store,
+    numbering: Numbering,
 }
 
 impl Records {
-    pub(crate) fn new(store: Store) -> Self {
-        Self { store }
+    pub(crate) fn new(store: Store, numbering: Numbering) -> Self {
+        Self { store, numbering }
     }
 
     pub(crate) fn message(&self, id: MessageId) -> Result<Option<Message>> {
-        self.store.read(|tx| Ok(Message::read(tx, &[id])?.pop()))
+        self.store
+            .read(|tx| Ok(Message::read(tx, self.numbering, &[id])?.pop()))
     }
 
     /// The messages that `owner` stored under these idempotency keys. With no keys, it does not
@@ -56,7 +59,7 @@ impl Records {
         }
         let messages = self
             .store
-            .read(|tx| Message::read_by_key(tx, owner, keys))?;
+            .read(|tx| Message::read_by_key(tx, self.numbering, owner, keys))?;
         let keyed = |message: Message| Some((message.key.clone()?, message));
         Ok(messages.into_iter().filter_map(keyed).collect())
     }
@@ -67,7 +70,8 @@ impl Records {
     }
 
     pub(crate) fn messages(&self, filter: &Filter, paging: &Paging) -> Result<Page<Message>> {
-        self.store.read(|tx| search::page(tx, filter, paging))
+        self.store
+            .read(|tx| search::page(tx, self.numbering, filter, paging))
     }
 
     /// Every match, read a page at a time, so that neither memory nor a snapshot is held for long.
@@ -101,7 +105,8 @@ impl Records {
 
     /// Cheap when the filter names no more than a campaign and statuses. Otherwise it counts rows.
     pub(crate) fn counts(&self, filter: &Filter) -> Result<Counts> {
-        self.store.read(|tx| search::count(tx, filter))
+        self.store
+            .read(|tx| search::count(tx, self.numbering, filter))
     }
 
     pub(crate) fn campaign(&self, name: &str) -> Result<Option<Campaign>> {
@@ -118,7 +123,8 @@ impl Records {
     }
 
     pub(crate) fn inbound(&self, filter: &InboundFilter, paging: &Paging) -> Result<Page<Inbound>> {
-        self.store.read(|tx| inbound::page(tx, filter, paging))
+        self.store
+            .read(|tx| inbound::page(tx, self.numbering, filter, paging))
     }
 
     /// The parts to be paid for, by day in `zone`, gateway and campaign, in that order.

@@ -3,8 +3,12 @@
 //! A released step is never edited: a change to the schema is a new file at the end of the list,
 //! and a new fixture, which `tests/fixtures/make` writes.
 
+mod views;
+
 use shiftwork_outbox::seam;
 use shiftwork_store::{Result, Store};
+
+pub(crate) use views::set_number_style;
 
 /// A condition on `sms_message` that leaves out the rows of imports that are still open.
 pub(crate) const COMMITTED: &str = "(import IS NULL OR import NOT IN (SELECT id FROM sms_import))";

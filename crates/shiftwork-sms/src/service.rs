@@ -47,6 +47,7 @@ impl Service {
             Database::Postgres(url) => Store::open(url.expose())?,
         };
         schema::migrate(&store)?;
+        schema::set_number_style(&store, settings.numbering.style)?;
         let webhooks = Webhooks::new(&settings);
         Ok(Self {
             board: Arc::new(Board::new(&settings)),
@@ -67,7 +68,7 @@ impl Service {
 
     /// The read side.
     pub(crate) fn records(&self) -> Records {
-        Records::new(self.store.clone())
+        Records::new(self.store.clone(), self.settings().numbering)
     }
 
     #[cfg(test)]

@@ -29,7 +29,7 @@ pub(crate) use priority::{Priority, PriorityRules, UnknownPolicy};
 pub(crate) use retry::{RecipientLimit, Retry};
 pub(crate) use value::{Secret, Secrets};
 
-use crate::recipient::Region;
+use crate::recipient::{Notation, Numbering, Region, Style};
 use error::Fault;
 use value::{Address, Count, Period, Text};
 
@@ -41,7 +41,7 @@ pub(crate) struct Settings {
     pub(crate) retention: Duration,
     pub(crate) strict_keys: bool,
     pub(crate) timezone: TimeZone,
-    pub(crate) region: Option<Region>,
+    pub(crate) numbering: Numbering,
     pub(crate) signature: String,
     pub(crate) opt_out_keywords: Vec<String>,
     pub(crate) gateways: Vec<Gateway>,
@@ -104,6 +104,14 @@ impl Settings {
         &self.priorities[priority as usize]
     }
 
+    pub(crate) fn notation<'a>(&self, gateway: &'a Gateway) -> Notation<'a> {
+        Notation {
+            numbering: self.numbering,
+            link: &gateway.link,
+            is_national: gateway.national_numbers,
+        }
+    }
+
     /// The text as it goes out. A signature or footer that it already has is not added again.
     pub(crate) fn compose(&self, text: &str, priority: Priority) -> String {
         let signature = if text.starts_with(&self.signature) {
@@ -159,6 +167,7 @@ struct RootTable {
     strict_keys: bool,
     timezone: Option<String>,
     region: Option<Text<Region>>,
+    numbers: Style,
     signature: String,
     opt_out_keywords: Vec<String>,
     gateway: Vec<gateway::GatewayTable>,
@@ -192,6 +201,14 @@ impl RootTable {
         if opt_out_keywords.iter().any(String::is_empty) {
             return Err(Fault::new("opt_out_keywords", "a keyword is empty"));
         }
+        let numbering = Numbering {
+            region: self.region.map(|region| region.0),
+            style: self.numbers,
+        };
+        if numbering.style == Style::E164 && numbering.region.is_none() {
+            let cause = "\"e164\" needs `region`, to know each number's country code";
+            return Err(Fault::new("numbers", cause));
+        }
         let webhook = self.webhook.map(|table| table.resolve(secrets)).transpose();
         Ok(Settings {
             database: Database::resolve(database.unwrap_or_default(), folder)?,
@@ -204,7 +221,7 @@ impl RootTable {
                 .map_or(Duration::from_hours(180 * 24), |period| period.0),
             strict_keys: self.strict_keys,
             timezone,
-            region: self.region.map(|region| region.0),
+            numbering,
             signature: self.signature,
             opt_out_keywords,
             gateways: resolve_each("gateway", self.gateway, |table, earlier| {

@@ -161,7 +161,8 @@ impl<'a> Tx<'a> {
         Ok(())
     }
 
-    pub(crate) fn script(&mut self, sql: &str) -> Result<()> {
+    /// Runs several statements that have no parameters, such as those that change a schema.
+    pub fn script(&mut self, sql: &str) -> Result<()> {
         self.guarded(sql, |connection| connection.script(sql))
     }
 

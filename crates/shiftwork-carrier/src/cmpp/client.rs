@@ -109,8 +109,8 @@ impl Dialect for Cmpp {
             valid_until: expiry
                 .map(|moment| wire::time(moment, HOURS_EAST))
                 .unwrap_or_default(),
-            from: submission.from.unwrap_or(sender).into(),
-            to: vec![submission.to.into()],
+            from: submission.from.map_or(sender, |from| &from.text).clone(),
+            to: vec![submission.to.text.clone()],
             content: Content::new(submission.part),
         }))
     }
@@ -212,7 +212,7 @@ fn notice(deliver: Deliver, link: &LinkSettings) -> Result<Notice, Malformed> {
     if !is_report {
         let id = (id != 0).then(|| id.to_string());
         return Ok(Notice::Inbound(Inbound {
-            from,
+            from: from.as_str().into(),
             to,
             part: content.part(),
             id,
@@ -232,7 +232,7 @@ fn notice(deliver: Deliver, link: &LinkSettings) -> Result<Notice, Malformed> {
     let recipient = if to.is_empty() { from } else { to };
     Ok(Notice::Report(dialect::report(
         gateway_id(id),
-        &recipient,
+        recipient.as_str().into(),
         stat,
         raw,
         link,

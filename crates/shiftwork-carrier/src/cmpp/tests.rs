@@ -155,7 +155,7 @@ fn a_submission_and_its_answer_match_their_vectors() {
     for layout in LAYOUTS {
         let part = settings(layout).split("你好").unwrap().part(1, 0);
         let submission = Submission {
-            to: "13800138000",
+            to: &"13800138000".into(),
             from: None,
             part: &part,
             expires_at: Some(jiff::Timestamp::MAX),
@@ -182,8 +182,8 @@ fn a_part_carries_its_place_twice_and_its_expiry_in_china_time() {
     let part = settings.split(&"a".repeat(141)).unwrap().part(2, 9);
     let expires_at = "2026-01-01T19:04:05Z".parse().ok();
     let request = Cmpp::new(&settings).request(&Submission {
-        to: "1",
-        from: Some("1069"),
+        to: &"1".into(),
+        from: Some(&"1069".into()),
         part: &part,
         expires_at,
     });
@@ -223,7 +223,7 @@ fn a_report_is_matched_by_its_inner_id_and_answered_by_its_outer_one() {
             (report.id.key, report.state),
             (ID.to_string(), Delivery::Delivered)
         );
-        assert_eq!(report.recipient, "13800138000");
+        assert_eq!(report.recipient.text, "13800138000");
         assert_eq!(stored.encode(layout, 3), vector(layout, "DELIVER_RESP"));
     }
 }
@@ -237,7 +237,7 @@ fn an_inbound_message_needs_no_tail() {
                 panic!("not inbound")
             };
             assert_eq!(
-                [inbound.part.text(), inbound.from, inbound.to],
+                [inbound.part.text(), inbound.from.text, inbound.to],
                 ["你好", "13800138000", "10690001"]
             );
         }
@@ -254,7 +254,7 @@ fn inbound_text_is_read_in_each_format() {
         (wide.part.text(), wide.part.concat),
         ("你".into(), crate::Concat::new(0x102, 3, 2))
     );
-    assert_eq!(wide.from, "138");
+    assert_eq!(wide.from.text, "138");
 }
 
 #[test]
@@ -313,8 +313,8 @@ fn the_other_versions_layout_is_understood() {
     for (link, other) in [(Layout::V2, Layout::V3), (Layout::V3, Layout::V2)] {
         let report = report(link, other, "DELIVRD");
         assert_eq!(
-            (&report.id.text[..], &report.recipient[..]),
-            ("18446744073709551615", "86138")
+            (&report.id.text[..], &report.recipient.text[..]),
+            ("18446744073709551615", "+86138")
         );
         assert!(report.raw.ends_with("sequence:9"));
         client(link)

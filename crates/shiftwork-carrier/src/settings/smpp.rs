@@ -17,11 +17,12 @@ pub struct SmppSettings {
     /// How to bind.
     pub bind: Bind,
     /// The sender's type of number. By default it follows from the sender: a name is 5, a short
-    /// code 3, and a longer number 1.
+    /// code 3, and a longer number as for a recipient.
     pub source_ton: Option<u8>,
     /// The sender's numbering plan. By default 1 for a longer number, otherwise 0.
     pub source_npi: Option<u8>,
-    /// The recipient's type of number. By default 1, international.
+    /// The recipient's type of number. By default 1 if it is international, 2 if it is national,
+    /// and 0 if it begins with `00`.
     pub dest_ton: Option<u8>,
     /// The recipient's numbering plan. By default 1, E.164.
     pub dest_npi: Option<u8>,

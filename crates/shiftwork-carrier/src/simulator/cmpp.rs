@@ -100,7 +100,7 @@ impl Speaker for Ismg {
                 sequence,
                 part: submit.content.part(),
                 from: submit.from,
-                to: submit.to,
+                to: submit.to.iter().map(|to| to.as_str().into()).collect(),
                 wants_report: submit.wants_report,
             }),
             Pdu::DeliverResp { result, .. } => Request::Acknowledge {
@@ -136,7 +136,7 @@ impl Speaker for Ismg {
                     stat: status.to_string(),
                     submitted: minute.clone(),
                     done: minute,
-                    to: notice.handset.clone(),
+                    to: notice.handset.text.clone(),
                     smsc_sequence: 0,
                 };
                 report.encode(self.layout)
@@ -146,7 +146,7 @@ impl Speaker for Ismg {
             id: notice.id,
             to: notice.application.clone(),
             service_id: String::new(),
-            from: notice.handset.clone(),
+            from: notice.handset.text.clone(),
             is_report: matches!(notice.content, Content::Report { .. }),
             content,
         };

@@ -12,6 +12,7 @@ use super::faults::{Plan, Reaction};
 use super::peers::{Login, Owed, Peers, Route};
 use super::record::{Accepted, Record, Stats};
 use super::speaker::{Content, Notice, Request, Speaker, Submitted, Verdict};
+use crate::message::Address;
 use crate::text::{Encoding, Part, ucs2};
 use crate::wire::Malformed;
 
@@ -135,7 +136,7 @@ impl Gateway {
 
     pub(super) fn send_inbound(&mut self, from: &str, to: &str, parts: Vec<Part>) {
         for part in parts {
-            let notice = self.notice(from, to, Content::Inbound(part));
+            let notice = self.notice(&from.into(), to, Content::Inbound(part));
             self.peers.owe(
                 Owed {
                     notice,
@@ -284,7 +285,7 @@ impl Gateway {
                 id,
                 account: account.into(),
                 from: from.clone(),
-                to: to.clone(),
+                to: to.text.clone(),
                 text: part.text(),
                 part: number,
                 parts: total,
@@ -340,11 +341,11 @@ impl Gateway {
         }
     }
 
-    fn notice(&mut self, handset: &str, application: &str, content: Content) -> Notice {
+    fn notice(&mut self, handset: &Address, application: &str, content: Content) -> Notice {
         self.last_id += 1;
         Notice {
             id: self.last_id,
-            handset: handset.into(),
+            handset: handset.clone(),
             application: application.into(),
             content,
         }

@@ -4,8 +4,8 @@ use jiff::Timestamp;
 
 use super::speaker::{Content, Notice, Request, Speaker, Submitted, Verdict};
 use crate::settings::{LinkSettings, Protocol};
-use crate::smpp::pdu::{self, Address, Header, Pdu, Role, ShortMessage};
-use crate::smpp::{content, status};
+use crate::smpp::pdu::{self, Header, Pdu, Role, ShortMessage};
+use crate::smpp::{address, content, status};
 use crate::wire::{self, Malformed};
 
 #[derive(Clone)]
@@ -75,7 +75,7 @@ impl Speaker for Smsc {
                 part: content::read(&message, &self.text),
                 wants_report: message.registered_delivery & 1 == 1,
                 from: message.from.text,
-                to: vec![message.to.text],
+                to: vec![address::read(&message.to)],
             }),
             Ok(Pdu::Response {
                 request: pdu::DELIVER_SM,
@@ -127,11 +127,7 @@ impl Speaker for Smsc {
                 }
             }
         };
-        message.from = Address {
-            ton: 1,
-            npi: 1,
-            text: notice.handset.clone(),
-        };
+        message.from = address::recipient(&notice.handset, &self.text.smpp);
         message.to.text = notice.application.clone();
         Pdu::DeliverSm(Box::new(message)).encode(sequence)
     }

@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 
+use crate::message::Address;
 use crate::text::Part;
 use crate::wire::Malformed;
 
@@ -41,7 +42,7 @@ pub(super) enum Request {
 pub(super) struct Submitted {
     pub(super) sequence: u32,
     pub(super) from: String,
-    pub(super) to: Vec<String>,
+    pub(super) to: Vec<Address>,
     pub(super) part: Part,
     pub(super) wants_report: bool,
 }
@@ -60,7 +61,7 @@ pub(super) enum Verdict {
 pub(super) struct Notice {
     /// Its own id, which stays the same when it is sent again.
     pub(super) id: u64,
-    pub(super) handset: String,
+    pub(super) handset: Address,
     pub(super) application: String,
     pub(super) content: Content,
 }

@@ -4,21 +4,13 @@ use std::ops::RangeInclusive;
 
 use shiftwork_call::{BoxError, Frame};
 
-use super::pdu::{self, Address, Header, Pdu, Role, ShortMessage};
-use super::{content, receipt, status};
+use super::pdu::{self, Header, Pdu, Role, ShortMessage};
+use super::{address, content, receipt, status};
 use crate::dialect::{Dialect, Incoming, LoginRefused, Notice};
 use crate::id::GatewayId;
 use crate::message::{Inbound, Outcome, Submission};
-use crate::settings::{LinkSettings, is_number};
+use crate::settings::LinkSettings;
 use crate::wire::{self, Malformed, RESPONSE};
-
-/// Types of number, each with its numbering plan.
-const UNKNOWN: (u8, u8) = (0, 0);
-const INTERNATIONAL: (u8, u8) = (1, 1);
-const SHORT_CODE: (u8, u8) = (3, 0);
-const NAME: (u8, u8) = (5, 0);
-
-const LONGEST_SHORT_CODE: usize = 8;
 
 pub(crate) struct Smpp {
     settings: LinkSettings,
@@ -58,7 +50,7 @@ impl Smpp {
         }
         let part = content::read(&message, &self.settings);
         Notice::Inbound(Inbound {
-            from: message.from.text,
+            from: address::read(&message.from),
             to: message.to.text,
             part,
             id: None,
@@ -71,24 +63,12 @@ impl Dialect for Smpp {
 
     fn request(&self, submission: &Submission<'_>) -> Pdu {
         let LinkSettings { sender, smpp, .. } = &self.settings;
-        let from = submission.from.unwrap_or(sender);
-        let (from, kind) = match from.strip_prefix('+') {
-            _ if from.is_empty() => (from, UNKNOWN),
-            _ if !is_number(from) => (from, NAME),
-            Some(digits) => (digits, INTERNATIONAL),
-            None if from.len() <= LONGEST_SHORT_CODE => (from, SHORT_CODE),
-            None => (from, INTERNATIONAL),
-        };
-        let address = |text: &str, (ton, npi), set_ton: Option<u8>, set_npi: Option<u8>| Address {
-            ton: set_ton.unwrap_or(ton),
-            npi: set_npi.unwrap_or(npi),
-            text: text.into(),
-        };
+        let own = sender.as_str().into();
         let expiry = submission.expires_at.filter(|_| self.settings.send_expiry);
         Pdu::SubmitSm(Box::new(ShortMessage {
             service_type: smpp.service_type.clone(),
-            from: address(from, kind, smpp.source_ton, smpp.source_npi),
-            to: address(submission.to, INTERNATIONAL, smpp.dest_ton, smpp.dest_npi),
+            from: address::sender(submission.from.unwrap_or(&own), smpp),
+            to: address::recipient(submission.to, smpp),
             valid_until: expiry
                 .map(|moment| wire::time(moment, 0))
                 .unwrap_or_default(),

@@ -2,8 +2,8 @@
 
 use std::fmt::Write;
 
-use super::content;
 use super::pdu::{self, ShortMessage};
+use super::{address, content};
 use crate::id::GatewayId;
 use crate::message::{Delivery, Report};
 use crate::settings::{LinkSettings, ReceiptIds};
@@ -72,10 +72,16 @@ pub(super) fn read(message: &ShortMessage, link: &LinkSettings) -> Option<Report
         }
         (tagged, written) => tagged.or(written).unwrap_or_default(),
     };
-    let mut report = dialect::report(id, &message.from.text, status, raw.trim().into(), link);
+    let mut report = dialect::report(
+        id,
+        address::read(&message.from),
+        status,
+        raw.trim().into(),
+        link,
+    );
     let other = message.to.text.trim_start_matches('+');
     if !other.is_empty() && other != link.sender.trim_start_matches('+') {
-        report.other_address = Some(other.into());
+        report.other_address = Some(address::read(&message.to));
     }
     if !matches!(kind, 0 | pdu::RECEIPT | pdu::DELIVERY_ACKNOWLEDGEMENT) {
         report.state = Delivery::Pending;

@@ -30,8 +30,8 @@ fn request(settings: &LinkSettings, from: &str, text: &str) -> ShortMessage {
     let part = settings.split(text).unwrap().part(1, 7);
     let expires_at = "2026-01-02T03:04:05Z".parse().ok();
     match client(settings).request(&Submission {
-        to: "4477",
-        from: Some(from),
+        to: &"4477".into(),
+        from: Some(&from.into()),
         part: &part,
         expires_at,
     }) {
@@ -304,8 +304,8 @@ fn a_receipts_text_is_read_loosely_and_never_past_text() {
         &[],
     );
     assert_eq!(
-        (&report.id.key[..], report.state, &report.recipient[..]),
-        ("a_1", Delivery::Undelivered, "4477")
+        (&report.id.key[..], report.state, &report.recipient.text[..]),
+        ("a_1", Delivery::Undelivered, "+4477")
     );
     assert_eq!(
         report.raw,

@@ -92,14 +92,14 @@ impl Echo {
                 } => assert!(answered.insert(id.key)),
                 Event::Report(report, ack) => {
                     assert_eq!(
-                        (report.state, &report.recipient[..]),
+                        (report.state, report.recipient.text.trim_start_matches('+')),
                         (Delivery::Delivered, TO)
                     );
                     reported.insert(report.id.key);
                     ack.stored();
                 }
                 Event::Inbound(inbound, ack) => {
-                    assert_eq!([inbound.from, inbound.to], [TO, "10690001"]);
+                    assert_eq!([inbound.from.text, inbound.to], [TO, "10690001"]);
                     echoed.push(inbound.part);
                     ack.stored();
                 }

@@ -15,7 +15,7 @@ fn a_report_matches_its_answer_and_is_owed_until_it_is_stored() {
 
         let (report, ack) = probe.report();
         assert_eq!(
-            (&report.id, &report.recipient[..], report.state),
+            (&report.id, &report.recipient.text[..], report.state),
             (&id, TO, Delivery::Undelivered)
         );
         drop(ack);
@@ -87,7 +87,7 @@ fn inbound_parts_that_come_out_of_order_join_up() {
         let text: String = ('一'..).take(150).collect();
         gateway.send_inbound_parts(TO, "10690001", &text, &[3, 1, 2]);
         let mut parts = [(); 3].map(|()| probe.inbound());
-        assert_eq!([&parts[0].from, &parts[0].to], [TO, "10690001"]);
+        assert_eq!([&parts[0].from.text, &parts[0].to], [TO, "10690001"]);
         assert_eq!(
             parts[0]
                 .part

@@ -124,7 +124,7 @@ impl Probe {
         self.link.submit(
             tag,
             &Submission {
-                to,
+                to: &to.into(),
                 from: None,
                 part,
                 expires_at: None,

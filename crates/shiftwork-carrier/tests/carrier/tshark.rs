@@ -48,7 +48,7 @@ fn record(protocol: Protocol) -> Vec<Vec<u8>> {
             probe.link.submit(
                 1,
                 &Submission {
-                    to: TO,
+                    to: &TO.into(),
                     from: None,
                     part: &part,
                     expires_at,

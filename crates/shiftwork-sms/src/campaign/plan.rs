@@ -102,7 +102,7 @@ impl Plan {
             let Ok((recipient, text)) = checked else {
                 plan.invalid += 1;
                 // A bad row keeps its place, so that mending it later moves no other row's key.
-                if let Ok(recipient) = Recipient::parse(&to, settings.region) {
+                if let Ok(recipient) = settings.numbering.parse(&to) {
                     seen.note(&recipient, line);
                 }
                 return Ok(());

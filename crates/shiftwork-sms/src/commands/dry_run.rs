@@ -14,6 +14,7 @@ use super::output::{counted, printable};
 use super::schedule::point_out_unapplied;
 use crate::campaign::{self, Plan, PlannedRow, Run, Unapplied};
 use crate::message::Checked;
+use crate::recipient::Recipient;
 use crate::service::Service;
 use crate::settings::{Database, Priority, Settings};
 use crate::{opt_out, routing};
@@ -46,7 +47,7 @@ struct Totals {
 #[derive(Serialize)]
 struct Preview<'a> {
     line: Option<u32>,
-    to: &'a str,
+    to: &'a Recipient,
     text: &'a str,
     parts: u32,
     encoding: &'static str,
@@ -125,8 +126,9 @@ impl DryRun {
             message,
         } in rows
         {
-            let to = message.to.as_str();
-            let gateway = routing::gateways_for(&self.settings, to, message.priority).next();
+            let to = &message.to;
+            let gateway =
+                routing::gateways_for(&self.settings, to.as_str(), message.priority).next();
             let split = gateway
                 .expect("a checked message has one")
                 .link
@@ -139,7 +141,7 @@ impl DryRun {
                 encoding: split.encoding().as_str(),
                 forced_by: split.forced_by(),
                 repeated: *place > 0,
-                opted_out: opted_out.contains(to),
+                opted_out: opted_out.contains(to.handset()),
                 note: None,
             };
             if listing.is_table() {
@@ -158,8 +160,9 @@ impl DryRun {
         let bulk = rows
             .iter()
             .filter(|row| row.message.priority == Priority::Bulk);
-        let numbers: Vec<&str> = bulk.map(|row| row.message.to.as_str()).collect();
-        Ok(opt_out::among(service.store(), &numbers)?)
+        let handsets = bulk.map(|row| row.message.to.handset().into()).collect();
+        let numbering = self.settings.numbering;
+        Ok((service.store()).read(|tx| opt_out::among(tx, numbering, handsets))?)
     }
 
     fn count(&mut self, preview: &Preview) {

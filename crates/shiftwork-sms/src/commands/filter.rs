@@ -6,7 +6,6 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use crate::message::Status;
-use crate::recipient::Recipient;
 use crate::records::Filter;
 use crate::settings::{Priority, Settings};
 use crate::time::{parse_end, parse_moment};
@@ -46,11 +45,11 @@ impl FilterFlags {
     pub(super) fn resolve(self, settings: &Settings) -> Result<Filter> {
         let to = self
             .to
-            .map(|to| Recipient::parse(&to, settings.region))
+            .map(|to| settings.numbering.parse_any(&to))
             .transpose();
         Ok(Filter {
             statuses: self.status,
-            to: to.context("--to")?.map(Into::into),
+            to: to.context("--to")?.map(|to| to.handset().into()),
             campaign: self.campaign,
             gateway: self.gateway,
             reference: self.reference,

@@ -13,7 +13,7 @@ use super::listing::{Fields, Format, FormatFlag, Listing};
 use super::output::counted;
 use crate::files::{self, Row, Template};
 use crate::opt_out;
-use crate::recipient::{Recipient, Region};
+use crate::recipient::{Numbering, Recipient};
 use crate::service::Service;
 
 const FIELDS: Fields = Fields::all(&["phone", "created_at", "source"]);
@@ -46,9 +46,9 @@ pub(super) enum OptOut {
 impl OptOut {
     pub(super) fn run(self, context: &Context) -> Result<Exit> {
         let service = context.service()?;
-        let region = service.settings().region;
-        let add = |numbers: Vec<String>, source| {
-            let added = opt_out::add(service.store(), &numbers, source)?;
+        let numbering = service.settings().numbering;
+        let add = |numbers: Vec<Recipient>, source| {
+            let added = opt_out::add(service.store(), numbering, &numbers, source)?;
             let known = numbers.len() as u64 - added;
             let words = format!(
                 "Added {}; {} already listed.",
@@ -59,10 +59,10 @@ impl OptOut {
         };
         match self {
             Self::List(format) => list(&service, format.resolve(context))?,
-            Self::Add { numbers } => add(parse_all(&numbers, region)?, "added")?,
-            Self::Import { file, flags } => add(read_all(&file, &flags, region)?, "imported")?,
+            Self::Add { numbers } => add(parse_all(&numbers, numbering)?, "added")?,
+            Self::Import { file, flags } => add(read_all(&file, &flags, numbering)?, "imported")?,
             Self::Remove { numbers } => {
-                let removed = opt_out::remove(service.store(), parse_all(&numbers, region)?)?;
+                let removed = opt_out::remove(service.store(), entries(&service, &numbers)?)?;
                 let words = format!("Removed {}.", counted(removed, "number"));
                 context.result(&json!({"removed": removed}), words)?;
             }
@@ -73,33 +73,50 @@ impl OptOut {
 
 fn list(service: &Service, format: Format) -> Result<()> {
     let mut listing = Listing::begin(format, &FIELDS, &service.settings().timezone)?;
-    let mut page = opt_out::page(service.store(), "")?;
+    let numbering = service.settings().numbering;
+    let mut page = opt_out::page(service.store(), numbering, "")?;
     while let Some(last) = page.last().filter(|_| !listing.is_unread()) {
         page.iter().try_for_each(|entry| listing.add(entry))?;
-        page = opt_out::page(service.store(), &last.phone)?;
+        page = opt_out::page(service.store(), numbering, &last.entry)?;
     }
     listing.finish()
 }
 
-fn parse_all(typed: &[String], region: Option<Region>) -> Result<Vec<String>> {
-    let parse =
-        |typed: &String| Recipient::parse(typed, region).with_context(|| format!("{typed:?}"));
-    typed
-        .iter()
-        .map(|typed| parse(typed).map(Into::into))
-        .collect()
+fn parse(typed: &str, numbering: Numbering) -> Result<Recipient> {
+    (numbering.parse_any(typed)).with_context(|| format!("{typed:?}"))
 }
 
-fn read_all(file: &Path, flags: &FileFlags, region: Option<Region>) -> Result<Vec<String>> {
+fn parse_all(typed: &[String], numbering: Numbering) -> Result<Vec<Recipient>> {
+    typed.iter().map(|typed| parse(typed, numbering)).collect()
+}
+
+/// Every entry that stops one of these numbers. One that is no number is named as it is listed.
+fn entries(service: &Service, typed: &[String]) -> Result<Vec<String>> {
+    let numbering = service.settings().numbering;
+    let typed: Vec<&str> = typed.iter().map(String::as_str).collect();
+    let listed = service.store().read(|tx| opt_out::listed(tx, &typed))?;
+    let mut entries = Vec::new();
+    for typed in typed {
+        match parse(typed, numbering) {
+            Ok(number) => entries.extend(numbering.opt_out_spellings(number.handset())),
+            Err(_) if listed.contains(typed) && numbering.show(typed.into()) == typed => {
+                entries.push(typed.into());
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(entries)
+}
+
+fn read_all(file: &Path, flags: &FileFlags, numbering: Numbering) -> Result<Vec<Recipient>> {
     let (mut numbers, mut checking) = (Vec::new(), Checking::begin());
     files::read(
         file,
         &flags.options(Some(Template::default())),
         |Row { line, to, text }| {
-            let number =
-                text.and_then(|_| Recipient::parse(&to, region).map_err(|e| e.to_string()));
+            let number = text.and_then(|_| numbering.parse_any(&to).map_err(|e| e.to_string()));
             checking.row(line, number.as_ref().err().map(String::as_str));
-            numbers.extend(number.map(String::from));
+            numbers.extend(number);
             Ok(())
         },
     )?;

@@ -26,7 +26,6 @@ use super::status::{self, GatewayState, GatewayStatus};
 use super::survey::Survey;
 use super::turn::{self, Outgoing, Work};
 use crate::ledger::Kept;
-use crate::recipient;
 use crate::settings::Gateway;
 use crate::watchdog::Heartbeat;
 
@@ -373,13 +372,12 @@ impl Lane {
     }
 
     fn submit(&mut self, Outgoing { tag, part, message }: Outgoing) {
-        let to = match self.gateway().national_numbers {
-            true => recipient::national(&message.recipient, self.shared.books.settings.region),
-            false => message.recipient.as_str().into(),
-        };
+        let notation = self.shared.books.settings.notation(self.gateway());
+        let to = notation.recipient(&message.recipient);
+        let from = notation.sender(message.sender.as_deref());
         let submission = Submission {
             to: &to,
-            from: message.sender.as_deref(),
+            from: Some(&from),
             part: &part,
             expires_at: Timestamp::from_millisecond(message.progress.expires_at).ok(),
         };

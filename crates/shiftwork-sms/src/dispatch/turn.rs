@@ -4,7 +4,7 @@
 //! Messages are taken from the table only when a slot is free for them. Pauses, cancels, expiry,
 //! opt-outs, sending hours and priorities therefore hold from the very next turn.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::VecDeque;
 use std::mem;
 use std::time::{Duration, Instant};
 
@@ -18,9 +18,9 @@ use super::shared::Scope;
 use super::shares::Shares;
 use super::survey::{Source, Survey};
 use crate::ledger::pauses::{self, Target};
-use crate::ledger::{Books, Entry, Ledger, TOPIC, handset, inbound, rank, reports, spellings};
+use crate::ledger::{Books, Entry, Ledger, TOPIC, inbound, rank, reports};
+use crate::opt_out;
 use crate::progress::{Fault, Moment, Report, Verdict, millis};
-use crate::recipient::Recipient;
 use crate::routing::{self, Stage};
 use crate::settings::{Gateway, Priority};
 
@@ -72,11 +72,15 @@ fn record(ledger: &mut Ledger, gateway: &Gateway, news: &News) -> Result<()> {
                 entry.progress.answer(tag.number(), answer, at);
             }
         }
-        let reports: Vec<_> = news.reports.iter().map(|it| as_evidence(it, at)).collect();
+        let reports: Vec<_> = news
+            .reports
+            .iter()
+            .map(|it| as_evidence(it, gateway, at))
+            .collect();
         reports::apply(ledger, &gateway.name, &reports)?;
     }
     for part in &news.inbound {
-        inbound::receive(ledger, &gateway.name, part)?;
+        inbound::receive(ledger, gateway, part)?;
     }
     if let Some(reason) = &news.pause {
         pauses::set(ledger.tx, &Target::Gateway(gateway.name.clone()), reason)?;
@@ -94,12 +98,16 @@ fn record(ledger: &mut Ledger, gateway: &Gateway, news: &News) -> Result<()> {
     Ok(())
 }
 
-fn as_evidence(report: &shiftwork_carrier::Report, at: Moment) -> Report {
-    let named = |number| handset(&Recipient::from_gateway(number, at.settings.region)).to_owned();
+fn as_evidence(report: &shiftwork_carrier::Report, gateway: &Gateway, at: Moment) -> Report {
+    let notation = at.settings.notation(gateway);
+    let named = |address| notation.handset(address);
+    // The link knows its sender only as it was typed.
+    let other = report.other_address.as_ref();
+    let other = other.filter(|it| it.text != notation.sender(None).text);
     Report {
         id: report.id.clone(),
         handset: named(&report.recipient),
-        other_handset: report.other_address.as_deref().map(named),
+        other_handset: other.map(named),
         verdict: match report.state {
             Delivery::Delivered => Some(Verdict::Delivered),
             Delivery::Undelivered => Some(Verdict::Undelivered),
@@ -186,18 +194,16 @@ fn begin_all(ledger: &mut Ledger, gateway: &Gateway, taken: &[i64]) -> Result<Ve
     let mut bulk = Vec::new();
     ledger.change(taken, |entry, _| {
         if entry.progress.priority == Priority::Bulk {
-            bulk.extend(spellings(&entry.recipient));
+            bulk.push(entry.handset.clone());
         }
     })?;
-    let opted_out = opted_out(ledger.tx, &bulk)?;
+    let opted_out = opt_out::among(ledger.tx, ledger.at.settings.numbering, bulk)?;
 
     let mut parts = Vec::new();
     ledger.change(taken, |entry, at| {
         // If it is not begun, it must go back into a queue.
         entry.misplaced = true;
-        if entry.progress.priority == Priority::Bulk
-            && opted_out.contains(handset(&entry.recipient))
-        {
+        if entry.progress.priority == Priority::Bulk && opted_out.contains(&entry.handset) {
             let fault = Fault::new(Fault::OPTED_OUT, "the recipient has opted out");
             entry.progress.fail(fault, at);
         } else {
@@ -211,16 +217,6 @@ fn begin_all(ledger: &mut Ledger, gateway: &Gateway, taken: &[i64]) -> Result<Ve
         Ok(Outgoing { tag, part, message })
     });
     outgoing.collect()
-}
-
-/// The handsets among `numbers` that have opted out.
-fn opted_out(tx: &mut Tx, numbers: &[String]) -> Result<HashSet<String>> {
-    if numbers.is_empty() {
-        return Ok(HashSet::new());
-    }
-    let select = "SELECT recipient FROM sms_opt_out WHERE recipient = ANY($1)";
-    let listed = tx.query_map(select, params![numbers], |row| row.get::<String>(0))?;
-    Ok(listed.iter().map(|it| handset(it).to_owned()).collect())
 }
 
 fn begin(entry: &mut Entry, gateway: &Gateway, at: Moment) -> Option<(Tag, Part)> {

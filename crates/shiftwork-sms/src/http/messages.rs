@@ -131,7 +131,7 @@ pub(super) async fn inbound(
 ) -> Answer<Page<Inbound>> {
     caller.need(Scope::Inbound)?;
     let filter = InboundFilter {
-        from: query.take_number("from", api.settings())?,
+        from: query.take_sender("from", api.settings())?,
         to: query.take("to")?,
         gateway: query.take("gateway")?,
         since: query.take_time("since", parse_moment, api.settings())?,

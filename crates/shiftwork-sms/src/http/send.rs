@@ -184,7 +184,9 @@ fn excuse(
         },
     )| {
         let is_repeated = |first: &&Message| {
-            fingerprint.is_none_or(|it: Fingerprint| it.repeats(&first.fingerprint()))
+            fingerprint.is_none_or(|it: Fingerprint| {
+                it.repeats(&first.fingerprint(api.settings().numbering))
+            })
         };
         let first = keys
             .iter()

@@ -12,7 +12,7 @@ use shiftwork_console::seam::Problem;
 use utoipa::IntoParams;
 
 use super::refusal::Refusal;
-use crate::recipient::Recipient;
+use crate::recipient::{Numbering, RecipientError};
 use crate::records::{Order, Paging};
 use crate::settings::Settings;
 
@@ -80,20 +80,26 @@ impl Parameters {
         })
     }
 
-    /// A number, as it is stored.
+    /// A number, as its handset's key.
     pub(super) fn take_number(
         &mut self,
         name: &str,
         settings: &Settings,
     ) -> Result<Option<String>, Refusal> {
+        self.take_with(name, |typed| handset(typed, settings.numbering))
+    }
+
+    /// The same for a reply's sender, which may also be a name or a short code.
+    pub(super) fn take_sender(
+        &mut self,
+        name: &str,
+        settings: &Settings,
+    ) -> Result<Option<String>, Refusal> {
+        let numbering = settings.numbering;
         self.take_with(name, |typed| {
-            // So does that of a number.
-            let with_plus = typed.strip_prefix(' ').map(|rest| format!("+{rest}"));
-            let international =
-                with_plus.and_then(|typed| Recipient::parse(&typed, settings.region).ok());
-            international
-                .map_or_else(|| Recipient::parse(typed, settings.region), Ok)
-                .map(String::from)
+            let is_other = typed.len() <= 8 || typed.contains(char::is_alphabetic);
+            let other = || is_other.then(|| numbering.handset(typed));
+            handset(typed, numbering).or_else(|error| other().ok_or(error))
         })
     }
 
@@ -159,6 +165,14 @@ pub(super) struct PagingParameters {
     cursor: Option<String>,
     #[param(minimum = 1, maximum = 1000, default = 100)]
     limit: Option<u32>,
+}
+
+fn handset(typed: &str, numbering: Numbering) -> Result<String, RecipientError> {
+    // A plus sign that was not escaped arrives as a space.
+    let with_plus = typed.strip_prefix(' ').map(|rest| format!("+{rest}"));
+    let international = with_plus.and_then(|typed| numbering.parse_any(&typed).ok());
+    let number = international.map_or_else(|| numbering.parse_any(typed), Ok)?;
+    Ok(number.handset().into())
 }
 
 /// PostgreSQL cannot even compare such text.

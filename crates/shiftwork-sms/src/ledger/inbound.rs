@@ -5,7 +5,8 @@ use shiftwork_store::{Param, Result, Tx, params};
 
 use super::Ledger;
 use super::rows::parse;
-use crate::recipient::Recipient;
+use crate::opt_out;
+use crate::settings::Gateway;
 
 /// How long the parts of a long message are waited for. What has come by then is stored as it is.
 const JOIN_WITHIN: i64 = 10 * 60 * 1000;
@@ -62,11 +63,11 @@ struct Envelope {
 }
 
 /// Stores one part, and its message if that is now whole.
-pub(crate) fn receive(ledger: &mut Ledger, gateway: &str, inbound: &Inbound) -> Result<()> {
+pub(crate) fn receive(ledger: &mut Ledger, gateway: &Gateway, inbound: &Inbound) -> Result<()> {
     let (part, concat) = (&inbound.part, inbound.part.concat.unwrap_or(WHOLE));
     let envelope = Envelope {
-        gateway: gateway.to_owned(),
-        sender: Recipient::from_gateway(&inbound.from, ledger.at.settings.region),
+        gateway: gateway.name.clone(),
+        sender: ledger.at.settings.notation(gateway).read(&inbound.from),
         recipient: inbound.to.clone(),
         reference: concat.reference,
         total: concat.total,
@@ -181,11 +182,11 @@ fn store(ledger: &mut Ledger, envelope: &Envelope, text: &str, is_complete: bool
 
     let mut keywords = at.settings.opt_out_keywords.iter();
     if let Some(keyword) = keywords.find(|keyword| bare_word(keyword) == bare_word(text)) {
-        tx.execute(
-            "INSERT INTO sms_opt_out (recipient, source, created_at) VALUES ($1, $2, $3)
-             ON CONFLICT (recipient) DO NOTHING",
-            params![sender, keyword, at.now],
-        )?;
+        // A name or a short code is left out: nothing can be sent to it.
+        let numbering = at.settings.numbering;
+        if let Ok(number) = numbering.parse_any(&numbering.show(sender.clone())) {
+            opt_out::insert(tx, numbering, &[number], keyword)?;
+        }
     }
     ledger.webhooks.inbound_received(tx, stored.get(0)?)
 }

@@ -68,7 +68,7 @@ pub(crate) struct Admission<'a> {
     now: i64,
     /// The first message with each owner and key.
     keys: HashMap<(Option<String>, String), (Admitted, Option<Fingerprint>)>,
-    /// The priority and time of each message that counts against a recipient's limits.
+    /// The priority and time of each message that counts against a handset's limits.
     recent: HashMap<String, Vec<(Priority, i64)>>,
     admitted: Vec<(&'a Checked, Option<Origin>)>,
 }
@@ -84,7 +84,9 @@ impl<'a> Admission<'a> {
         let keys: Vec<_> = keys.map(String::as_str).collect();
         let is_limited = |it: &&Checked| limits(settings, it.priority).next().is_some();
         let limited = messages.clone().filter(is_limited);
-        let limited: Vec<_> = limited.map(|it| it.to.as_str()).collect();
+        let numbering = settings.numbering;
+        let limited = limited.flat_map(|it| numbering.spellings(it.to.handset()));
+        let limited: Vec<_> = limited.collect();
         // Plain messages depend on no other row, so nodes store them side by side.
         let in_campaign = messages.clone().any(|it| it.campaign.is_some());
         if in_campaign || !keys.is_empty() || !limited.is_empty() {
@@ -101,7 +103,7 @@ impl<'a> Admission<'a> {
         if !keys.is_empty() {
             for row in tx.query(KNOWN, params![&keys])? {
                 let fingerprint = Fingerprint {
-                    to: row.get(3)?,
+                    handset: numbering.handset(&row.get::<String>(3)?),
                     text: row.get(4)?,
                     digest: row.get(5)?,
                 };
@@ -113,7 +115,8 @@ impl<'a> Admission<'a> {
             let periods = settings.recipient_limits.iter().map(|limit| limit.per);
             let since = tx.now() - millis(periods.max().unwrap_or_default());
             for row in tx.query(RECENT, params![&limited, since])? {
-                let recent = admission.recent.entry(row.get(0)?).or_default();
+                let handset = numbering.handset(&row.get::<String>(0)?);
+                let recent = admission.recent.entry(handset).or_default();
                 recent.push((parse(row.get(1)?)?, row.get(2)?));
             }
         }
@@ -160,7 +163,7 @@ impl<'a> Admission<'a> {
                     self.keys.remove(&key);
                 }
                 if limits(self.settings, message.priority).next().is_some() {
-                    self.recent.get_mut(message.to.as_str()).and_then(Vec::pop);
+                    self.recent.get_mut(message.to.handset()).and_then(Vec::pop);
                 }
             }
         }
@@ -209,7 +212,7 @@ impl<'a> Admission<'a> {
     }
 
     fn count_against_limits(&mut self, message: &Checked) -> Result<(), NotAdmitted> {
-        let recent = self.recent.entry(message.to.to_string()).or_default();
+        let recent = self.recent.entry(message.to.handset().into()).or_default();
         let reached = limits(self.settings, message.priority).filter_map(|limit| {
             let since = self.now - millis(limit.per);
             let counts = |it: &&(Priority, i64)| limit.priorities.contains(&it.0) && it.1 > since;
@@ -264,7 +267,7 @@ impl Rejected {
             NotAdmitted::KeyReused => Fault::INVALID,
         };
         let draft = Draft {
-            to: message.to.to_string(),
+            to: message.to.as_str().into(),
             text: message.text.clone(),
             from: message.from.clone(),
             priority: message.priority,
@@ -290,7 +293,13 @@ impl Rejected {
         seam::remove(tx, &[id])?;
 
         let label = |text: &String| printable(text, 200);
-        let (to, campaign) = (label(&draft.to), draft.campaign.as_ref().map(label));
+        // With no parts, a row holds its number as it is shown, for it may be no number at all.
+        let numbering = books.settings.numbering;
+        let to = match numbering.parse(&draft.to) {
+            Ok(number) if self.parts == 0 && numbering.region.is_some() => number.to_string(),
+            _ => label(&draft.to),
+        };
+        let campaign = draft.campaign.as_ref().map(label);
         let campaign = campaign.filter(|name| !name.trim().is_empty());
         let (from, reference) = (draft.from.as_ref(), draft.reference.as_ref());
         let (from, reference) = (from.map(label), reference.map(label));

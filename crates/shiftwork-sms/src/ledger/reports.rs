@@ -8,8 +8,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use shiftwork_carrier::Protocol;
 use shiftwork_store::{Result, Row, Tx, params};
 
+use super::Ledger;
 use super::rows::read_verdict;
-use super::{Ledger, handset, spellings};
 use crate::progress::matching::{self, Candidate, Recipients};
 use crate::progress::{self, EVIDENCE_HORIZON, GatewayId, Report, Verdict};
 
@@ -81,7 +81,7 @@ pub(crate) fn apply(ledger: &mut Ledger, gateway: &str, reports: &[Report]) -> R
     let mut keys = Vec::new();
     let mut open_since = i64::MAX;
     for entry in ledger.entries.values() {
-        handsets.insert(handset(&entry.recipient).to_owned());
+        handsets.insert(entry.handset.clone());
         let writes = entry.progress.writes.iter();
         keys.extend(writes.filter_map(|write| Some(write.id.as_ref()?.exact_key())));
         let was_open = entry.saved.writes.iter().filter(|write| write.is_open());
@@ -97,8 +97,7 @@ pub(crate) fn apply(ledger: &mut Ledger, gateway: &str, reports: &[Report]) -> R
     let reports = early.iter().chain(reports);
     let reports: Vec<_> = reports.filter(|it| !it.id.key.is_empty()).collect();
     match_by_id(ledger, gateway, &reports)?;
-    let reported = ledger.entries.values().map(|it| handset(&it.recipient));
-    handsets.extend(reported.map(str::to_owned));
+    handsets.extend(ledger.entries.values().map(|it| it.handset.clone()));
     handsets.extend(reports.iter().flat_map(|it| it.handsets().cloned()));
     ledger.save()?;
 
@@ -130,7 +129,7 @@ fn match_by_id(ledger: &mut Ledger, gateway: &str, reports: &[&Report]) -> Resul
         let mut chosen = matching::choose_as_written(report, &candidates, now);
         if chosen.is_none() && (!candidates.is_empty() || report.other_handset.is_some()) {
             for handset in report.handsets().filter(|&it| asked.insert(it)) {
-                let numbers = spellings(handset);
+                let numbers = ledger.at.settings.numbering.spellings(handset);
                 let open = params![gateway, &numbers, now - EVIDENCE_HORIZON];
                 if let Some(row) = ledger.tx.query_opt(OPEN_SINCE, open)? {
                     recipients.insert(handset.clone(), row.get(0)?);
@@ -182,6 +181,7 @@ impl Writes {
         let settings = (ledger.at.settings.gateways.iter()).find(|it| it.name == gateway);
         let ids_are_text = settings.is_some_and(|it| it.link.protocol == Protocol::Smpp);
         let keys = Vec::from_iter(reports.iter().flat_map(|it| it.keys(ids_are_text)));
+        let numbering = ledger.at.settings.numbering;
         let mut by_key = BTreeMap::<String, Vec<Candidate>>::new();
         for mut row in ledger.tx.query(WRITES_BY_ID, params![gateway, &keys])? {
             let (key, text): (String, _) = (row.take(0)?, row.take(1)?);
@@ -189,7 +189,7 @@ impl Writes {
                 id: GatewayId { key, text },
                 message: row.get(2)?,
                 number: row.get(3)?,
-                handset: handset(&row.take::<String>(4)?).to_owned(),
+                handset: numbering.handset(&row.take::<String>(4)?),
                 is_reported: row.get(5)?,
                 written_at: row.get(6)?,
             });
@@ -223,12 +223,13 @@ fn settle(ledger: &mut Ledger, gateway: &str, handsets: &[String]) -> Result<()>
     }
 
     for (handset, strays) in &by_handset {
-        let (spellings, since) = (spellings(handset), ledger.at.now - EVIDENCE_HORIZON);
+        let spellings = ledger.at.settings.numbering.spellings(handset);
+        let since = ledger.at.now - EVIDENCE_HORIZON;
         let unreported = params![gateway, &spellings, since];
         let ids = (ledger.tx).query_map(UNREPORTED_MESSAGES, unreported, |row| row.get(0))?;
         ledger.load(ids)?;
         let mut messages: Vec<_> = (ledger.entries.values_mut())
-            .filter(|entry| spellings.contains(&entry.recipient))
+            .filter(|entry| entry.handset == *handset)
             .map(|entry| &mut entry.progress)
             .collect();
         let used = progress::settle(&mut messages, gateway, strays, ledger.at);

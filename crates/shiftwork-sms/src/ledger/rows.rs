@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use shiftwork_store::{Error, Param, Result, Row, Tx, params};
 
 use super::edits::{Edits, Table};
-use super::handset::handset;
 use crate::progress::{Fault, GatewayId, Moment, Outcome, Patience, Progress, Verdict, Write};
+use crate::recipient::Numbering;
 
 const LOAD_MESSAGES: &str = "
 SELECT id, recipient, sender, text, campaign, status, priority, parts, attempts, round_attempts,
@@ -43,6 +43,8 @@ ORDER BY message, number";
 pub(crate) struct Entry {
     pub(crate) id: i64,
     pub(crate) recipient: String,
+    /// The recipient's key. See [`Numbering::handset`].
+    pub(crate) handset: String,
     pub(crate) sender: Option<String>,
     /// Empty once it is erased.
     pub(crate) text: String,
@@ -73,13 +75,19 @@ impl Kept {
     }
 }
 
-pub(super) fn load(tx: &mut Tx, ids: &[i64]) -> Result<BTreeMap<i64, Box<Entry>>> {
+pub(super) fn load(
+    tx: &mut Tx,
+    ids: &[i64],
+    numbering: Numbering,
+) -> Result<BTreeMap<i64, Box<Entry>>> {
     let mut entries = BTreeMap::new();
     for mut row in tx.query(LOAD_MESSAGES, params![ids])? {
         let progress = read_progress(&mut row)?;
+        let recipient: String = row.take(1)?;
         let entry = Entry {
             id: row.get(0)?,
-            recipient: row.take(1)?,
+            handset: numbering.handset(&recipient),
+            recipient,
             sender: row.take(2)?,
             text: row.take(3)?,
             campaign: row.take(4)?,
@@ -243,7 +251,7 @@ fn write_params<'a>(entry: &'a Entry, write: &'a Write) -> [Param<'a>; 17] {
         write.outcome.as_str(),
         id.map(|id| &id.text),
         id.map(|id| &id.key).filter(|key| !key.is_empty()),
-        (write.outcome == Outcome::Unknown).then(|| handset(&entry.recipient)),
+        (write.outcome == Outcome::Unknown).then_some(&entry.handset),
         write.pooled,
         write.error.as_ref(),
         write.written_at,

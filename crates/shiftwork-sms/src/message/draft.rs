@@ -1,9 +1,10 @@
 //! A message as it is asked for, and the checks that every way in shares.
 
 use jiff::Timestamp;
+use shiftwork_carrier::NumberType;
 
 use super::Fingerprint;
-use crate::recipient::Recipient;
+use crate::recipient::{Recipient, Style};
 use crate::routing;
 use crate::settings::{Priority, Settings};
 
@@ -68,8 +69,7 @@ impl Invalid {
 impl Draft {
     /// Checks every field, and adds the signature, the footer and the default expiry.
     pub(crate) fn check(self, settings: &Settings, now: Timestamp) -> Result<Checked, Invalid> {
-        let to = Recipient::parse(&self.to, settings.region)
-            .map_err(|error| Invalid::new("to", error))?;
+        let to = (settings.numbering.parse(&self.to)).map_err(|error| Invalid::new("to", error))?;
         check_text(&self.text)?;
         check_label("campaign", self.campaign.as_deref())?;
         check_label("reference", self.reference.as_deref())?;
@@ -90,12 +90,15 @@ impl Draft {
         }
         let parts = parts.ok_or_else(|| no_route(settings, &to, self.priority))?;
 
+        let fingerprint = Fingerprint::of(&self, settings);
+        let from = (self.from).map(|from| shown_sender(from, settings, &to, self.priority));
+
         Ok(Checked {
-            fingerprint: Fingerprint::of(&self, settings),
+            fingerprint,
             to,
             text,
             parts,
-            from: self.from,
+            from,
             priority: self.priority,
             send_at: self.send_at,
             expires_at,
@@ -127,6 +130,21 @@ impl Checked {
     /// The keys under which an earlier copy may be stored, the likeliest first.
     pub(crate) fn known_as(&self) -> impl Iterator<Item = &String> {
         self.key_spellings.iter().chain(&self.key)
+    }
+}
+
+/// With `numbers = "e164"` a sender gets its `+`, if that changes nothing on any gateway's wire.
+fn shown_sender(typed: String, settings: &Settings, to: &Recipient, priority: Priority) -> String {
+    if settings.numbering.style != Style::E164 {
+        return typed;
+    }
+    let gateways = routing::gateways_for(settings, to.as_str(), priority);
+    let mut written = gateways.map(|gateway| settings.notation(gateway).sender(Some(&typed)));
+    match written.next() {
+        Some(first) if first.kind == NumberType::International && written.all(|it| it == first) => {
+            format!("+{}", first.text)
+        }
+        _ => typed.clone(),
     }
 }
 

@@ -3,14 +3,13 @@
 use ring::digest::{SHA256, digest};
 
 use super::Draft;
-use crate::recipient::Recipient;
 use crate::settings::Settings;
 
 /// What a request asked for.
 #[derive(Clone)]
 pub(crate) struct Fingerprint {
-    /// As stored, so that two ways to write a number do not differ.
-    pub(crate) to: String,
+    /// The recipient's key, so that two ways to write a number do not differ.
+    pub(crate) handset: String,
     /// As it goes out. Empty once erased.
     pub(crate) text: String,
     /// Of the other fields as they were given, since the stored ones change: a text is signed and
@@ -41,9 +40,9 @@ impl Fingerprint {
             draft.reference,
         ]);
         let whole = digest(&SHA256, fields.to_string().as_bytes());
-        let to = Recipient::parse(&draft.to, settings.region);
+        let to = settings.numbering.parse(&draft.to);
         Some(Self {
-            to: to.map_or_else(|_| draft.to.clone(), |to| to.as_str().to_owned()),
+            handset: to.map_or_else(|_| draft.to.clone(), |to| to.handset().to_owned()),
             text: settings.compose(&draft.text, draft.priority),
             digest: (whole.as_ref().first_chunk().copied()).map(i64::from_be_bytes),
         })
@@ -51,7 +50,7 @@ impl Fingerprint {
 
     /// Whether this asks for the same message as `first` did.
     pub(crate) fn repeats(&self, first: &Self) -> bool {
-        self.to == first.to
+        self.handset == first.handset
             && match first.digest {
                 Some(_) => self.digest == first.digest,
                 None => first.text.is_empty() || self.text == first.text,

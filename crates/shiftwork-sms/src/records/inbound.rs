@@ -7,6 +7,7 @@ use utoipa::ToSchema;
 
 use super::page::{Page, Paging};
 use super::sql::{self, Query};
+use crate::recipient::Numbering;
 
 const SELECT: &str =
     "SELECT id, sender, recipient, text, complete, gateway, received_at FROM sms_inbound";
@@ -28,7 +29,9 @@ pub(crate) struct Inbound {
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct InboundFilter {
+    /// A handset's key: parse what was typed first.
     pub(crate) from: Option<String>,
+    /// As typed.
     pub(crate) to: Option<String>,
     pub(crate) gateway: Option<String>,
     /// Received at or after.
@@ -39,16 +42,16 @@ pub(crate) struct InboundFilter {
 
 impl Inbound {
     /// One message, as `tx` sees it.
-    pub(crate) fn read(tx: &mut Tx, id: i64) -> Result<Option<Self>> {
+    pub(crate) fn read(tx: &mut Tx, numbering: Numbering, id: i64) -> Result<Option<Self>> {
         let query = Query::new(SELECT).and_if("id =", Some(id));
-        Ok(query.read(tx, Self::from_row)?.pop())
+        Ok(query.read(tx, |row| Self::from_row(row, numbering))?.pop())
     }
 
-    fn from_row(row: &Row) -> Result<Self> {
+    fn from_row(row: &Row, numbering: Numbering) -> Result<Self> {
         Ok(Self {
             id: row.get(0)?,
-            from: row.get(1)?,
-            to: row.get(2)?,
+            from: numbering.show(row.get(1)?),
+            to: numbering.show_own(row.get(2)?),
             text: row.get(3)?,
             complete: row.get(4)?,
             gateway: row.get(5)?,
@@ -57,14 +60,22 @@ impl Inbound {
     }
 }
 
-pub(super) fn page(tx: &mut Tx, filter: &InboundFilter, paging: &Paging) -> Result<Page<Inbound>> {
+pub(super) fn page(
+    tx: &mut Tx,
+    numbering: Numbering,
+    filter: &InboundFilter,
+    paging: &Paging,
+) -> Result<Page<Inbound>> {
+    let from = filter.from.as_ref().map(|from| numbering.spellings(from));
+    let to = filter.to.as_ref().map(|to| numbering.own_spellings(to));
     let query = Query::new(SELECT)
-        .and_if("sender =", filter.from.as_ref())
-        .and_if("recipient =", filter.to.as_ref())
+        .and_among("sender", from.as_deref())
+        .and_among("recipient", to.as_deref())
         .and_if("gateway =", filter.gateway.as_ref())
         .between("received_at", filter.since, filter.until)
         .page(paging);
-    Ok(paging.cut(query.read(tx, Inbound::from_row)?, |inbound| inbound.id))
+    let found = query.read(tx, |row| Inbound::from_row(row, numbering))?;
+    Ok(paging.cut(found, |inbound| inbound.id))
 }
 
 fn as_text<S: Serializer>(id: &i64, serializer: S) -> std::result::Result<S::Ok, S::Error> {

@@ -7,6 +7,7 @@ use utoipa::ToSchema;
 
 use super::sql;
 use crate::message::{Checked, Fingerprint, MessageId, Status};
+use crate::recipient::Numbering;
 use crate::schema::COMMITTED;
 use crate::settings::Priority;
 
@@ -21,7 +22,8 @@ pub(super) const SELECT: &str = "SELECT id, recipient, sender, text, status, pri
 pub(crate) struct Message {
     #[schema(value_type = String, example = "42")]
     pub(crate) id: MessageId,
-    /// The recipient's number, as digits.
+    /// The recipient's number. Given as a `to`, it reaches the same handset. It has a `+` if it is
+    /// outside the service's region, or if the setting `numbers` is `e164`.
     pub(crate) to: String,
     /// Null when the gateway's own sender is used.
     pub(crate) from: Option<String>,
@@ -66,7 +68,7 @@ impl Message {
     pub(crate) fn just_stored(id: MessageId, message: Checked, now: Timestamp) -> Self {
         Self {
             id,
-            to: message.to.into(),
+            to: message.to.to_string(),
             from: message.from,
             text: message.text,
             status: shown(Status::Queued, message.send_at, now.as_millisecond()),
@@ -93,24 +95,27 @@ impl Message {
     }
 
     /// Of the request that stored it.
-    pub(crate) fn fingerprint(&self) -> Fingerprint {
+    pub(crate) fn fingerprint(&self, numbering: Numbering) -> Fingerprint {
         Fingerprint {
-            to: self.to.clone(),
+            handset: numbering.handset(&self.to),
             text: self.text.clone(),
             digest: self.request_digest,
         }
     }
 
     /// Those of the messages that exist, as `tx` sees them, in no set order.
-    pub(crate) fn read(tx: &mut Tx, ids: &[MessageId]) -> Result<Vec<Self>> {
+    pub(crate) fn read(tx: &mut Tx, numbering: Numbering, ids: &[MessageId]) -> Result<Vec<Self>> {
         let ids: Vec<i64> = ids.iter().map(|id| id.0).collect();
         let sql = format!("{SELECT} WHERE id = ANY($1) AND {COMMITTED}");
         let now = tx.now();
-        tx.query_map(&sql, params![&ids], |row| Self::from_row(row, now))
+        tx.query_map(&sql, params![&ids], |row| {
+            Self::from_row(row, numbering, now)
+        })
     }
 
     pub(super) fn read_by_key(
         tx: &mut Tx,
+        numbering: Numbering,
         owner: Option<&str>,
         keys: &[&str],
     ) -> Result<Vec<Self>> {
@@ -119,21 +124,23 @@ impl Message {
         );
         let now = tx.now();
         tx.query_map(&sql, params![keys, owner.unwrap_or("")], |row| {
-            Self::from_row(row, now)
+            Self::from_row(row, numbering, now)
         })
     }
 
-    pub(super) fn from_row(row: &Row, now: i64) -> Result<Self> {
+    pub(super) fn from_row(row: &Row, numbering: Numbering, now: i64) -> Result<Self> {
+        let (to, parts) = (row.get(1)?, row.get(6)?);
         let send_at = sql::optional_time(row, 17)?;
         Ok(Self {
             id: MessageId(row.get(0)?),
-            to: row.get(1)?,
+            // One with no parts failed its checks, and holds its number as it is shown.
+            to: if parts > 0 { numbering.show(to) } else { to },
             from: row.get(2)?,
             text: row.get(3)?,
             status: shown(sql::name(row, 4)?, send_at, now),
             paused: row.get(22)?,
             priority: sql::name(row, 5)?,
-            parts: row.get(6)?,
+            parts,
             attempts: row.get(7)?,
             possible_duplicate: row.get(8)?,
             error: row.get(9)?,

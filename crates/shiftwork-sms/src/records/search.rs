@@ -12,6 +12,7 @@ use super::message::{Message, SELECT};
 use super::page::{Page, Paging};
 use super::sql::{self, Query};
 use crate::message::Status;
+use crate::recipient::Numbering;
 use crate::schema::{COMMITTED, IN_TROUBLE};
 use crate::settings::Priority;
 
@@ -23,7 +24,7 @@ const FEW: u64 = 20_000;
 pub(crate) struct Filter {
     /// Any of these, or any at all when empty.
     pub(crate) statuses: Vec<Status>,
-    /// As stored: parse what was typed first.
+    /// A handset's key: parse what was typed first.
     pub(crate) to: Option<String>,
     pub(crate) campaign: Option<String>,
     pub(crate) gateway: Option<String>,
@@ -40,11 +41,16 @@ pub(crate) struct Filter {
     pub(crate) finished: bool,
 }
 
-pub(super) fn page(tx: &mut Tx, filter: &Filter, paging: &Paging) -> Result<Page<Message>> {
-    let now = tx.now();
+pub(super) fn page(
+    tx: &mut Tx,
+    numbering: Numbering,
+    filter: &Filter,
+    paging: &Paging,
+) -> Result<Page<Message>> {
+    let (now, to) = (tx.now(), filter.spellings(numbering));
     let read = |tx: &mut Tx, query: Query| {
-        let page = filter.narrow(query).page(paging);
-        page.read(tx, |row| Message::from_row(row, now))
+        let page = filter.narrow(query, to.as_deref()).page(paging);
+        page.read(tx, |row| Message::from_row(row, numbering, now))
     };
     let found = if filter.statuses.is_empty() {
         read(tx, filter.source(SELECT, None))?
@@ -65,7 +71,7 @@ pub(super) fn page(tx: &mut Tx, filter: &Filter, paging: &Paging) -> Result<Page
     Ok(paging.cut(found, |message| message.id.0))
 }
 
-pub(super) fn count(tx: &mut Tx, filter: &Filter) -> Result<Counts> {
+pub(super) fn count(tx: &mut Tx, numbering: Numbering, filter: &Filter) -> Result<Counts> {
     let totalled = Filter {
         statuses: filter.statuses.clone(),
         campaign: filter.campaign.clone(),
@@ -78,8 +84,9 @@ pub(super) fn count(tx: &mut Tx, filter: &Filter) -> Result<Counts> {
     } else {
         let select = "SELECT CASE WHEN status = 'queued' AND send_at > $1 THEN 'scheduled' \
             ELSE status END, count(*) FROM sms_message";
+        let to = filter.spellings(numbering);
         let query = filter.source(select, None).bind(tx.now());
-        let query = filter.narrow(query).then("GROUP BY 1");
+        let query = filter.narrow(query, to.as_deref()).then("GROUP BY 1");
         query.read(tx, |row| Ok((sql::name(row, 0)?, row.get(1)?)))?
     };
     Ok((counts
@@ -106,10 +113,14 @@ impl Filter {
         })
     }
 
-    /// Adds every condition but the status.
-    fn narrow<'a>(&'a self, query: Query<'a>) -> Query<'a> {
+    fn spellings(&self, numbering: Numbering) -> Option<Vec<String>> {
+        self.to.as_ref().map(|to| numbering.spellings(to))
+    }
+
+    /// Adds every condition but the status. `to` is from [`Self::spellings`].
+    fn narrow<'a>(&'a self, query: Query<'a>, to: Option<&'a [String]>) -> Query<'a> {
         let query = query
-            .and_if("recipient =", self.to.as_ref())
+            .and_among("recipient", to)
             .and_if("campaign =", self.campaign.as_ref())
             .and_if("gateway =", self.gateway.as_ref())
             .and_if("reference =", self.reference.as_ref())

@@ -32,11 +32,18 @@ impl<'a> Query<'a> {
         self.then("AND").then(condition)
     }
 
-    /// Adds a comparison such as `"recipient ="`, if there is a value to compare with.
+    /// Adds a comparison such as `"campaign ="`, if there is a value to compare with.
     pub(super) fn and_if(self, comparison: &str, value: Option<impl Into<Param<'a>>>) -> Self {
         let Some(value) = value else { return self };
         let condition = format!("{comparison} ${}", self.params.len() + 1);
         self.bind(value).and(&condition)
+    }
+
+    /// Keeps the rows whose `column` is one of `values`, if there are any to compare with.
+    pub(super) fn and_among(self, column: &str, values: Option<&'a [String]>) -> Self {
+        let Some(values) = values else { return self };
+        let condition = format!("{column} = ANY(${})", self.params.len() + 1);
+        self.bind(values).and(&condition)
     }
 
     /// Keeps the rows whose `column` is at or after `since`, and before `until`.

@@ -19,6 +19,8 @@ pub(crate) struct Gateway {
     pub(crate) rate: Option<f64>,
     /// Digits. With none, the gateway takes every number.
     pub(crate) prefixes: Vec<String>,
+    /// Those that were typed without a `+`, and so may lack their country code.
+    pub(crate) bare_prefixes: Vec<String>,
     pub(crate) priorities: Vec<Priority>,
     /// Whether the region's own numbers are written without their country code.
     pub(crate) national_numbers: bool,
@@ -106,6 +108,9 @@ impl GatewayTable {
                 .iter()
                 .map(|typed| prefix(typed))
                 .collect::<Result<_, _>>()?,
+            bare_prefixes: (self.prefixes.into_iter())
+                .filter(|typed| !typed.starts_with('+'))
+                .collect(),
             priorities: self.priorities,
             national_numbers: self
                 .national_numbers

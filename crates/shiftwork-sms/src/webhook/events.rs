@@ -9,6 +9,7 @@ use shiftwork_outbox::{Item, seam};
 use shiftwork_store::{Error, Result, Tx};
 
 use crate::message::MessageId;
+use crate::recipient::Numbering;
 use crate::records::{Inbound, Message};
 use crate::settings::Settings;
 
@@ -21,6 +22,7 @@ pub(super) const LIFETIME: Duration = Duration::from_secs(3 * 24 * 3600);
 #[derive(Clone)]
 pub(crate) struct Webhooks {
     wanted: Arc<[String]>,
+    numbering: Numbering,
 }
 
 #[derive(Serialize)]
@@ -35,6 +37,7 @@ impl Webhooks {
         let events = settings.webhook.iter().flat_map(|webhook| &webhook.events);
         Self {
             wanted: events.cloned().collect(),
+            numbering: settings.numbering,
         }
     }
 
@@ -44,7 +47,7 @@ impl Webhooks {
             return Ok(());
         }
         let mut items = Vec::new();
-        for message in Message::read(tx, ids)? {
+        for message in Message::read(tx, self.numbering, ids)? {
             let kind = format!("message.{}", message.status);
             items.extend(self.item(&kind, message.updated_at, &message)?);
         }
@@ -53,7 +56,7 @@ impl Webhooks {
 
     /// Call it after storing this inbound message in `tx`.
     pub(crate) fn inbound_received(&self, tx: &mut Tx, id: i64) -> Result<()> {
-        let Some(inbound) = Inbound::read(tx, id)? else {
+        let Some(inbound) = Inbound::read(tx, self.numbering, id)? else {
             return Ok(());
         };
         let item = self.item("inbound.received", inbound.received_at, &inbound)?;

@@ -3,6 +3,7 @@
 mod campaigns;
 mod controls;
 mod files;
+mod numbers;
 mod reports;
 mod schedule;
 mod sending;

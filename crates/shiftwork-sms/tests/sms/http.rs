@@ -7,6 +7,7 @@ mod controls;
 mod keys;
 mod lifecycle;
 mod listing;
+mod numbers;
 mod openapi;
 mod retention;
 mod rig;

@@ -65,6 +65,23 @@ fn each_outcome_and_reply_is_told_and_signed(database: &str) {
 }
 
 #[test]
+fn events_show_numbers_as_the_api_does() {
+    let receiver = Receiver::start([]);
+    let rig = Rig::sqlite(&format!("region = 'US'\n{}", receiver.settings("")));
+    rig.client
+        .send(json!({"to": "+65 9123 4567", "text": "Hi"}));
+    rig.gateway.send_inbound("6591234567", "10690001", "Hello");
+    assert_eq!(
+        receiver.until("message.delivered")["data"]["to"],
+        "+6591234567"
+    );
+    assert_eq!(
+        receiver.until("inbound.received")["data"]["from"],
+        "+6591234567"
+    );
+}
+
+#[test]
 fn a_throttled_message_is_told_of_once_as_delivered() {
     let receiver = Receiver::start([]);
     let events = "events = ['message.delivered', 'message.failed', 'message.unknown']";
