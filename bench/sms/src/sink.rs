@@ -1,147 +1,183 @@
-//! An SMPP server that accepts every message at once, and notes when each arrived.
+//! An SMPP server on loopback that stands for the gateways, and notes when each part arrived.
 //!
-//! It shares no code with either contender, and does as little as it can: they share its cores.
+//! It shares no code with either contender, and does as little as it can, on one thread: they
+//! share its cores.
 
-use std::collections::HashMap;
-use std::io::{self, BufReader, Read, Write};
-use std::net::{SocketAddr, TcpListener, TcpStream};
+mod pdu;
+mod session;
+
+use std::collections::{BTreeMap, HashMap};
+use std::net::SocketAddr;
 use std::ops::Range;
-use std::sync::{Arc, Condvar, Mutex};
-use std::thread;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use crate::PATIENCE;
+use tokio::net::TcpListener;
+use tokio::sync::{mpsc, oneshot};
 
-const RESPONSE: u32 = 0x8000_0000;
-const BIND_TRANSCEIVER: u32 = 0x09;
-const SUBMIT_SM: u32 = 0x04;
+use self::pdu::Submission;
+use self::session::Session;
+use crate::{client, wait};
+
+/// The number that messages come from, and that replies go to.
+pub const SENDER: &str = "10690001";
+
+#[derive(Clone, Copy)]
+pub struct Behaviour {
+    /// The least and the most that an answer takes.
+    pub answer_millis: (u64, u64),
+    /// Whether a part that asks for a report gets one, straight after its answer.
+    pub reports: bool,
+    pub fault: Option<Fault>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Fault {
+    NoAnswers,
+    /// Closes the connection in place of answering the first part that it ever gets.
+    CutsAtFirstPart,
+    /// Gives every part the same id.
+    SameId,
+}
+
+impl Behaviour {
+    pub const USUAL: Self = Self {
+        answer_millis: (20, 20),
+        reports: true,
+        fault: None,
+    };
+    pub const INSTANT_WITHOUT_REPORTS: Self = Self {
+        answer_millis: (0, 0),
+        reports: false,
+        fault: None,
+    };
+
+    pub fn with(self, fault: Fault) -> Self {
+        let fault = Some(fault);
+        Self { fault, ..self }
+    }
+}
 
 pub struct Sink {
     pub address: SocketAddr,
-    shared: Arc<Shared>,
-}
-
-#[derive(Default)]
-struct Shared {
-    log: Mutex<Log>,
-    changed: Condvar,
+    log: Arc<Mutex<Log>>,
+    /// Its thread ends when this is dropped.
+    _running: oneshot::Sender<()>,
 }
 
 #[derive(Default)]
 struct Log {
-    bound: bool,
-    /// By recipient. No workload writes to a number twice.
-    arrivals: HashMap<u64, Instant>,
-    repeats: usize,
-    awaited: Option<u64>,
+    /// Connections that are logged in now.
+    logged_in: usize,
+    /// Takes the handsets that are to reply.
+    newest_session: Option<mpsc::UnboundedSender<Range<u64>>>,
+    parts: usize,
+    /// The latest arrival for each recipient and place in a message.
+    by_recipient: HashMap<(u64, u8), Instant>,
+    by_account: BTreeMap<String, Vec<Instant>>,
+    /// How many were sent or are about to be, and what the client made of them.
+    reports_and_replies: usize,
+    acknowledged: usize,
+    refused: usize,
+    last_acknowledged: Option<Instant>,
+}
+
+impl Log {
+    fn note(&mut self, account: &str, submission: &Submission, now: Instant) {
+        self.parts += 1;
+        (self.by_recipient).insert((submission.recipient, submission.part), now);
+        match self.by_account.get_mut(account) {
+            Some(arrivals) => arrivals.push(now),
+            None => drop(self.by_account.insert(account.to_owned(), vec![now])),
+        }
+    }
+
+    fn check_no_repeats(&self) {
+        assert_eq!(self.parts, self.by_recipient.len(), "parts arrived twice");
+    }
 }
 
 impl Sink {
-    pub fn start() -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").expect("a loopback port is free");
+    pub fn start(behaviour: Behaviour) -> Self {
+        let runtime = client::runtime();
+        let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0"));
+        let listener = listener.expect("a loopback port is free");
+        let (running, dropped) = oneshot::channel();
         let sink = Self {
             address: listener.local_addr().expect("the listener is bound"),
-            shared: Arc::default(),
+            log: Arc::default(),
+            _running: running,
         };
-        let shared = Arc::clone(&sink.shared);
-        thread::spawn(move || {
-            for stream in listener.incoming().flatten() {
-                let shared = Arc::clone(&shared);
-                thread::spawn(move || answer(&stream, &shared));
+        let log = Arc::clone(&sink.log);
+        runtime.spawn(async move {
+            while let Ok((stream, _)) = listener.accept().await {
+                tokio::spawn(Session::new(behaviour, Arc::clone(&log)).serve(stream));
             }
         });
+        std::thread::spawn(move || runtime.block_on(dropped));
         sink
     }
 
-    pub fn wait_for_login(&self) {
-        let log = self.shared.log.lock().unwrap();
-        let changed = &self.shared.changed;
-        let (log, _) = (changed.wait_timeout_while(log, PATIENCE, |log| !log.bound)).unwrap();
-        assert!(log.bound, "the contender did not log in");
+    /// How many parts have arrived.
+    pub fn parts(&self) -> usize {
+        self.log.lock().unwrap().parts
     }
 
-    /// Waits for a message to each of `recipients`, and tells when the last one arrived.
-    pub fn wait_for(&self, recipients: Range<u64>) -> Instant {
-        let mut log = self.shared.log.lock().unwrap();
-        let mut latest = None;
-        // From the end, so that this thread is woken only a few times.
-        for recipient in recipients.rev() {
-            log.awaited = Some(recipient);
-            let missing = |log: &mut Log| !log.arrivals.contains_key(&recipient);
-            (log, _) = (self
-                .shared
-                .changed
-                .wait_timeout_while(log, PATIENCE, missing))
-            .unwrap();
-            let arrival = log.arrivals.get(&recipient).copied();
-            assert!(arrival.is_some(), "nothing arrived for {recipient}");
-            latest = latest.max(arrival);
-        }
-        assert_eq!(log.repeats, 0, "messages arrived twice");
-        latest.expect("there is a recipient")
+    /// For each account, when its parts have arrived since the last call.
+    pub fn take_arrivals(&self) -> Vec<Vec<Instant>> {
+        let by_account = std::mem::take(&mut self.log.lock().unwrap().by_account);
+        by_account.into_values().collect()
     }
 
-    /// Waits for `count` more messages, to anyone.
-    pub fn wait_for_more(&self, count: usize) {
-        let arrived = || self.shared.log.lock().unwrap().arrivals.len();
-        let (enough, start) = (arrived() + count, Instant::now());
-        while arrived() < enough {
-            assert!(start.elapsed() < PATIENCE, "messages stopped arriving");
-            thread::sleep(Duration::from_millis(10));
-        }
-    }
-}
-
-/// Serves one connection until it breaks.
-fn answer(mut stream: &TcpStream, shared: &Shared) -> io::Result<()> {
-    stream.set_nodelay(true)?;
-    let mut input = BufReader::with_capacity(1 << 16, stream);
-    let (mut body, mut output) = (Vec::new(), Vec::new());
-    loop {
-        let mut header = [[0; 4]; 4];
-        input.read_exact(header.as_flattened_mut())?;
-        let [length, command, _, sequence] = header.map(u32::from_be_bytes);
-        body.resize(length as usize - 16, 0);
-        input.read_exact(&mut body)?;
-
-        let reply = match command {
-            BIND_TRANSCEIVER => {
-                shared.log.lock().unwrap().bound = true;
-                shared.changed.notify_all();
-                "sink\0".to_owned()
-            }
-            SUBMIT_SM => format!("{}\0", shared.note(recipient(&body))),
-            _ => String::new(),
-        };
-        let header = [16 + reply.len() as u32, command | RESPONSE, 0, sequence];
-        output.extend(header.map(u32::to_be_bytes).as_flattened());
-        output.extend(reply.as_bytes());
-        if input.buffer().is_empty() {
-            stream.write_all(&output)?;
-            output.clear();
-        }
-    }
-}
-
-impl Shared {
-    /// Notes an arrival, and gives it an id.
-    fn note(&self, recipient: u64) -> usize {
+    /// Sends a reply from each handset, all at once.
+    pub fn reply_from(&self, handsets: Range<u64>) {
         let mut log = self.log.lock().unwrap();
-        if log.arrivals.insert(recipient, Instant::now()).is_some() {
-            log.repeats += 1;
-        }
-        if log.awaited == Some(recipient) {
-            self.changed.notify_all();
-        }
-        log.arrivals.len()
+        log.reports_and_replies += handsets.clone().count();
+        let session = log.newest_session.as_ref().expect("a client has connected");
+        session.send(handsets).expect("it is still connected");
     }
-}
 
-/// A submit_sm starts with a service type, then two addresses, each after two bytes of its kind.
-fn recipient(body: &[u8]) -> u64 {
-    let end = |text: &[u8]| text.iter().position(|&byte| byte == 0).expect("a C string");
-    let source = &body[end(body) + 3..];
-    let destination = &source[end(source) + 3..];
-    let digits = String::from_utf8_lossy(&destination[..end(destination)]);
-    digits.parse().expect("a number")
+    /// How many reports and replies the client has acknowledged.
+    pub fn acknowledged(&self) -> usize {
+        self.log.lock().unwrap().acknowledged
+    }
+
+    pub fn wait_for_logins(&self, connections: usize) {
+        self.wait(|log| wait::exactly("logins", log.logged_in, connections));
+    }
+
+    /// Waits for the one message to `recipient`, and tells when it arrived.
+    pub fn wait_for(&self, recipient: u64) -> Instant {
+        self.wait(|log| {
+            log.check_no_repeats();
+            let arrival = log.by_recipient.get(&(recipient, 1)).copied();
+            arrival.ok_or_else(|| format!("nothing arrived for {recipient}"))
+        })
+    }
+
+    /// Waits until at least `total` parts have arrived, for anyone.
+    pub fn wait_for_parts(&self, total: usize) {
+        self.wait(|log| wait::exactly("parts", log.parts.min(total), total));
+    }
+
+    /// Waits until `total` different parts have arrived and no more, and every report and reply
+    /// has been acknowledged. Tells when the last one was.
+    pub fn wait_until_done(&self, total: usize) -> Instant {
+        self.wait_for_parts(total);
+        self.wait(|log| {
+            log.check_no_repeats();
+            assert_eq!(log.parts, total, "too many parts arrived");
+            wait::exactly("acknowledged", log.acknowledged, log.reports_and_replies)?;
+            Ok(log.last_acknowledged.expect("reports were asked for"))
+        })
+    }
+
+    /// Polls, so that the sink wakes nobody. The times in the log do not depend on it.
+    fn wait<T>(&self, look: impl Fn(&Log) -> Result<T, String>) -> T {
+        wait::until(Duration::from_millis(5), || {
+            let log = self.log.lock().unwrap();
+            assert_eq!(log.refused, 0, "reports or replies were refused");
+            look(&log)
+        })
+    }
 }

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use harness::{Bench, Metric, Round, Row, percentile};
 
-use crate::client::{self, Connection};
-use crate::contender::Contender;
+use super::{millis, with_rate};
+use crate::traffic::Message;
 
 const TIME: Metric = Metric::lower("time", "s");
 const MEMORY: Metric = Metric::lower("peak memory", "MB");
@@ -32,10 +32,13 @@ pub fn measure(bench: &mut Bench) {
     }
 }
 
-fn import(rows: u64, shuffled: bool, round: Round) -> [f64; 4] {
-    let mut service = Contender::shiftwork("rate = 1000");
+fn import(rows: usize, shuffled: bool, round: Round) -> [f64; 4] {
+    let mut service = with_rate(1000);
     let mut numbers: Vec<u64> =
-        (service.recipients(if round.quick { rows / 500 } else { rows })).collect();
+        (service
+            .recipients
+            .take(if round.quick { rows / 500 } else { rows }))
+        .collect();
     if shuffled {
         fastrand::Rng::with_seed(1).shuffle(&mut numbers);
     }
@@ -44,31 +47,16 @@ fn import(rows: u64, shuffled: bool, round: Round) -> [f64; 4] {
     let (mut peak, mut waits) = (0.0, Vec::new());
     let time = loop {
         peak = peak_megabytes(&send).unwrap_or(peak);
-        waits.push(urgent_wait(&mut service));
+        let code = Message::code(service.recipients.take(1).start);
+        waits.push(service.time_to_gateway(&code));
         std::thread::sleep(Duration::from_millis(20));
         if let Some(status) = send.try_wait().expect("it can be waited for") {
             assert!(status.success(), "the import failed");
             break start.elapsed();
         }
     };
-    let mut wait = |percent| percentile(&mut waits, percent).as_secs_f64() * 1e3;
+    let mut wait = |percent| millis(percentile(&mut waits, percent));
     [time.as_secs_f64(), peak, wait(50.0), wait(99.0)]
-}
-
-/// From one urgent request to the sink.
-fn urgent_wait(service: &mut Contender) -> Duration {
-    let to = service.recipients(1);
-    let code = format!(
-        r#"{{"to":"{}","text":"Code 482913","priority":"urgent"}}"#,
-        to.start
-    );
-    let asked = client::run(async {
-        let mut connection = Connection::open(service.address).await;
-        let asked = Instant::now();
-        connection.ask(&client::post("/v1/messages", &code)).await;
-        asked
-    });
-    service.sink.wait_for(to) - asked
 }
 
 /// The most memory that a process has had resident so far, while it runs, on Linux.
