@@ -14,6 +14,10 @@ use super::error::RecipientError;
 /// Fewer digits than this, if they are not a mobile's, are taken for a short code.
 pub(super) const SHORTEST_FIXED_LINE: usize = 9;
 
+/// Room for every pattern of every plan. The usual 100 are fewer than North America alone has, so
+/// one of its numbers would have them all compiled again.
+const PATTERNS: usize = 4096;
+
 /// Digits cut after their country code.
 struct Parts<'a> {
     code: &'a str,
@@ -181,6 +185,7 @@ fn matches(kind: &Descriptor, national: &str) -> bool {
     let whole = format!("^(?x:{})$", kind.national_number().as_str());
     let cache = DATABASE.cache();
     let mut cache = cache.lock().unwrap_or_else(PoisonError::into_inner);
+    cache.set_capacity(PATTERNS);
     (cache.compile(&whole)).is_ok_and(|pattern| pattern.is_match(national))
 }
 
@@ -189,7 +194,8 @@ fn is_in<const N: usize>(digits: &str, kinds: fn(&Metadata) -> [Option<&Descript
         |Parts {
              national, plans, ..
          }| {
-            let mut kinds = plans.into_iter().flat_map(kinds).flatten();
+            let fits = |plan: &&Metadata| matches(plan.descriptors().general(), national);
+            let mut kinds = plans.into_iter().filter(fits).flat_map(kinds).flatten();
             kinds.any(|kind| has_length(kind, national) && matches(kind, national))
         },
     )
