@@ -7,7 +7,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use mio::net::TcpStream;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
-use rustls::{ClientConfig, ClientConnection, RootCertStore};
+use rustls::{ClientConfig, ClientConnection};
+use shiftwork_tls::Verifier;
 
 use crate::error::ConfigError;
 
@@ -21,7 +22,7 @@ use crate::error::ConfigError;
 /// ```
 #[derive(Clone)]
 pub struct Tls {
-    roots: Arc<RootCertStore>,
+    verifier: Arc<Verifier>,
     config: Arc<ClientConfig>,
     server_name: Option<String>,
 }
@@ -31,23 +32,14 @@ type Identity = (Vec<CertificateDer<'static>>, PrivateKeyDer<'static>);
 impl Tls {
     /// Trusts the authorities that the operating system trusts.
     pub fn system_roots() -> Result<Self, ConfigError> {
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-        if roots.is_empty() {
-            return Err(ConfigError(
-                "this system has no trusted certificates".to_owned(),
-            ));
-        }
-        Self::trusting(roots)
+        let none = || ConfigError("this system has no trusted certificates".to_owned());
+        Self::trusting(Verifier::system().ok_or_else(none)?)
     }
 
-    /// Trusts only the authorities in this PEM text.
+    /// Trusts only the certificates in this PEM text: as authorities, or as the server's own. In
+    /// the second case the common name counts too, if the certificate has no other names.
     pub fn with_roots(pem: &[u8]) -> Result<Self, ConfigError> {
-        let mut roots = RootCertStore::empty();
-        for certificate in certificates(pem)? {
-            roots.add(certificate).map_err(unusable("certificate"))?;
-        }
-        Self::trusting(roots)
+        Self::trusting(Verifier::listed(certificates(pem)?).map_err(unusable("certificate"))?)
     }
 
     /// The name that the server's certificate must bear. The default is the address's host.
@@ -60,15 +52,14 @@ impl Tls {
     /// Presents this certificate chain to servers that ask for one. Both arguments are PEM text.
     pub fn identity(mut self, chain: &[u8], key: &[u8]) -> Result<Self, ConfigError> {
         let key = PrivateKeyDer::from_pem_slice(key).map_err(unusable("private key"))?;
-        self.config = config(&self.roots, Some((certificates(chain)?, key)))?;
+        self.config = config(&self.verifier, Some((certificates(chain)?, key)))?;
         Ok(self)
     }
 
-    fn trusting(roots: RootCertStore) -> Result<Self, ConfigError> {
-        let roots = Arc::new(roots);
+    fn trusting(verifier: Verifier) -> Result<Self, ConfigError> {
         Ok(Self {
-            config: config(&roots, None)?,
-            roots,
+            config: config(&verifier, None)?,
+            verifier: Arc::new(verifier),
             server_name: None,
         })
     }
@@ -105,18 +96,11 @@ fn certificates(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, ConfigError>
 }
 
 fn config(
-    roots: &Arc<RootCertStore>,
+    verifier: &Verifier,
     identity: Option<Identity>,
 ) -> Result<Arc<ClientConfig>, ConfigError> {
-    #[allow(
-        deprecated,
-        reason = "ring lacks post-quantum keys, but is the project's one provider"
-    )]
-    let provider = rustls::crypto::ring::default_provider();
-    let builder = ClientConfig::builder_with_provider(provider.into())
-        .with_safe_default_protocol_versions()
-        .map_err(unusable("TLS version"))?
-        .with_root_certificates(roots.clone());
+    let builder = verifier.clone().client(rustls::DEFAULT_VERSIONS);
+    let builder = builder.map_err(unusable("TLS version"))?;
     Ok(Arc::new(match identity {
         Some((chain, key)) => builder
             .with_client_auth_cert(chain, key)

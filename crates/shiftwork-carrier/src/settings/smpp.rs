@@ -34,7 +34,8 @@ pub struct SmppSettings {
     pub receipt_ids: ReceiptIds,
     /// Whether to connect through TLS.
     pub tls: bool,
-    /// A PEM file of the authorities to trust, in place of the system's.
+    /// A PEM file of the authorities to trust in place of the system's, or of the gateway's own
+    /// certificate.
     pub ca_file: Option<PathBuf>,
     /// The name on the gateway's certificate, where it is not the address's host.
     pub server_name: Option<String>,

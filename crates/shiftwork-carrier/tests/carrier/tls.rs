@@ -5,6 +5,7 @@ use std::net::{TcpListener, TcpStream};
 use std::path::Path;
 use std::sync::Arc;
 
+use rcgen::{BasicConstraints, CertificateParams, CertifiedKey, DnType, IsCa, KeyPair};
 use rustls::pki_types::PrivateKeyDer;
 use rustls::{ServerConfig, ServerConnection, StreamOwned};
 use shiftwork_carrier::{LinkSettings, Outcome, Protocol, check_login};
@@ -14,6 +15,14 @@ use crate::support::{Probe, gateway, read_frame, without_reports};
 /// Settings for a front end that serves one connection, as `smsc.test`, one answer to each request.
 fn through_tls(plain: &LinkSettings, ca_file: &Path) -> LinkSettings {
     let identity = rcgen::generate_simple_self_signed(["smsc.test".to_string()]).unwrap();
+    through_tls_as(&identity, plain, ca_file)
+}
+
+fn through_tls_as(
+    identity: &CertifiedKey<KeyPair>,
+    plain: &LinkSettings,
+    ca_file: &Path,
+) -> LinkSettings {
     std::fs::write(ca_file, identity.cert.pem()).unwrap();
     let key = PrivateKeyDer::try_from(identity.signing_key.serialize_der()).unwrap();
     #[allow(deprecated, reason = "it takes ring, the project's one provider")]
@@ -68,4 +77,21 @@ fn a_certificate_for_another_name_never_gets_the_password() {
             .to_string()
             .starts_with("`smpp.ca_file`")
     );
+}
+
+#[test]
+fn a_self_signed_certificate_as_openssl_makes_it_can_be_the_ca_file() {
+    let mut params = CertificateParams::default();
+    params
+        .distinguished_name
+        .push(DnType::CommonName, "smsc.test");
+    params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    let signing_key = KeyPair::generate().unwrap();
+    let cert = params.self_signed(&signing_key).unwrap();
+
+    let (gateway, plain) = gateway(Protocol::Smpp);
+    let ca_file = tempfile::NamedTempFile::new().unwrap();
+    let identity = CertifiedKey { cert, signing_key };
+    check_login(&through_tls_as(&identity, &plain, ca_file.path())).unwrap();
+    assert_eq!(gateway.stats().logins, 1);
 }

@@ -56,12 +56,37 @@ pub(super) fn refusal(error: &tokio_postgres::Error) -> Error {
         (None, Some(cause)) => cause.kind() != std::io::ErrorKind::InvalidData,
         (None, None) => error.is_closed(),
     };
-    Error::new(
-        if may_pass {
-            ErrorKind::Unavailable
-        } else {
-            ErrorKind::Invalid
+    let kind = match may_pass {
+        true => ErrorKind::Unavailable,
+        false => ErrorKind::Invalid,
+    };
+    let of_tls = io_cause(error).and_then(|cause| cause.get_ref()?.downcast_ref());
+    match of_tls {
+        Some(fault) => Error::new(kind, format!("{}; {}", describe(error), remedy(fault))),
+        None => Error::new(kind, describe(error)),
+    }
+}
+
+/// What to change, since rustls says only what it found.
+fn remedy(fault: &rustls::Error) -> &'static str {
+    use rustls::CertificateError::{
+        Expired, ExpiredContext, NotValidForName, NotValidForNameContext, NotValidYet,
+        NotValidYetContext, UnknownIssuer,
+    };
+    match fault {
+        rustls::Error::InvalidCertificate(fault) => match fault {
+            UnknownIssuer => "give sslrootcert a file with its authority's certificate, or its own",
+            NotValidForName | NotValidForNameContext { .. } => {
+                "the host must be in its subjectAltName, unless sslmode is verify-ca with a sslrootcert"
+            }
+            Expired | ExpiredContext { .. } | NotValidYet | NotValidYetContext { .. } => {
+                "renew it, or set this machine's clock"
+            }
+            _ => {
+                "add the server's own certificate to the sslrootcert file, or issue it again as \
+                 X.509 version 3, with a subjectAltName and CA:FALSE"
+            }
         },
-        describe(error),
-    )
+        _ => "the server must speak TLS 1.2 or 1.3, with an RSA, P-256, P-384 or Ed25519 key",
+    }
 }

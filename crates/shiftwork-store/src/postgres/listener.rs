@@ -20,6 +20,14 @@ use crate::tx::Tx;
 const ANSWER_WITHIN: Duration = Duration::from_secs(10);
 const ECHO_EVERY: Duration = Duration::from_secs(15);
 const ECHO_WITHIN: Duration = Duration::from_secs(3);
+/// A commit that notifies holds one lock for the whole cluster, even while it waits for a standby.
+/// The server must give up before we do, or each echo would leave a backend behind that lock.
+const ECHO: &str = "
+    BEGIN;
+    SET LOCAL lock_timeout = '4s';
+    SET LOCAL synchronous_commit = off;
+    NOTIFY shiftwork;
+    COMMIT";
 /// How soon the thread notices that the store is closed, and how soon it connects again.
 const PAUSE: Duration = Duration::from_millis(500);
 
@@ -107,10 +115,7 @@ impl Listener {
 
     fn send_echo(&self) -> Result<()> {
         let session = Session::connect(&self.database, drop)?;
-        session.wait(
-            ANSWER_WITHIN,
-            session.client().batch_execute("NOTIFY shiftwork"),
-        )
+        session.wait(ANSWER_WITHIN, session.client().batch_execute(ECHO))
     }
 
     fn announce(&self, is_meant: impl Fn(&str) -> bool) {

@@ -3,9 +3,13 @@
 //! No statement or setting outlives its transaction. That also has each statement planned for the
 //! table as it is now: a queue's table swings between empty and millions of rows.
 
+mod connect;
 mod failure;
 mod listener;
+mod parameters;
+mod passfile;
 mod session;
+mod standby;
 mod statement;
 mod tls;
 mod url;
@@ -93,9 +97,7 @@ impl Connection for PostgresConnection {
         // An idle connection learns only now that the server has restarted.
         match self.try_begin() {
             Err(_) if self.session.is_broken() => {
-                // A login that worked before is expected to work again.
-                self.session =
-                    Session::connect(&self.database, drop).map_err(Error::into_unavailable)?;
+                self.session = Session::reconnect(&self.database, self.access)?;
                 self.try_begin()
             }
             begun => begun,

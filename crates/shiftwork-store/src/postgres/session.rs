@@ -10,8 +10,11 @@ use std::time::Duration;
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio_postgres::{AsyncMessage, Client, Notification};
 
-use super::failure::{classify, describe, is_lost, refusal};
+use super::connect::connect;
+use super::failure::{classify, describe, is_lost};
+use super::standby;
 use super::url::Postgres;
+use crate::connection::Access;
 use crate::error::{Error, Result};
 
 pub(super) struct Session {
@@ -26,10 +29,8 @@ impl Session {
         on_notification: impl Fn(Notification) + Send + 'static,
     ) -> Result<Self> {
         let driver = Driver::new()?;
-        let connecting = database.config.connect(database.tls.clone());
-        let (client, mut socket) = driver
-            .wait(database.connect_timeout(), connecting)?
-            .map_err(|error| refusal(&error))?;
+        // It keeps a time limit of its own for each server.
+        let (client, mut socket) = driver.wait(Duration::MAX, connect(database))??;
         driver.runtime().spawn(async move {
             while let Some(Ok(message)) = poll_fn(|context| socket.poll_message(context)).await {
                 if let AsyncMessage::Notification(notification) = message {
@@ -41,6 +42,20 @@ impl Session {
             client,
             driver: RefCell::new(Some(driver)),
         })
+    }
+
+    /// Makes a session in place of one that was lost.
+    pub(super) fn reconnect(database: &Postgres, access: Access) -> Result<Self> {
+        // A login that worked before is expected to work again.
+        let session = Self::connect(database, drop).map_err(Error::into_unavailable)?;
+        if matches!(access, Access::Write)
+            && session.wait(standby::LIMIT, standby::is_away(&session.client))?
+        {
+            return Err(Error::unavailable(
+                "its commits are waiting for a synchronous standby",
+            ));
+        }
+        Ok(session)
     }
 
     pub(super) fn client(&self) -> &Client {

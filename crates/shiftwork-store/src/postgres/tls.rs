@@ -1,40 +1,41 @@
-//! libpq's `sslmode`, `sslrootcert`, `sslcert` and `sslkey`, with the meanings that libpq gives them.
+//! libpq's parameters for TLS, with the meanings that libpq gives them.
 
 use std::fmt::Display;
 use std::sync::Arc;
 
-use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
-use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
+use rustls::client::WantsClientCert;
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
-use rustls::server::ParsedCertificate;
-use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use rustls::version::{TLS12, TLS13};
+use rustls::{ClientConfig, ConfigBuilder, InconsistentKeys, SupportedProtocolVersion};
+use shiftwork_tls::Verifier;
 use tokio_postgres::config::SslMode;
 use tokio_postgres_rustls::MakeRustlsConnect;
 
+use super::parameters::Parameters;
 use crate::error::{Error, Result};
 
-#[derive(Default)]
+const VERSIONS: [&str; 4] = ["TLSv1", "TLSv1.1", "TLSv1.2", "TLSv1.3"];
+
+#[derive(Clone)]
 pub(super) struct Tls {
-    pub(super) mode: Option<String>,
-    pub(super) roots: Option<String>,
-    pub(super) certificate: Option<String>,
-    pub(super) key: Option<String>,
+    pub(super) mode: SslMode,
+    pub(super) connector: MakeRustlsConnect,
 }
 
 impl Tls {
-    pub(super) fn build(&self) -> Result<(SslMode, MakeRustlsConnect)> {
-        let file = self.roots.as_deref().filter(|&roots| roots != "system");
-        let default = if self.roots.is_some() && file.is_none() {
-            "verify-full"
-        } else {
-            "prefer"
+    pub(super) fn new(parameters: &mut Parameters) -> Result<Self> {
+        let roots = parameters.take("sslrootcert");
+        let default = match roots.as_deref() {
+            Some("system") => "verify-full",
+            _ => "prefer",
         };
-        let (mode, checks_chain, checks_name) = match self.mode.as_deref().unwrap_or(default) {
+        let mode = parameters.take("sslmode");
+        let (mode, checks_chain, checks_name) = match mode.as_deref().unwrap_or(default) {
             "disable" => (SslMode::Disable, false, false),
-            "allow" | "prefer" => (SslMode::Prefer, self.roots.is_some(), false),
-            "require" => (SslMode::Require, self.roots.is_some(), false),
+            "allow" | "prefer" => (SslMode::Prefer, roots.is_some(), false),
+            "require" => (SslMode::Require, roots.is_some(), false),
             "verify-ca" => (SslMode::Require, true, false),
             "verify-full" => (SslMode::Require, true, true),
             other => {
@@ -44,113 +45,82 @@ impl Tls {
                 )));
             }
         };
-        #[allow(
-            deprecated,
-            reason = "ring lacks post-quantum keys, but is the project's one provider"
-        )]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let verifier = Verifier {
-            roots: checks_chain.then(|| roots(file)).transpose()?,
-            // Anyone can get a certificate from the system's authorities, for a name of their own.
-            checks_name: checks_name || file.is_none(),
-            algorithms: provider.signature_verification_algorithms,
-        };
-        let builder = ClientConfig::builder_with_provider(provider)
-            .with_safe_default_protocol_versions()
-            .map_err(|error| Error::bug(error.to_string()))?
-            .dangerous()
-            .with_custom_certificate_verifier(Arc::new(verifier));
-        let config = match (&self.certificate, &self.key) {
-            (None, None) => builder.with_no_client_auth(),
-            (Some(certificate), Some(path)) => {
-                let key = PrivateKeyDer::from_pem_file(path).map_err(in_file(path))?;
-                builder
-                    .with_client_auth_cert(chain(certificate)?, key)
-                    .map_err(in_file(path))?
+        let verifier = match roots.as_deref() {
+            _ if !checks_chain => Verifier::anyone(),
+            // Anyone can get a certificate from these, so its name is checked in every mode.
+            None | Some("system") => Verifier::system().ok_or_else(|| {
+                Error::invalid("the system trusts no authority: give sslrootcert")
+            })?,
+            Some(path) => {
+                let verifier = Verifier::listed(chain(path)?).map_err(in_file(path))?;
+                if checks_name {
+                    verifier
+                } else {
+                    verifier.for_any_name()
+                }
             }
+        };
+        let builder = verifier.client(&versions(parameters)?);
+        let builder = builder.map_err(|error| Error::bug(error.to_string()))?;
+        let mut config = match (parameters.take("sslcert"), parameters.take("sslkey")) {
+            (None, None) => builder.with_no_client_auth(),
+            (Some(certificate), Some(key)) => with_identity(builder, &certificate, &key)?,
             _ => return Err(Error::invalid("sslcert and sslkey must be given together")),
         };
-        Ok((mode, MakeRustlsConnect::new(config)))
+        config.enable_sni = parameters.take("sslsni").is_none_or(|it| it == "1");
+        // PostgreSQL 17 needs this for `sslnegotiation=direct`, and earlier ones ignore it.
+        config.alpn_protocols = vec![b"postgresql".into()];
+        Ok(Self {
+            mode,
+            connector: MakeRustlsConnect::new(config),
+        })
     }
 }
 
-fn roots(file: Option<&str>) -> Result<RootCertStore> {
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(match file {
-        Some(path) => chain(path)?,
-        None => rustls_native_certs::load_native_certs().certs,
-    });
-    if roots.is_empty() {
-        return Err(in_file(file.unwrap_or("the system"))(
-            "no root certificate found",
+fn versions(parameters: &mut Parameters) -> Result<Vec<&'static SupportedProtocolVersion>> {
+    let mut bound = |name: &str, default| match parameters.take(name) {
+        None => Ok(default),
+        Some(value) => (VERSIONS
+            .iter()
+            .position(|it| it.eq_ignore_ascii_case(&value)))
+        .ok_or_else(|| Error::invalid(format!("{name} must be TLSv1.2 or TLSv1.3"))),
+    };
+    let allowed = bound("ssl_min_protocol_version", 0)?..=bound("ssl_max_protocol_version", 3)?;
+    let spoken = [(2, &TLS12), (3, &TLS13)].into_iter();
+    let versions = Vec::from_iter(spoken.filter(|it| allowed.contains(&it.0)).map(|it| it.1));
+    if versions.is_empty() {
+        return Err(Error::invalid(
+            "ssl_max_protocol_version must be at least TLSv1.2, and no less than the minimum",
         ));
     }
-    Ok(roots)
+    Ok(versions)
+}
+
+fn with_identity(
+    builder: ConfigBuilder<ClientConfig, WantsClientCert>,
+    certificate: &str,
+    path: &str,
+) -> Result<ClientConfig> {
+    let key = PrivateKeyDer::from_pem_file(path).map_err(in_file(path))?;
+    let key = builder.crypto_provider().key_provider.load_private_key(key);
+    let identity = CertifiedKey::new(chain(certificate)?, key.map_err(in_file(path))?);
+    // rustls cannot read a version 1 certificate to compare the keys, but the server can.
+    if identity.keys_match() == Err(InconsistentKeys::KeyMismatch.into()) {
+        return Err(in_file(path)("it is not the key of sslcert"));
+    }
+    Ok(builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity))))
 }
 
 fn chain(path: &str) -> Result<Vec<CertificateDer<'static>>> {
-    CertificateDer::pem_file_iter(path)
+    let chain: Vec<_> = CertificateDer::pem_file_iter(path)
         .and_then(Iterator::collect)
-        .map_err(in_file(path))
+        .map_err(in_file(path))?;
+    match chain.is_empty() {
+        true => Err(in_file(path)("no certificate found")),
+        false => Ok(chain),
+    }
 }
 
 fn in_file<E: Display>(path: &str) -> impl Fn(E) -> Error {
     move |error| Error::invalid(format!("{path}: {error}"))
-}
-
-#[derive(Debug)]
-struct Verifier {
-    /// Without them the link is encrypted, but the server is taken at its word.
-    roots: Option<RootCertStore>,
-    checks_name: bool,
-    algorithms: WebPkiSupportedAlgorithms,
-}
-
-impl ServerCertVerifier for Verifier {
-    fn verify_server_cert(
-        &self,
-        certificate: &CertificateDer<'_>,
-        intermediates: &[CertificateDer<'_>],
-        name: &ServerName<'_>,
-        _ocsp: &[u8],
-        now: UnixTime,
-    ) -> Result<ServerCertVerified, rustls::Error> {
-        if let Some(roots) = &self.roots {
-            let parsed = ParsedCertificate::try_from(certificate)?;
-            let algorithms = self.algorithms.all;
-            verify_server_cert_signed_by_trust_anchor(
-                &parsed,
-                roots,
-                intermediates,
-                now,
-                algorithms,
-            )?;
-            if self.checks_name {
-                verify_server_name(&parsed, name)?;
-            }
-        }
-        Ok(ServerCertVerified::assertion())
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls12_signature(message, certificate, signature, &self.algorithms)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls13_signature(message, certificate, signature, &self.algorithms)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.algorithms.supported_schemes()
-    }
 }

@@ -1,6 +1,7 @@
 //! The store as its users see it.
 
 mod conformance;
+mod connecting;
 mod on_file;
 mod on_server;
 
