@@ -8,13 +8,14 @@ use jiff::{Span, SpanRelativeTo, Timestamp, civil};
 /// A hundred years: as good as for ever, and safe to add to any clock.
 const LONGEST: Duration = Duration::from_secs(36_500 * 24 * 60 * 60);
 
-/// Reads an RFC 3339 time, or a local one such as `2026-12-25 09:00`.
+/// Reads an RFC 3339 time, or a local one such as `2026-12-25 09:00` or `2027/1/2 9:00`.
 pub(crate) fn parse_moment(text: &str, zone: &TimeZone) -> Result<Timestamp, String> {
     let text = text.trim();
-    if let Ok(moment) = text.parse() {
+    let iso = as_iso(text);
+    if let Ok(moment) = iso.parse() {
         return Ok(moment);
     }
-    let local: civil::DateTime = text.parse().map_err(|_| {
+    let local: civil::DateTime = iso.parse().map_err(|_| {
         format!("{text:?} is not a time like \"2026-12-25 09:00\" or \"2026-12-25T09:00:00+08:00\"")
     })?;
     zone.to_ambiguous_timestamp(local)
@@ -28,10 +29,27 @@ pub(crate) fn parse_moment(text: &str, zone: &TimeZone) -> Result<Timestamp, Str
 
 /// Reads the moment before which a period ends. A date alone belongs to the period.
 pub(crate) fn parse_end(text: &str, zone: &TimeZone) -> Result<Timestamp, String> {
-    match civil::Date::strptime("%F", text.trim()) {
+    match civil::Date::strptime("%F", as_iso(text.trim())) {
         Ok(day) => Ok(end_of(day, zone).unwrap_or(Timestamp::MAX)),
         Err(_) => parse_moment(text, zone),
     }
+}
+
+/// Rewrites a time as spreadsheets show it and people type it. Only a date that starts with its
+/// year is taken, since `1/2/2027` is January in one country and February in another.
+fn as_iso(text: &str) -> String {
+    let rewritten = || {
+        let (year, rest) = text.split_once(['-', '/', '.', '年'])?;
+        let (month, rest) = rest.split_once(['-', '/', '.', '月'])?;
+        let (day, time) = rest.split_once([' ', 'T', '日']).unwrap_or((rest, ""));
+        let time = match time.trim().replace('：', ":").split_once(':') {
+            Some((hour, rest)) => format!("T{hour:0>2}:{rest}"),
+            None if time.trim().is_empty() => String::new(),
+            None => return None,
+        };
+        (year.len() == 4).then(|| format!("{year}-{month:0>2}-{day:0>2}{time}"))
+    };
+    rewritten().unwrap_or_else(|| text.into())
 }
 
 /// The first moment of `day`. `None` at the ends of the calendar.
@@ -76,6 +94,37 @@ mod tests {
         assert!(read("2026-03-29 02:30").unwrap_err().contains("offset"));
         assert!(read("2026-10-25 02:30").unwrap_err().contains("offset"));
         assert!(read("01/02/2026").is_err());
+    }
+
+    #[test]
+    fn a_time_is_read_as_a_spreadsheet_shows_it_if_its_year_comes_first() {
+        let zone = TimeZone::posix("CST-8").unwrap();
+        let read = |text| parse_moment(text, &zone).map(|moment| moment.to_string());
+        for text in [
+            "2027/1/2 10:00",
+            "2027/01/02 10:00:00",
+            "2027-1-2  10:00",
+            "2027.1.2 10:00",
+            "2027年1月2日 10：00",
+            "2027/1/2 2:00Z",
+            "2027-01-02T10",
+            "20270102T100000.0+0800",
+        ] {
+            assert_eq!(read(text).unwrap(), "2027-01-02T02:00:00Z", "{text}");
+        }
+        for text in [
+            "1/2/2027 10:00",
+            "27/1/2",
+            "2027/13/2",
+            "2027/1/2 10:00 PM",
+            "2027/1",
+        ] {
+            assert!(read(text).is_err(), "{text}");
+        }
+        assert_eq!(
+            parse_end("2027/1/2", &zone).unwrap().to_string(),
+            "2027-01-02T16:00:00Z"
+        );
     }
 
     #[test]

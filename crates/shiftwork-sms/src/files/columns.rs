@@ -14,6 +14,8 @@ const TO_NAMES: &[&str] = &[
     "手机号",
     "手机号码",
 ];
+/// Often a landline's or some other number's, so these count only where a file has none of those.
+const VAGUE_TO_NAMES: &[&str] = &["手机", "电话", "号码", "联系电话"];
 const TEXT_NAMES: &[&str] = &["text", "message", "content", "内容", "短信内容"];
 
 /// A cell's text, or why it has none that could be sent.
@@ -30,21 +32,42 @@ enum Source {
     Column { index: usize, name: String },
 }
 
+/// Which names a column of numbers is looked for under.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Naming {
+    Usual,
+    Vague,
+}
+
 /// Whether one of `names` is that of a column of numbers.
-pub(super) fn is_header(names: &[String], options: &Options) -> bool {
-    !named(names, &to_names(options)).is_empty()
+pub(super) fn is_header(names: &[String], naming: Naming, options: &Options) -> bool {
+    !named(names, &to_names(naming, options)).is_empty()
 }
 
 /// Says what a header needs.
 pub(super) fn no_header(options: &Options) -> String {
-    let names = to_names(options).join(", ");
-    format!("no column is named {names}: name the column of numbers with --to-column")
+    let mut names = [Naming::Usual, Naming::Vague]
+        .map(|it| to_names(it, options))
+        .concat();
+    names.dedup();
+    format!(
+        "no column is named {}: name the column of numbers with --to-column",
+        names.join(", ")
+    )
 }
 
 impl Columns {
     pub(super) fn find(names: &[String], options: &Options) -> Result<Self, String> {
-        let to = only(names, &to_names(options), "choose one with --to-column")?
-            .ok_or_else(|| no_header(options))?;
+        let naming = match is_header(names, Naming::Usual, options) {
+            true => Naming::Usual,
+            false => Naming::Vague,
+        };
+        let to = only(
+            names,
+            &to_names(naming, options),
+            "choose one with --to-column",
+        )?
+        .ok_or_else(|| no_header(options))?;
         let text = match &options.template {
             Some(template) => sources(template, names)?,
             None => {
@@ -124,11 +147,12 @@ fn sources(template: &Template, names: &[String]) -> Result<Vec<Source>, String>
     template.pieces().iter().map(source).collect()
 }
 
-fn to_names(options: &Options) -> Vec<&str> {
-    options
-        .to_column
-        .as_deref()
-        .map_or_else(|| TO_NAMES.into(), |name| vec![name])
+fn to_names(naming: Naming, options: &Options) -> Vec<&str> {
+    match (&options.to_column, naming) {
+        (Some(name), _) => vec![name],
+        (None, Naming::Usual) => TO_NAMES.into(),
+        (None, Naming::Vague) => VAGUE_TO_NAMES.into(),
+    }
 }
 
 /// The column with one of the `wanted` names. Two of them are an error that ends with `hint`.

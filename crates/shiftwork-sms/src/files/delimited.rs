@@ -3,20 +3,23 @@
 //! Cells are split here because CSV libraries forgive a stray quote by joining the rows after it
 //! into one cell, which would text those rows' numbers and names to somebody else.
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 
-use super::columns;
+use super::columns::{self, Naming};
 use super::lines::{Line, Lines, MAX_ROW};
 use super::options::Options;
 use super::row::Visit;
-use super::table::{HEADER_WITHIN, Layout, Table};
+use super::table::{HEADER_WITHIN, Layout, MAX_CELLS, Table};
 
 const SEPARATORS: [char; 6] = [',', '\t', ';', '|', '，', '；'];
 const STRAY_QUOTE: &str =
     "text follows a closing quote: put the whole cell in quotes, and double each quote inside it";
 
 pub(super) fn read(mut lines: Lines, options: &Options, visit: Visit) -> Result<()> {
-    let separator = separator(lines.look_ahead(HEADER_WITHIN)?, options);
+    let opening = lines.look_ahead(HEADER_WITHIN)?;
+    let separator = (separator(opening, Naming::Usual, options))
+        .or_else(|| separator(opening, Naming::Vague, options))
+        .unwrap_or(SEPARATORS[0]);
     let mut table = Table::new(Layout::Separated(separator), options, visit);
     while let Some(Line {
         number: first,
@@ -34,6 +37,14 @@ pub(super) fn read(mut lines: Lines, options: &Options, visit: Visit) -> Result<
             record.cell.push('\n');
             record.feed(&line.text);
         }
+        ensure!(
+            size <= MAX_ROW,
+            "the row at line {first} is longer than {MAX_ROW} bytes"
+        );
+        ensure!(
+            record.cells.len() < MAX_CELLS,
+            "line {first} has more than {MAX_CELLS} cells"
+        );
         match record.finish() {
             Some(cells) => table.push(first, Ok(cells.into_iter().map(Ok).collect()))?,
             None if last == first => table.push(first, Err(STRAY_QUOTE))?,
@@ -44,17 +55,17 @@ pub(super) fn read(mut lines: Lines, options: &Options, visit: Visit) -> Result<
 }
 
 /// The separator that makes a header of one of the opening lines, or failing that comes closest.
-fn separator(opening: &[Line], options: &Options) -> char {
-    let mut best = ((false, 0), SEPARATORS[0]);
+fn separator(opening: &[Line], naming: Naming, options: &Options) -> Option<char> {
+    let mut best = ((false, 0), None);
     for line in opening {
         for separator in SEPARATORS {
             let mut record = Record::new(separator);
             record.feed(&line.text);
             let names = record.finish().unwrap_or_default();
-            if columns::is_header(&names, options) {
+            if columns::is_header(&names, naming, options) {
                 let merit = (columns::Columns::find(&names, options).is_ok(), names.len());
                 if merit > best.0 {
-                    best = (merit, separator);
+                    best = (merit, Some(separator));
                 }
             }
         }
@@ -101,6 +112,7 @@ impl Record {
         for c in line.chars() {
             self.state = match (self.state, c) {
                 (Broken, _) => return,
+                _ if self.cells.len() == MAX_CELLS => Broken,
                 (Quoted, '"') => Quote,
                 (Quoted, _) | (Quote, '"') => {
                     self.cell.push(c);

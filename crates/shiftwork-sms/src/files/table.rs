@@ -2,13 +2,16 @@
 
 use anyhow::{Result, anyhow, bail};
 
-use super::columns::{self, Cell, Columns};
+use super::columns::{self, Cell, Columns, Naming};
 use super::options::Options;
 use super::row::{Row, Visit};
 use crate::recipient::Recipient;
 
 /// Titles and notes may fill this many rows above the header.
 pub(super) const HEADER_WITHIN: usize = 100;
+
+/// The width of a spreadsheet. Even an empty cell takes memory, and the opening rows are all kept.
+pub(super) const MAX_CELLS: usize = 16_384;
 
 /// A row's cells, or why it could not be split into them.
 type Cells = Result<Vec<Cell>, &'static str>;
@@ -27,6 +30,7 @@ pub(super) struct Table<'a> {
     visit: Visit<'a>,
     /// The rows so far, while none has been the header.
     opening: Vec<(u32, Cells)>,
+    naming: Naming,
     /// What the last row that named a column of numbers lacked to be the header.
     near_miss: Option<String>,
     header: Option<Header>,
@@ -46,6 +50,7 @@ impl<'a> Table<'a> {
             options,
             visit,
             opening: Vec::new(),
+            naming: Naming::Usual,
             near_miss: None,
             header: None,
             total: Total::default(),
@@ -66,7 +71,9 @@ impl<'a> Table<'a> {
             .map(|cell| cell.as_deref().unwrap_or("").trim().into())
             .collect();
         // `Phone,010-12345678` above the table is a note, not a header.
-        if columns::is_header(&names, self.options) && !names.iter().any(|name| is_number(name)) {
+        if columns::is_header(&names, self.naming, self.options)
+            && !names.iter().any(|name| is_number(name))
+        {
             match Columns::find(&names, self.options) {
                 Ok(columns) => return self.begin_below(line, Header { columns, names }),
                 Err(cause) => self.near_miss = Some(format!("line {line}: {cause}")),
@@ -74,18 +81,32 @@ impl<'a> Table<'a> {
         }
         self.opening.push((line, cells));
         if self.opening.len() == HEADER_WITHIN {
-            self.begin_bare_list()
+            self.end_opening()
         } else {
             Ok(())
         }
     }
 
     pub(super) fn finish(mut self) -> Result<()> {
-        if self.opening.is_empty() {
-            Ok(())
-        } else {
-            self.begin_bare_list()
+        while !self.opening.is_empty() {
+            self.end_opening()?;
         }
+        Ok(())
+    }
+
+    /// No row has been the header: looks through them again for vaguer names, and then gives up.
+    fn end_opening(&mut self) -> Result<()> {
+        if let Some(cause) = self.near_miss.take() {
+            bail!(cause);
+        }
+        match self.naming {
+            Naming::Usual => self.naming = Naming::Vague,
+            Naming::Vague => self.header = Some(self.bare_list()?),
+        }
+        let opening = std::mem::take(&mut self.opening);
+        opening
+            .into_iter()
+            .try_for_each(|(line, cells)| self.push(line, cells))
     }
 
     fn begin_below(&mut self, header_line: u32, header: Header) -> Result<()> {
@@ -103,10 +124,7 @@ impl<'a> Table<'a> {
     }
 
     /// Without a header, a file can only be a single column of numbers.
-    fn begin_bare_list(&mut self) -> Result<()> {
-        if let Some(cause) = self.near_miss.take() {
-            bail!(cause);
-        }
+    fn bare_list(&self) -> Result<Header> {
         let first = self.opening[0].1.as_deref().unwrap_or_default();
         let to = first.iter().take_while(|cell| is_blank(cell)).count();
         let columns = Columns::of_bare_list(to, self.options)
@@ -119,14 +137,10 @@ impl<'a> Table<'a> {
                     columns::no_header(self.options)
                 )
             })?;
-        self.header = Some(Header {
+        Ok(Header {
             columns,
             names: Vec::new(),
-        });
-        let opening = std::mem::take(&mut self.opening);
-        opening
-            .into_iter()
-            .try_for_each(|(line, cells)| self.push(line, cells))
+        })
     }
 }
 

@@ -1,3 +1,5 @@
+mod shown;
+
 use std::io::{Cursor, Write};
 
 use proptest::prelude::*;
@@ -191,6 +193,25 @@ fn a_header_that_leaves_doubt_is_refused() {
 }
 
 #[test]
+fn a_vague_header_counts_only_where_there_is_no_usual_one() {
+    let list = |text: &str| rows("a.csv", text, &with_text("Hi"));
+    for name in ["手机", "电话", "号码", "联系电话"] {
+        for text in [
+            format!("名单\n姓名;{name}\n张三;13800138000"),
+            format!("{name},手机号\n01012345678,13800138000"),
+            format!("{name},见下表\n姓名;手机号\n张三;13800138000"),
+            format!("{{\"{name}\": 13800138000}}"),
+            format!("{{\"{name}\": 1012345678, \"to\": 13800138000}}"),
+        ] {
+            assert_eq!(list(&text).unwrap(), ["13800138000 Hi"], "{text}");
+        }
+    }
+    let long = format!("电话\n{}", "13800138000\n".repeat(250));
+    assert_eq!(list(&long).unwrap(), ["13800138000 Hi"; 250]);
+    assert_refused(list("手机,电话\n13800138000,01012345678"), &["--to-column"]);
+}
+
+#[test]
 fn a_bare_list_takes_its_text_from_the_flag() {
     let list = |text: &str| rows("a.txt", text, &with_text("Hi"));
     for text in [
@@ -267,9 +288,9 @@ fn an_endless_line_is_refused() {
 }
 
 /// A workbook of named sheets. Rows are lines and cells are separated by `|`. A cell is a string,
-/// or `#` and a number, then perhaps `@` and the index of one of `FORMATS`. `~` hides a row.
+/// or `#` and a number, then perhaps `@` and the index of a format. `~` hides a row.
 fn workbook(sheets: &[(&str, &str)]) -> Vec<u8> {
-    const FORMATS: [&str; 6] = [
+    let formats = [
         "General",
         "0.00E+00",
         "00000000000",
@@ -277,6 +298,11 @@ fn workbook(sheets: &[(&str, &str)]) -> Vec<u8> {
         "0%",
         "m/d/yy",
     ];
+    workbook_with(sheets, &formats)
+}
+
+/// The same, with these formats. One that is `=` and a number is the built-in one of that number.
+fn workbook_with(sheets: &[(&str, &str)], formats: &[&str]) -> Vec<u8> {
     const SCHEMA: &str = "http://schemas.openxmlformats.org/officeDocument/2006/relationships";
     let cell = |cell: &str| match cell.strip_prefix('#') {
         Some("N/A") => "<c t='e'><v>#N/A</v></c>".into(),
@@ -310,7 +336,12 @@ fn workbook(sheets: &[(&str, &str)]) -> Vec<u8> {
         );
     }
     let (mut codes, mut styles) = (String::new(), String::new());
-    for (id, code) in (164..).zip(FORMATS) {
+    for (id, code) in (164..).zip(formats) {
+        if let Some(built_in) = code.strip_prefix('=') {
+            styles += &format!("<xf numFmtId='{built_in}'/>");
+            continue;
+        }
+        let code = code.replace('<', "&lt;");
         codes += &format!("<numFmt numFmtId='{id}' formatCode='{code}'/>");
         styles += &format!("<xf numFmtId='{id}'/>");
     }

@@ -2,6 +2,8 @@
 
 mod campaigns;
 mod controls;
+#[cfg(target_os = "linux")]
+mod file_limits;
 mod files;
 mod numbers;
 mod reports;
