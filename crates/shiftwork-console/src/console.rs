@@ -1,16 +1,16 @@
 //! Starting a console, and telling it what to show.
 
 use std::fmt;
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
+use std::net::{SocketAddr, ToSocketAddrs};
 use std::sync::Arc;
 
 use shiftwork::{PlatformHandle, PoolHandle, TimerHandle};
 
+use crate::access::Keys;
 use crate::error::StartError;
-use crate::seam::Extension;
-use crate::server::{Limits, Server};
+use crate::routes::ConsoleRoutes;
+use crate::server::{Server, ServerOptions};
 use crate::watched::{AnyQueue, Watched};
-use crate::{access, routes};
 
 /// A running console: the pages at `/`, Prometheus metrics at `/metrics`, and the same figures at
 /// `/metrics.json`.
@@ -55,7 +55,6 @@ impl Console {
             title: "Shiftwork".to_owned(),
             keys: Vec::new(),
             tuning: false,
-            extension: Extension::default(),
         }
     }
 
@@ -86,14 +85,7 @@ impl Console {
 
     /// Where a browser on this machine finds the console, such as `http://127.0.0.1:7070`.
     pub fn url(&self) -> String {
-        let mut address = self.address();
-        if address.ip().is_unspecified() {
-            address.set_ip(match address {
-                SocketAddr::V4(_) => Ipv4Addr::LOCALHOST.into(),
-                SocketAddr::V6(_) => Ipv6Addr::LOCALHOST.into(),
-            });
-        }
-        format!("http://{address}")
+        self.server.url()
     }
 }
 
@@ -122,7 +114,6 @@ pub struct ConsoleBuilder {
     title: String,
     keys: Vec<String>,
     tuning: bool,
-    extension: Extension,
 }
 
 impl ConsoleBuilder {
@@ -149,12 +140,6 @@ impl ConsoleBuilder {
         self
     }
 
-    #[doc(hidden)]
-    pub fn extend(mut self, extension: Extension) -> Self {
-        self.extension = extension;
-        self
-    }
-
     /// Starts the console on threads of its own. Port 0 takes any free port.
     ///
     /// # Errors
@@ -166,24 +151,31 @@ impl ConsoleBuilder {
             title,
             keys,
             tuning,
-            mut extension,
         } = self;
-        for key in keys {
-            if key.is_empty() || !key.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
-                return Err(StartError::BadKey);
-            }
-            extension.keys.get_or_insert_default().console.push(key);
+        let is_printable = |key: &String| key.bytes().all(|byte| matches!(byte, b' '..=b'~'));
+        if keys.iter().any(|key| key.is_empty() || !is_printable(key)) {
+            return Err(StartError::BadKey);
         }
-        let addresses: Vec<_> = address.to_socket_addrs().map_err(StartError::Io)?.collect();
-        if extension.keys.is_none()
-            && let Some(exposed) = addresses.iter().find(|at| !access::is_loopback(at.ip()))
-        {
-            return Err(StartError::NeedsKey(*exposed));
-        }
-        let watched = Arc::new(Watched::default());
-        let server = routes::router(title, tuning, Arc::clone(&watched), extension)
-            .and_then(|app| Server::start(&addresses, app, Limits::default()))
-            .map_err(StartError::Io)?;
+        let (has_keys, watched) = (!keys.is_empty(), Arc::<Watched>::default());
+        let routes = ConsoleRoutes {
+            title,
+            tuning,
+            watched: Arc::clone(&watched),
+            keys: has_keys.then(|| Keys {
+                console: keys,
+                ..Keys::default()
+            }),
+            ..ConsoleRoutes::default()
+        };
+        let options = ServerOptions {
+            has_keys,
+            ..ServerOptions::default()
+        };
+        let server = Server::start(
+            address,
+            routes.into_router().map_err(StartError::Io)?,
+            options,
+        )?;
         Ok(Console { server, watched })
     }
 }

@@ -13,7 +13,6 @@ mod routes;
 pub mod seam;
 mod server;
 mod snapshot;
-mod timed_body;
 mod trends;
 mod tuning;
 mod watched;

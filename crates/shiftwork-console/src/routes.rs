@@ -1,4 +1,4 @@
-//! The console's routes, joined with a program's own, each behind the check that it needs.
+//! The console's routes, each behind the check that it needs.
 
 use std::io;
 use std::sync::Arc;
@@ -7,23 +7,51 @@ use std::time::Instant;
 use axum::extract::rejection::{JsonRejection, QueryRejection};
 use axum::extract::{Query, State};
 use axum::http::{StatusCode, header};
-use axum::middleware::{from_fn, from_fn_with_state};
+use axum::middleware::from_fn_with_state;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
+use prometheus_client::collector::Collector;
 use prometheus_client::encoding::prometheus_text;
 use prometheus_client::registry::Registry;
 use serde::Serialize;
 
+use crate::access::{self, Keys};
+use crate::assets::{self, Asset};
 use crate::history::{History, Newer, Recent};
 use crate::metrics::Metrics;
 use crate::problem::Problem;
-use crate::seam::Extension;
 use crate::snapshot::Snapshot;
 use crate::trends::{Sample, Trends};
 use crate::tuning::Tuning;
 use crate::watched::Watched;
-use crate::{access, assets};
+
+/// The console, as routes to mount on a server.
+#[derive(Default)]
+pub struct ConsoleRoutes {
+    /// Names the program on the page.
+    pub title: String,
+    /// Whether the page may change pools.
+    pub tuning: bool,
+    /// What it shows, which may be added to later.
+    pub watched: Arc<Watched>,
+    /// With `None` it asks for no key, so the server must answer only this machine.
+    pub keys: Option<Keys>,
+    /// Joins `/metrics`. It runs on a thread where it may block.
+    pub collector: Option<Box<dyn Collector>>,
+    /// Pages beside the console's own.
+    pub pages: Pages,
+}
+
+/// Pages that a program adds to the console.
+#[derive(Default)]
+pub struct Pages {
+    /// Their files. The first is a JavaScript module that exports `pages`: every `Page` in the
+    /// bar, including those of the console's own that it wants.
+    pub assets: &'static [Asset],
+    /// Routes that only they call, behind the console's key.
+    pub routes: Router,
+}
 
 struct App {
     about: About,
@@ -49,73 +77,53 @@ struct Update {
     tuning: bool,
 }
 
-/// The router owns the sampling thread, which ends when the last clone is dropped.
-pub(crate) fn router(
-    title: String,
-    tuning: bool,
-    watched: Arc<Watched>,
-    extension: Extension,
-) -> io::Result<Router> {
-    let Extension {
-        routes,
-        keys,
-        collector,
-        pages,
-    } = extension;
-    let mut registry = Registry::default();
-    registry.register_collector(Box::new(Metrics(Arc::clone(&watched))));
-    if let Some(collector) = collector {
-        registry.register_collector(collector);
-    }
-    let app = Arc::new(App {
-        about: About {
+impl ConsoleRoutes {
+    /// Takes `/`, `/console/*`, `/metrics` and `/metrics.json`. The router owns the sampling
+    /// thread, which ends when the last clone is dropped.
+    pub fn into_router(self) -> io::Result<Router> {
+        let Self {
             title,
-            pages: pages.assets.first().map(|(name, _)| *name),
-        },
-        tuning,
-        history: record(Arc::clone(&watched))?,
-        watched,
-        registry,
-    });
-
-    let mut scraped = Router::new()
-        .route("/metrics", get(metrics))
-        .route("/metrics.json", get(metrics_json))
-        .with_state(Arc::clone(&app));
-    let mut console = Router::new()
-        .route("/console/about", get(about))
-        .route("/console/update", get(update))
-        .route("/console/tune", post(tune))
-        .with_state(app)
-        .merge(pages.routes);
-    let keys = keys.map(Arc::new);
-    if let Some(keys) = &keys {
-        scraped = scraped.route_layer(from_fn_with_state(
-            keys.clone(),
-            access::require_metrics_key,
-        ));
-        console = console.route_layer(from_fn_with_state(
-            keys.clone(),
-            access::require_console_key,
-        ));
-    }
-    let all = assets::routes(pages.assets)
-        .merge(scraped)
-        .merge(console)
-        .merge(routes)
-        .fallback(async || Problem::new(StatusCode::NOT_FOUND, "There is no such route."))
-        .method_not_allowed_fallback(async || {
-            Problem::new(
-                StatusCode::METHOD_NOT_ALLOWED,
-                "This route takes another method.",
-            )
+            tuning,
+            watched,
+            keys,
+            collector,
+            pages,
+        } = self;
+        let mut registry = Registry::default();
+        registry.register_collector(Box::new(Metrics(Arc::clone(&watched))));
+        if let Some(collector) = collector {
+            registry.register_collector(collector);
+        }
+        let app = Arc::new(App {
+            about: About {
+                title,
+                pages: pages.assets.first().map(|(name, _)| *name),
+            },
+            tuning,
+            history: record(Arc::clone(&watched))?,
+            watched,
+            registry,
         });
-    let all = match keys {
-        Some(_) => all,
-        None => all.layer(from_fn(access::require_local)),
-    };
-    // Turns the handlers into services once, instead of at each request.
-    Ok(all.with_state(()))
+
+        let mut scraped = Router::new()
+            .route("/metrics", get(metrics))
+            .route("/metrics.json", get(metrics_json))
+            .with_state(Arc::clone(&app));
+        let mut console = Router::new()
+            .route("/console/about", get(about))
+            .route("/console/update", get(update))
+            .route("/console/tune", post(tune))
+            .with_state(app)
+            .merge(pages.routes);
+        if let Some(keys) = keys.map(Arc::new) {
+            scraped = scraped.route_layer(from_fn_with_state(
+                keys.clone(),
+                access::require_metrics_key,
+            ));
+            console = console.route_layer(from_fn_with_state(keys, access::require_console_key));
+        }
+        Ok(assets::routes(pages.assets).merge(scraped).merge(console))
+    }
 }
 
 fn record(watched: Arc<Watched>) -> io::Result<History<Sample>> {

@@ -40,8 +40,9 @@ any_queue!(Queue, Send);
 any_queue!(PriorityQueue, Ord + Send);
 any_queue!(DelayQueue, Send);
 
+/// What a console shows.
 #[derive(Default)]
-pub(crate) struct Watched(Mutex<Lists>);
+pub struct Watched(Mutex<Lists>);
 
 #[derive(Clone, Default)]
 pub(crate) struct Lists {
@@ -52,7 +53,8 @@ pub(crate) struct Lists {
 }
 
 impl Watched {
-    pub(crate) fn add_platform(&self, platform: &PlatformHandle) {
+    /// Shows a platform's timer and pools, including the pools that it makes later.
+    pub fn add_platform(&self, platform: &PlatformHandle) {
         self.add_timer(&platform.timer());
         let mut lists = self.lock();
         lists.platforms.push(platform.clone());
@@ -63,7 +65,8 @@ impl Watched {
         add_once(&mut self.lock().pools, pool.name(), pool);
     }
 
-    pub(crate) fn add_timer(&self, timer: &TimerHandle) {
+    /// Shows a timer.
+    pub fn add_timer(&self, timer: &TimerHandle) {
         add_once(&mut self.lock().timers, timer.name(), timer);
     }
 

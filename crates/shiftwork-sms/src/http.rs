@@ -1,4 +1,5 @@
-//! The HTTP API. The console's server listens, and bounds connections and time; these are the routes.
+//! The HTTP API. These are its routes; the server that they are mounted on bounds connections,
+//! memory and time.
 //!
 //! Handlers share one thread, so none may block: they await the writer, or a pool of the platform.
 

@@ -1,26 +1,28 @@
 //! The running service: what it starts, and the order in which it stops.
 
 mod chore;
+mod descriptors;
 mod metrics;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use shiftwork_console::seam::Extension;
-use shiftwork_console::{Console, StartError};
+use shiftwork_console::StartError;
+use shiftwork_console::seam::{ConsoleRoutes, Server as HttpServer, ServerOptions, Watched};
 use shiftwork_outbox::Outbox;
 
 use self::chore::Chore;
 use self::metrics::Metrics;
 use crate::retention::Purge;
 use crate::service::{self, Scope, Service};
-use crate::watchdog::Watchdog;
+use crate::watchdog::{Heartbeat, Watchdog};
 use crate::{http, intake, pages, webhook};
 
 /// Everything that `serve` runs. Dropping it stops the fields in order: first nothing more comes
 /// in, then what is in flight is finished.
 pub(crate) struct Server {
-    console: Console,
+    http: HttpServer,
     _chores: [Chore; 2],
     _dispatcher: service::Dispatcher,
     _webhooks: Option<shiftwork_outbox::Dispatcher>,
@@ -30,8 +32,10 @@ pub(crate) struct Server {
 impl Server {
     pub(crate) fn start(service: &Service) -> anyhow::Result<Self> {
         let (settings, outbox) = (service.settings(), Outbox::on(service.store().clone())?);
+        let watched = Arc::<Watched>::default();
+        watched.add_platform(service.platform());
         // First, so that nothing has been sent if the address cannot be had.
-        let console = listen(service, &outbox)?;
+        let http = listen(service, &outbox, watched.clone())?;
         let dispatcher = service.dispatch(Scope::Everything)?;
         let deliver = |webhook| webhook::start_delivery(&outbox, webhook, settings.retry.lease);
         let webhooks = settings.webhook.as_ref().map(deliver).transpose()?;
@@ -46,10 +50,10 @@ impl Server {
             })?,
         ];
         for chore in &chores {
-            console.watch_timer(&chore.timer);
+            watched.add_timer(&chore.timer);
         }
         Ok(Self {
-            console,
+            http,
             _chores: chores,
             _dispatcher: dispatcher,
             _webhooks: webhooks,
@@ -58,30 +62,37 @@ impl Server {
     }
 
     pub(crate) fn url(&self) -> String {
-        self.console.url()
+        self.http.url()
     }
 }
 
-fn listen(service: &Service, outbox: &Outbox) -> anyhow::Result<Console> {
-    let settings = service.settings();
-    let routes = http::routes(service)?;
-    let extension = Extension {
-        routes: routes.api,
+/// Mounts the API and the console on one HTTP server.
+fn listen(service: &Service, outbox: &Outbox, watched: Arc<Watched>) -> anyhow::Result<HttpServer> {
+    let (settings, routes) = (service.settings(), http::routes(service)?);
+    let console = ConsoleRoutes {
+        title: "Shiftwork SMS".to_owned(),
+        tuning: false,
+        watched,
         keys: http::console_keys(settings),
         collector: Some(Box::new(Metrics::new(service, outbox))),
         pages: pages::pages(service.records(), routes.console)?,
     };
-    let console = match Console::builder()
-        .title("Shiftwork SMS")
-        .extend(extension)
-        .start(&settings.listen)
-    {
+    let heartbeat = Heartbeat::start("the HTTP server");
+    let options = ServerOptions {
+        has_keys: console.keys.is_some(),
+        limits: descriptors::http_limits(settings)
+            .context("cannot raise the limit on open files")?,
+        heartbeat: Some(Box::new(move || heartbeat.beat())),
+    };
+    match HttpServer::start(
+        &settings.listen,
+        routes.api.merge(console.into_router()?),
+        options,
+    ) {
         Err(StartError::NeedsKey(address)) => anyhow::bail!(
             "other machines could reach {address} and send messages: \
              add an [[api_key]] to the settings, or listen on 127.0.0.1"
         ),
-        started => started.with_context(|| format!("cannot listen on {}", settings.listen))?,
-    };
-    console.watch_platform(service.platform());
-    Ok(console)
+        started => started.with_context(|| format!("cannot listen on {}", settings.listen)),
+    }
 }

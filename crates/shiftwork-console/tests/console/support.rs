@@ -3,6 +3,7 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 use shiftwork::{Pool, Queue, WhenFull};
 use shiftwork_console::Console;
+use shiftwork_console::seam::Server;
 use ureq::http::{HeaderMap, Request};
 
 pub(crate) const ANY_PORT: &str = "127.0.0.1:0";
@@ -19,12 +20,29 @@ impl Answer {
     }
 }
 
-pub(crate) fn get(console: &Console, path: &str) -> Answer {
+/// A console with a server of its own, or a server that one is mounted on.
+pub(crate) trait Served {
+    fn url(&self) -> String;
+}
+
+impl Served for Console {
+    fn url(&self) -> String {
+        self.url()
+    }
+}
+
+impl Served for Server {
+    fn url(&self) -> String {
+        self.url()
+    }
+}
+
+pub(crate) fn get(console: &impl Served, path: &str) -> Answer {
     request(console, "GET", path, &[], "")
 }
 
 pub(crate) fn request(
-    console: &Console,
+    console: &impl Served,
     method: &str,
     path: &str,
     headers: &[(&str, &str)],

@@ -6,16 +6,18 @@ use axum::body::Bytes;
 use axum::extract::{FromRequest, Request};
 use axum::http::{StatusCode, header};
 use serde::de::DeserializeOwned;
-use shiftwork_console::seam::Problem;
+use shiftwork_console::seam::{self, BodyMemory, Problem};
 
 use super::refusal::Refusal;
 
 /// Room for the longest text, with every character escaped.
 pub(super) const MAX_BODY: usize = 1 << 20;
 /// Room for a full batch of long texts.
-pub(super) const MAX_BATCH_BODY: usize = 8 << 20;
+pub(super) const MAX_BATCH_BODY: usize = seam::MAX_BODY;
 
-pub(super) struct Body<T>(pub(super) T);
+/// Work that goes to another thread takes the second field along. It may wait there long after its
+/// client has gone, and its memory must count until then.
+pub(super) struct Body<T>(pub(super) T, pub(super) Option<BodyMemory>);
 
 impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Body<T> {
     type Rejection = Refusal;
@@ -27,8 +29,9 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Body<T> {
             let detail = "send JSON, with the header `Content-Type: application/json`";
             return Err(Refusal::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, detail));
         }
+        let memory = request.extensions().get().cloned();
         match Bytes::from_request(request, state).await {
-            Ok(bytes) => parse(&bytes).map(Self),
+            Ok(bytes) => parse(&bytes).map(|value| Self(value, memory)),
             Err(rejection) if rejection.status() == StatusCode::PAYLOAD_TOO_LARGE => {
                 let (one, batch) = (MAX_BODY >> 20, MAX_BATCH_BODY >> 20);
                 let detail = format!("the body is over {one} MiB, or {batch} MiB for a batch");

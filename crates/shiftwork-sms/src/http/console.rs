@@ -1,6 +1,6 @@
 //! Routes that only the console's pages call. They are no part of the API, and may change.
 //!
-//! The console's server lets only an admin reach them.
+//! The console lets only an admin reach them.
 
 use axum::Router;
 use axum::extract::State;

@@ -37,7 +37,7 @@ pub(super) async fn one(
     State(api): State<Api>,
     caller: Caller,
     key: HeaderKey,
-    Body(message): Body<NewMessage>,
+    Body(message, memory): Body<NewMessage>,
 ) -> Result<Accepted<Message>, Refusal> {
     caller.need(Scope::Send)?;
     let (mut draft, read) = message.into_draft(&api.settings().timezone);
@@ -56,7 +56,10 @@ pub(super) async fn one(
             }
         }
         Err(unfit) => {
-            let first = move |api: &Api| excuse(api, &caller, vec![*unfit], |_| String::new());
+            let first = move |api: &Api| {
+                let _counted = memory;
+                excuse(api, &caller, vec![*unfit], |_| String::new())
+            };
             api.answer(first).await?.0
         }
     };
@@ -80,11 +83,14 @@ pub(super) async fn batch(
     State(api): State<Api>,
     caller: Caller,
     key: HeaderKey,
-    Body(Batch { messages }): Body<Batch<NewMessage>>,
+    Body(Batch { messages }, memory): Body<Batch<NewMessage>>,
 ) -> Result<Accepted<Batch<Message>>, Refusal> {
     caller.need(Scope::Send)?;
     // Checking a thousand messages would hold up the login codes that share this thread.
-    let store = move |api: &Api| store_all(api, &caller, &key, messages);
+    let store = move |api: &Api| {
+        let _counted = memory;
+        store_all(api, &caller, &key, messages)
+    };
     Ok(api.answer(store).await?.0)
 }
 

@@ -34,6 +34,15 @@ impl Heartbeat {
     }
 }
 
+impl Drop for Heartbeat {
+    /// Even on a thread where other panics are contained.
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            super::fail(format!("{} has panicked", self.0.name));
+        }
+    }
+}
+
 /// The loops of this process that are being watched.
 pub(super) fn all() -> Vec<Arc<Watched>> {
     lock().iter().filter_map(Weak::upgrade).collect()

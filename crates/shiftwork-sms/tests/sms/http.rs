@@ -6,7 +6,11 @@ mod client;
 mod controls;
 mod keys;
 mod lifecycle;
+#[cfg(target_os = "linux")]
+mod limits;
 mod listing;
+#[cfg(target_os = "linux")]
+mod log;
 mod numbers;
 mod openapi;
 mod retention;

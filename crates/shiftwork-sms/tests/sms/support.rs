@@ -87,9 +87,24 @@ impl Site {
     }
 
     pub(crate) fn serve(&self, flags: &[&str]) -> Server {
-        let process = self.spawn(&[&["serve"], flags].concat());
+        Server::from(self.spawn(&[&["serve"], flags].concat()))
+    }
+
+    /// Starts `serve` from a shell that has first run `setup`, such as a `ulimit`.
+    pub(crate) fn serve_after(&self, setup: &str) -> Server {
+        let mut shell = Command::new("sh");
+        shell.args(["-c", &format!("{setup} && exec \"$0\" serve")]);
+        shell
+            .arg(env!("CARGO_BIN_EXE_shiftwork-sms"))
+            .current_dir(&self.0);
+        Server::from(Process::start(shell))
+    }
+}
+
+impl From<Process> for Server {
+    fn from(process: Process) -> Self {
         let url = format!("http://{}", process.wait_for_address());
-        Server { process, url }
+        Self { process, url }
     }
 }
 

@@ -59,6 +59,13 @@ impl Rig {
         self.client = Client::new(&self.server.url);
     }
 
+    /// The same, from a shell that has first run `setup`.
+    pub(crate) fn restart_after(&mut self, setup: &str) {
+        self.server.process.kill();
+        self.server = self.site.serve_after(setup);
+        self.client = Client::new(&self.server.url);
+    }
+
     /// Waits until the service has logged in, and gives its account of the gateway.
     pub(crate) fn until_logged_in(&self) -> Value {
         eventually("a login", || {

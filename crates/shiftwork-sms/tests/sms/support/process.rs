@@ -16,17 +16,30 @@ pub(crate) struct Process {
 }
 
 impl Process {
-    pub(crate) fn start(mut command: Command) -> Self {
+    pub(crate) fn start(command: Command) -> Self {
+        Self::spawn(command, None)
+    }
+
+    /// With a standard error that the test reads, or does not.
+    pub(crate) fn start_with_stderr(command: Command, stderr: impl Into<Stdio>) -> Self {
+        Self::spawn(command, Some(stderr.into()))
+    }
+
+    fn spawn(mut command: Command, other_stderr: Option<Stdio>) -> Self {
         let (stdout, stderr) = (NamedTempFile::new().unwrap(), NamedTempFile::new().unwrap());
         command.stdin(Stdio::null());
         command
             .stdout(stdout.reopen().unwrap())
-            .stderr(stderr.reopen().unwrap());
+            .stderr(other_stderr.unwrap_or_else(|| stderr.reopen().unwrap().into()));
         Self {
             child: command.spawn().unwrap(),
             stdout,
             stderr,
         }
+    }
+
+    pub(crate) fn id(&self) -> u32 {
+        self.child.id()
     }
 
     pub(crate) fn stdout(&self) -> String {

@@ -1,24 +1,30 @@
 use axum::Router;
 use axum::routing::get as route;
-use shiftwork_console::Console;
-use shiftwork_console::seam::{Extension, Keys, Pages};
+use shiftwork_console::seam::{ConsoleRoutes, Keys, Pages, Server, ServerOptions};
 
 use crate::support::{ANY_PORT, get, request};
 
-fn extended(keys: Option<Keys>) -> Console {
-    let extension = Extension {
-        routes: Router::new().route("/open", route(async || "open")),
+/// A server with a route of its own, and a console that has a page more.
+fn mounted(keys: Option<Keys>) -> Server {
+    let options = ServerOptions {
+        has_keys: keys.is_some(),
+        ..ServerOptions::default()
+    };
+    let console = ConsoleRoutes {
         keys,
-        collector: None,
         pages: Pages {
             assets: &[("more.js", "export const pages = [];")],
             routes: Router::new().route("/console/more", route(async || "more")),
         },
+        ..ConsoleRoutes::default()
     };
-    Console::builder()
-        .extend(extension)
-        .start(ANY_PORT)
-        .unwrap()
+    let routes = Router::new().route("/open", route(async || "open"));
+    Server::start(
+        ANY_PORT,
+        routes.merge(console.into_router().unwrap()),
+        options,
+    )
+    .unwrap()
 }
 
 fn keys(console: &[&str]) -> Option<Keys> {
@@ -31,7 +37,7 @@ fn keys(console: &[&str]) -> Option<Keys> {
 
 #[test]
 fn added_routes_and_pages_are_served_to_this_machine_only() {
-    let console = extended(None);
+    let console = mounted(None);
     assert_eq!(get(&console, "/console/about").json()["pages"], "more.js");
     for path in ["/open", "/console/more", "/console/more.js"] {
         assert_eq!(get(&console, path).status, 200);
@@ -44,7 +50,7 @@ fn added_routes_and_pages_are_served_to_this_machine_only() {
 
 #[test]
 fn a_metrics_key_opens_only_the_metrics() {
-    let console = extended(keys(&["admin"]));
+    let console = mounted(keys(&["admin"]));
     let statuses = |key| {
         ["/open", "/metrics", "/console/more"]
             .map(|path| request(&console, "GET", path, &[("Authorization", key)], "").status)
@@ -56,14 +62,14 @@ fn a_metrics_key_opens_only_the_metrics() {
 
 #[test]
 fn with_no_console_key_the_pages_stay_shut() {
-    let answer = get(&extended(keys(&[])), "/console/about");
+    let answer = get(&mounted(keys(&[])), "/console/about");
     assert_eq!(answer.status, 403);
     assert!(answer.text.contains("admin"));
 }
 
 #[test]
 fn a_wrong_route_or_method_is_a_problem() {
-    let console = extended(None);
+    let console = mounted(None);
     for (method, path, status) in [("GET", "/nowhere", 404), ("POST", "/open", 405)] {
         let answer = request(&console, method, path, &[], "");
         assert_eq!(answer.headers["content-type"], "application/problem+json");
