@@ -217,18 +217,13 @@ impl Client {
         may_be_refused: bool,
     ) -> Option<Reservation> {
         let (limits, mut state) = (self.limits(), self.clients.lock());
-        let mut staying = state.reserved;
-        if staying + bytes > limits.memory {
+        if state.reserved + bytes > limits.memory {
             for holder in state.connected.values_mut().filter(|it| it.reserved > 0) {
                 holder.evict_if_idle_for(limits.idle_for_memory);
-                staying -= if holder.is_evicted {
-                    holder.reserved
-                } else {
-                    0
-                };
             }
         }
-        (staying < 2 * limits.memory || !may_be_refused).then(|| self.reserve(&mut state, bytes))
+        (state.reserved < 2 * limits.memory || !may_be_refused)
+            .then(|| self.reserve(&mut state, bytes))
     }
 
     fn reserve(&self, state: &mut State, bytes: usize) -> Reservation {

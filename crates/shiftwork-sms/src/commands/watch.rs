@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use super::context::Context;
 use super::output::{notice, printable};
 use super::pauses::{describe_pause, describe_paused_message};
+use crate::logging;
 use crate::message::Draft;
 use crate::service::{GatewayState, Scope, Service, Target};
 use crate::signal::StopSignal;
@@ -43,12 +44,9 @@ impl Progress {
         if self.bar.is_hidden() && self.last_line.elapsed() >= LINE_EVERY {
             self.last_line = Instant::now();
             let total = self.bar.length().unwrap_or(done);
-            notice!(
-                "{} {}/{}",
-                self.bar.prefix(),
-                HumanCount(done),
-                HumanCount(total)
-            );
+            // Over hours, these would fill a pipe that nobody reads.
+            let (verb, done, total) = (self.bar.prefix(), HumanCount(done), HumanCount(total));
+            logging::line(format_args!("{verb} {done}/{total}"));
         }
     }
 

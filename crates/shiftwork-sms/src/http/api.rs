@@ -1,17 +1,22 @@
 //! What every handler is given.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Json;
 use shiftwork::{Growth, PoolHandle, Task};
+use tokio::sync::Semaphore;
 
 use super::refusal::Refusal;
-use crate::records::Records;
+use crate::records::{Paging, Records};
 use crate::service::Service;
 use crate::settings::Settings;
 
 /// How long a request waits for a database that has stopped answering.
 const PATIENCE: Duration = Duration::from_secs(20);
+
+/// How many pages above the default size are read at once. One of long texts takes 100 MB.
+const LONG_PAGES: usize = 2;
 
 pub(super) type Answer<T> = Result<Json<T>, Refusal>;
 
@@ -20,6 +25,7 @@ pub(super) struct Api {
     pub(super) service: Service,
     pub(super) records: Records,
     pool: PoolHandle,
+    long_pages: Arc<Semaphore>,
 }
 
 impl Api {
@@ -32,6 +38,7 @@ impl Api {
             service: service.clone(),
             records: service.records(),
             pool,
+            long_pages: Arc::new(Semaphore::new(LONG_PAGES)),
         })
     }
 
@@ -47,7 +54,26 @@ impl Api {
         in_time(self.start(work)?).await?.map(Json)
     }
 
-    /// The same, with no time limit: for work that grows with the number of messages.
+    /// The same for reading a page of texts. Long pages take turns, which bounds their memory.
+    pub(super) async fn answer_page<T: Send + 'static>(
+        &self,
+        paging: Paging,
+        read: impl FnOnce(&Records, &Paging) -> shiftwork_store::Result<T> + Send + 'static,
+    ) -> Answer<T> {
+        let mut permit = None;
+        if paging.limit > Paging::default().limit {
+            let turn = tokio::time::timeout(PATIENCE, self.long_pages.clone().acquire_owned());
+            let late = |_| Refusal::unavailable("too many long pages are being read");
+            permit = Some(turn.await.map_err(late)?);
+        }
+        // The permit goes with the page, which is in memory until this thread has encoded it.
+        let read = move |api: &Self| Ok((read(&api.records, &paging)?, permit));
+        let Json((page, _permit)) = self.answer(read).await?;
+        Ok(Json(page))
+    }
+
+    /// Like [`answer`](Self::answer), with no time limit: for work that grows with the number of
+    /// messages.
     pub(super) async fn answer_at_length<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Self) -> Result<T, Refusal> + Send + 'static,

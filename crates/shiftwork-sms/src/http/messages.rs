@@ -53,8 +53,10 @@ pub(super) async fn list(
     };
     let paging = query.take_paging()?;
     query.finish()?;
-    api.answer(move |api| Ok(api.records.messages(&filter, &paging)?))
-        .await
+    api.answer_page(paging, move |records, paging| {
+        records.messages(&filter, paging)
+    })
+    .await
 }
 
 /// Get a message
@@ -139,8 +141,10 @@ pub(super) async fn inbound(
     };
     let paging = query.take_paging()?;
     query.finish()?;
-    api.answer(move |api| Ok(api.records.inbound(&filter, &paging)?))
-        .await
+    api.answer_page(paging, move |records, paging| {
+        records.inbound(&filter, paging)
+    })
+    .await
 }
 
 /// Acts on a message, and answers with what has become of it.

@@ -1,6 +1,6 @@
 //! What clients can take of descriptors and memory. Linux shows both, and can cap both.
 
-use std::io::{ErrorKind, Write};
+use std::io::{ErrorKind, Read, Write};
 use std::net::TcpStream;
 use std::{fs, thread};
 
@@ -119,6 +119,34 @@ fn the_largest_requests_are_served_together_under_a_cap_on_memory() {
         }
     });
     assert_eq!(rig.client.items("/v1/messages?limit=1000").len(), 1000);
+}
+
+#[test]
+fn the_longest_pages_are_read_together_under_a_cap_on_memory() {
+    let mut rig = Rig::sqlite("");
+    rig.restart_after(ONE_GIBIBYTE);
+    rig.client
+        .send_all((0..1000).map(|n| message(n, json!({ "send_at": LATER }))));
+    let longest = "长".repeat(255 * 67);
+    rig.execute(&format!("UPDATE sms_message SET text = '{longest}'"));
+    let request = "GET /v1/messages?limit=1000 HTTP/1.1\r\nHost: localhost\r\n\r\n";
+    let readers: Vec<_> = (0..10).map(|_| connect(&rig)).collect();
+    for mut reader in &readers {
+        reader.write_all(request.as_bytes()).unwrap();
+    }
+    // None reads its page, so the later ones may be told to try again.
+    let statuses = readers.iter().map(|mut reader| {
+        let mut start = [0; 12];
+        reader.read_exact(&mut start).unwrap();
+        String::from_utf8_lossy(&start[9..]).into_owned()
+    });
+    let statuses: Vec<_> = statuses.collect();
+    assert!(
+        statuses.iter().all(|it| it == "200" || it == "503"),
+        "{statuses:?}"
+    );
+    assert!(statuses.iter().any(|it| it == "200"), "{statuses:?}");
+    rig.client.get("/healthz").json(200);
 }
 
 #[test]
