@@ -4,9 +4,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock, mpsc};
 use std::time::Instant;
 
+use shiftwork_outbox::seam::{self, QueueKey};
 use shiftwork_outbox::{DispatcherBuilder, Outbox, Outcome};
 use shiftwork_store::testing::Scratch;
-use shiftwork_store::{Dialect, Store, params};
+use shiftwork_store::{Dialect, Store, Tx, params};
 
 const TOPIC: &str = "bench";
 const NUMBERS: &str =
@@ -33,7 +34,7 @@ impl Backlog {
     pub fn fill(&self, items: u64) {
         const STEP: u64 = 200_000;
         let sql = format!(
-            "{NUMBERS} INSERT INTO outbox_items (topic, lane, priority, due, created_at, payload)
+            "{NUMBERS} INSERT INTO outbox_items (topic, queue, priority, due, created_at, payload)
              SELECT $2, '', 1, $3, $3, $4 FROM numbers"
         );
         for start in (0..items).step_by(STEP as usize) {
@@ -43,6 +44,9 @@ impl Backlog {
                 .write(move |tx| tx.execute(&sql, params![count, TOPIC, tx.now(), &b"{}"[..]]));
             fill.wait().unwrap();
         }
+        let queue = QueueKey::default();
+        let head = move |tx: &mut Tx| seam::add_heads(tx, TOPIC, [&(queue.clone(), 0)]);
+        self.store.write(head).wait().unwrap();
     }
 
     /// Moves the items that wait to history, as if they had been sent.

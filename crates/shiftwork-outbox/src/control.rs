@@ -2,8 +2,9 @@
 
 use shiftwork_store::{Result, Tx, params};
 
-use crate::history;
-use crate::state::State;
+use crate::priority::Priority;
+use crate::state::{READY, State, place};
+use crate::{engine, history};
 
 pub(crate) fn set_paused(tx: &mut Tx<'_>, topic: &str, paused: bool) -> Result<()> {
     let sql = if paused {
@@ -41,35 +42,37 @@ pub(crate) fn settle(tx: &mut Tx<'_>, id: i64) -> Result<bool> {
 }
 
 pub(crate) fn retry(tx: &mut Tx<'_>, id: i64) -> Result<bool> {
-    let topic = match lock_waiting(tx, id)? {
+    let queued = match lock_waiting(tx, id)? {
         None => history::revive(tx, id)?,
-        Some(item) if item.is_parked => {
-            let sql = "UPDATE outbox_items SET lane = '', due = $2, attempts = 0, expires_at = NULL
-                       WHERE id = $1";
-            tx.execute(sql, params![id, tx.now()])?;
-            Some(item.topic)
+        Some(item) if item.is_stalled => {
+            let sql =
+                "UPDATE outbox_items SET queue = '', due = $2, attempts = 0, expires_at = NULL
+                       WHERE id = $1 RETURNING topic, priority";
+            tx.query_opt(sql, params![id, tx.now()])?
         }
         Some(_) => None,
     };
-    Ok(topic.inspect(|topic| tx.notify(topic)).is_some())
+    if let Some(row) = &queued {
+        let place = place(READY, Priority::from_column(row, 1)?, tx.now());
+        engine::add_heads(tx, &row.get::<String>(0)?, [&place])?;
+    }
+    Ok(queued.is_some())
 }
 
 struct Waiting {
-    topic: String,
     unanswered: bool,
     /// It is exhausted or unknown.
-    is_parked: bool,
+    is_stalled: bool,
 }
 
 /// Items of the seam have no payload, and are not the operator's to touch from here.
 fn lock_waiting(tx: &mut Tx<'_>, id: i64) -> Result<Option<Waiting>> {
-    let sql = "SELECT topic, unanswered, lane <> '', holder IS NULL AND payload IS NOT NULL
+    let sql = "SELECT unanswered, queue <> '', holder IS NULL AND payload IS NOT NULL
                FROM outbox_items WHERE id = $1 FOR UPDATE";
     match tx.query_opt(sql, params![id])? {
-        Some(row) if row.get(3)? => Ok(Some(Waiting {
-            topic: row.get(0)?,
-            unanswered: row.get(1)?,
-            is_parked: row.get(2)?,
+        Some(row) if row.get(2)? => Ok(Some(Waiting {
+            unanswered: row.get(0)?,
+            is_stalled: row.get(1)?,
         })),
         _ => Ok(None),
     }

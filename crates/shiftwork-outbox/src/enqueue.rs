@@ -1,67 +1,79 @@
 //! The two ways in: a call, and a row of the intake table.
 
-use shiftwork_store::{Error, Result, Row, Tx, params};
+use shiftwork_store::{Batch, Error, Reply, Result, Row, Tx, params};
 
+use crate::engine::{self, Contents, Place};
 use crate::item::{Id, Item, When};
-use crate::send_table::{self, Contents, NewItem};
-use crate::state::READY;
+use crate::state::{READY, place};
 
 const INTAKE_BATCH: usize = 256;
 
-/// Enqueues items inside a transaction of the caller's, and returns their ids in order.
-pub fn enqueue_items(tx: &mut Tx<'_>, items: &[Item]) -> Result<Vec<Id>> {
-    items
-        .iter()
-        .try_for_each(Item::check)
-        .map_err(|error| Error::bug(error.to_string()))?;
-    store(tx, items)
+/// Enqueues items with no keys inside a transaction of the caller's, at no round trip's cost.
+pub fn enqueue_items(tx: &mut Tx<'_>, items: &[Item]) -> Result<()> {
+    let checked = items.iter().try_for_each(Item::check);
+    checked.map_err(|error| Error::bug(error.to_string()))?;
+    insert(tx, items).map(drop)
 }
 
 /// Stores items that have been checked. One whose key is known gets the first one's id.
 pub(crate) fn store(tx: &mut Tx<'_>, items: &[Item]) -> Result<Vec<Id>> {
-    let now = tx.now();
-    let mut ids = send_table::insert(tx, items.iter().map(|item| row(item, now)))?;
+    let ids = insert(tx, items)?;
+    let (mut ids, now): (Vec<i64>, _) = (tx.receive_map(ids, |row| row.get(0))?, tx.now());
 
-    // The insertion alone can tell who was first when two transactions bring one key.
-    let keyed = || {
-        items
-            .iter()
-            .enumerate()
-            .filter(|(_, item)| item.key.is_some())
+    // The insertion alone can tell who was first when two transactions bring one key. Both insert
+    // their keys in order, so that they cannot wait for each other.
+    let keyed = items.iter().zip(0..);
+    let keyed = keyed.filter_map(|(item, at)| Some((&item.topic, item.key.as_ref()?, at)));
+    let mut keyed: Vec<(_, _, usize)> = keyed.collect();
+    keyed.sort_unstable();
+    let insert = Batch::Insert {
+        into: "outbox_keys (topic, key, item, created_at)",
+        on_conflict: "ON CONFLICT (topic, key) DO NOTHING",
     };
-    let firsts = tx.query_many(
-        "INSERT INTO outbox_keys (topic, key, item, created_at) VALUES ($1, $2, $3, $4)
-         ON CONFLICT (topic, key) DO UPDATE SET item = outbox_keys.item RETURNING item",
-        keyed().map(|(at, item)| params![&item.topic, item.key.as_deref(), ids[at], now]),
-    )?;
+    let rows = keyed.iter();
+    tx.send_batch(insert, rows.map(|it| params![it.0, it.1, ids[it.2], now]))?;
+    let first =
+        Batch::Select("SELECT (SELECT item FROM outbox_keys WHERE topic = $1 AND key = $2)");
+    let firsts = tx.send_batch(first, keyed.iter().map(|it| params![it.0, it.1]))?;
+
     let mut repeats = Vec::new();
-    for ((at, _), first) in keyed().zip(firsts) {
-        let first = first.get(0)?;
-        if first != ids[at] {
+    for (&(.., at), first) in keyed.iter().zip(tx.receive(firsts)?) {
+        // There is none if it has just been purged.
+        if let Some(first) = first
+            .get::<Option<i64>>(0)?
+            .filter(|&first| first != ids[at])
+        {
             repeats.push(std::mem::replace(&mut ids[at], first));
         }
     }
-    send_table::remove(tx, &repeats)?;
+    engine::remove(tx, &repeats)?;
     Ok(ids.into_iter().map(Id).collect())
 }
 
-fn row(item: &Item, now: i64) -> (&str, NewItem<'_>, Contents<'_>) {
-    let expires_at = item.expiry.map(|when| when.resolve(now));
-    let due = item.due.map_or(now, |when| when.resolve(now).max(now));
-    let place = NewItem {
-        lane: READY,
-        priority: item.priority,
-        due: wake_at(due, expires_at),
+/// The reply has their ids.
+fn insert(tx: &mut Tx<'_>, items: &[Item]) -> Result<Reply> {
+    let now = tx.now();
+    let expiry = |item: &Item| item.expiry.map(|when| when.resolve(now));
+    let place_of = |item: &Item| {
+        let due = item.due.map_or(now, |when| when.resolve(now).max(now));
+        place(READY, item.priority, wake_at(due, expiry(item)))
     };
-    let contents = Contents {
-        expires_at,
-        key: item.key.as_deref(),
-        payload: Some(&item.payload),
-    };
-    (&item.topic, place, contents)
+    let placed: Vec<(_, Place)> = items.iter().map(|item| (item, place_of(item))).collect();
+    for run in placed.chunk_by(|one, next| one.0.topic == next.0.topic) {
+        engine::add_heads(tx, &run[0].0.topic, run.iter().map(|(_, place)| place))?;
+    }
+    let rows = placed.iter().map(|(item, place)| {
+        let contents = Contents {
+            expires_at: expiry(item),
+            key: item.key.as_deref(),
+            payload: Some(&item.payload),
+        };
+        (&*item.topic, place, contents)
+    });
+    engine::insert(tx, rows)
 }
 
-/// An item is ended as expired when it is taken, so it must never be due later than that.
+/// An item is ended as expired when it is claimed, so it must never be due later than that.
 pub(crate) fn wake_at(due: i64, expires_at: Option<i64>) -> i64 {
     expires_at.map_or(due, |expiry| due.min(expiry))
 }
@@ -87,7 +99,7 @@ pub(crate) fn drain_intake(tx: &mut Tx<'_>, topic: &str) -> Result<()> {
         .map(|row| intake_item(topic, row))
         .collect::<Result<Vec<_>>>()?;
     store(tx, &items)?;
-    tx.execute(
+    tx.send(
         "DELETE FROM outbox_intake WHERE id = ANY($1)",
         params![&ids],
     )

@@ -1,8 +1,8 @@
 //! The way from the send table into history, and out of it.
 
-use shiftwork_store::{Dialect, Result, Tx, params};
+use shiftwork_store::{Dialect, Result, Row, Tx, params};
 
-use crate::send_table;
+use crate::engine;
 use crate::state::State;
 
 const PURGE_BATCH: u64 = 1000;
@@ -18,11 +18,12 @@ pub(crate) fn give_up(tx: &mut Tx<'_>, ids: &[i64], state: State) -> Result<()> 
 pub(crate) fn mark_done(tx: &mut Tx<'_>, ids: &[i64], attempts: u32, keep: bool) -> Result<()> {
     let ended = match keep {
         true => move_to_history(tx, ids, State::Done, attempts)?,
-        false => send_table::remove(tx, ids)?,
+        false if ids.is_empty() => 0,
+        false => tx.execute("DELETE FROM outbox_items WHERE id = ANY($1)", params![ids])?,
     };
     if ended < ids.len() as u64 {
         let sql = "UPDATE outbox_history SET state = 'done', error = NULL WHERE id = ANY($1)";
-        tx.execute(sql, params![ids])?;
+        tx.send(sql, params![ids])?;
     }
     Ok(())
 }
@@ -38,41 +39,40 @@ fn move_to_history(tx: &mut Tx<'_>, ids: &[i64], state: State, attempts: u32) ->
     if ids.is_empty() {
         return Ok(0);
     }
-    // PostgreSQL can do it in one statement, which spares a round trip and a pass of row locks.
-    let moved = tx.execute(
-        "--postgres WITH ended AS (DELETE FROM outbox_items WHERE id = ANY($1) RETURNING *)
-         INSERT INTO outbox_history (id, topic, state, priority, created_at, finished_at, attempts,
-             possible_duplicate, key, error, payload)
-         SELECT id, topic, CASE WHEN unanswered AND $2 <> 'done' THEN 'unknown' ELSE $2 END,
-             priority, created_at, $3, attempts + $4, possible_duplicate, key,
-             CASE WHEN $2 <> 'done' THEN error END, payload
-         --postgres FROM ended
-         --sqlite FROM outbox_items WHERE id = ANY($1)",
-        params![ids, state.as_str(), tx.now(), attempts],
-    )?;
-    match tx.dialect() {
-        Dialect::Postgres => Ok(moved),
-        Dialect::Sqlite => send_table::remove(tx, ids),
+    let copy = "INSERT INTO outbox_history (id, topic, state, priority, created_at, finished_at,
+                    attempts, possible_duplicate, key, error, payload)
+                SELECT id, topic, CASE WHEN unanswered AND $2 <> 'done' THEN 'unknown' ELSE $2 END,
+                    priority, created_at, $3, attempts + $4, possible_duplicate, key,
+                    CASE WHEN $2 <> 'done' THEN error END, payload";
+    let params = params![ids, state.as_str(), tx.now(), attempts];
+    if tx.dialect() == Dialect::Postgres {
+        // One statement, so that an item which two nodes end at once is copied only once.
+        let ended = "WITH ended AS (DELETE FROM outbox_items WHERE id = ANY($1) RETURNING *)";
+        return tx.execute(&format!("{ended} {copy} FROM ended"), params);
     }
+    let moved = tx.execute(
+        &format!("{copy} FROM outbox_items WHERE id = ANY($1)"),
+        params,
+    )?;
+    engine::remove(tx, ids).map(|()| moved)
 }
 
-/// Moves an item that is not done back to the send table. Returns its topic, if there was one.
-pub(crate) fn revive(tx: &mut Tx<'_>, id: i64) -> Result<Option<String>> {
-    // The time serves as a turn that is later than any which the item has had.
+/// Moves an item that is not done back to the send table. Returns its topic and priority, if
+/// there was one.
+pub(crate) fn revive(tx: &mut Tx<'_>, id: i64) -> Result<Option<Row>> {
+    // The time serves as a fence that is later than any which the item has had.
     let revived = tx.query_opt(
-        "INSERT INTO outbox_items (id, topic, lane, priority, due, turn, created_at, unanswered,
+        "INSERT INTO outbox_items (id, topic, queue, priority, due, fence, created_at, unanswered,
              possible_duplicate, key, payload)
          SELECT id, topic, '', priority, $2, $2, created_at, state = 'unknown',
              possible_duplicate, key, payload
          FROM outbox_history WHERE id = $1 AND state <> 'done' FOR UPDATE
-         RETURNING topic",
+         RETURNING topic, priority",
         params![id, tx.now()],
     )?;
-    let Some(revived) = revived else {
-        return Ok(None);
-    };
-    tx.execute("DELETE FROM outbox_history WHERE id = $1", params![id])?;
-    revived.get(0).map(Some)
+    let delete = "DELETE FROM outbox_history WHERE id = $1";
+    tx.send_if(revived.is_some(), |tx| tx.send(delete, params![id]))?;
+    Ok(revived)
 }
 
 /// What one small transaction of a purge did.

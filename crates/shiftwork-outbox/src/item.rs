@@ -5,9 +5,9 @@ use std::num::ParseIntError;
 use std::str::FromStr;
 use std::time::{Duration, SystemTime};
 
+use crate::engine::milliseconds;
 use crate::error::{Error, Result};
 use crate::priority::Priority;
-use crate::send_table::milliseconds;
 
 // The intake table's checks state the same limits.
 const MAX_TOPIC_BYTES: usize = 64;

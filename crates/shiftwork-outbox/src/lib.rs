@@ -39,6 +39,7 @@
 
 mod control;
 mod dispatch;
+mod engine;
 mod enqueue;
 mod error;
 mod history;
@@ -46,7 +47,6 @@ mod item;
 mod outbox;
 mod priority;
 mod record;
-mod send_table;
 mod state;
 
 pub use dispatch::{Delivery, Dispatcher, DispatcherBuilder, Outcome, WhenUnknown};
@@ -57,15 +57,16 @@ pub use priority::Priority;
 pub use record::{Counts, Record};
 pub use state::State;
 
-/// What the handler API is built on, for programs of this project that dispatch in their own way.
+/// The engine under the handler API, for programs of this project that make their own attempts.
 /// It is outside the compatibility promise, and may change in any release.
 #[doc(hidden)]
 pub mod seam {
-    pub use crate::enqueue::enqueue_items;
-    pub use crate::send_table::{
-        Event, Holder, Lane, NEVER, NewItem, Node, NodeSettings, Taken, enqueue, lanes, migrate,
-        remove, reschedule, restore, take,
+    pub use crate::engine::{
+        Claim, Claimed, Client, Commit, Engine, EngineSettings, NEVER, Node, NodeSettings, Place,
+        QueueKey, Rate, Room, Route, Scope, Wakeup, add_heads, add_items, lock, migrate,
+        release_group, remove, reschedule, restore, routes_in_use,
     };
+    pub use crate::enqueue::enqueue_items;
 }
 
 #[cfg(doctest)]

@@ -3,13 +3,13 @@
 use std::ffi::OsStr;
 use std::time::Duration;
 
-use shiftwork_store::{Pending, Store, Tx};
+use shiftwork_store::{Pending, Store, Tx, Via};
 
 use crate::dispatch::DispatcherBuilder;
+use crate::engine::{self, milliseconds};
 use crate::error::{Error, Result};
 use crate::item::{Id, Item, check_topic};
 use crate::record::{self, Counts, Record};
-use crate::send_table::{self, milliseconds};
 use crate::state::State;
 use crate::{control, enqueue, history};
 
@@ -53,7 +53,7 @@ impl Outbox {
     /// An outbox in a store that is open already. It is outside the compatibility promise.
     #[doc(hidden)]
     pub fn on(store: Store) -> Result<Self> {
-        send_table::migrate(&store)?;
+        engine::migrate(&store)?;
         Ok(Self { store })
     }
 
@@ -180,7 +180,8 @@ impl Outbox {
         id: Id,
         write: fn(&mut Tx<'_>, i64) -> shiftwork_store::Result<bool>,
     ) -> Result<bool> {
-        Ok(self.store.write(move |tx| write(tx, id.0)).wait()?)
+        let store = self.store.via(Via::Pool);
+        Ok(store.write(move |tx| write(tx, id.0)).wait()?)
     }
 
     fn read_topic<T>(
@@ -198,7 +199,7 @@ impl Outbox {
         write: impl Fn(&mut Tx<'_>, &str) -> shiftwork_store::Result<T> + Send + 'static,
     ) -> Result<T> {
         check_topic(topic)?;
-        let topic = topic.to_owned();
-        Ok(self.store.write(move |tx| write(tx, &topic)).wait()?)
+        let (store, topic) = (self.store.via(Via::Pool), topic.to_owned());
+        Ok(store.write(move |tx| write(tx, &topic)).wait()?)
     }
 }

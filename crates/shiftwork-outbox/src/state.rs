@@ -1,23 +1,35 @@
 //! The states of an item, and how they are stored.
 //!
-//! History stores a state's name. In the send table it follows from the holder, lane and time.
+//! History stores a state's name. In the send table it follows from the holder, queue and time.
 
 use std::fmt;
 use std::str::FromStr;
 
 use shiftwork_store::Row;
 
+use crate::engine::{Place, QueueKey};
 use crate::error::Error;
+use crate::priority::Priority;
 
-/// The lane of items that wait for their first or next attempt.
+/// The queue of items that wait for their first or next attempt.
 pub(crate) const READY: &str = "";
 
 /// The state of a row of the send table, in SQL. The time is the first parameter.
 pub(crate) const LIVE_STATE: &str = "
     CASE WHEN holder IS NOT NULL THEN 'sending'
-         WHEN lane <> '' THEN lane
-         WHEN due > $1 AND turn = 0 THEN 'scheduled'
+         WHEN queue <> '' THEN queue
+         WHEN due > $1 AND fence = 0 THEN 'scheduled'
          ELSE 'queued' END";
+
+/// Where an item of the handler API waits. All its queues have one route and one group.
+pub(crate) fn place(queue: &str, priority: Priority, due: i64) -> Place {
+    let queue = QueueKey {
+        priority,
+        name: queue.to_owned(),
+        ..QueueKey::default()
+    };
+    (queue, due)
+}
 
 /// Where an item is on its way.
 ///
@@ -81,8 +93,8 @@ impl State {
         }
     }
 
-    /// The lane in which an item waits in this state.
-    pub(crate) fn lane(self) -> &'static str {
+    /// The queue in which an item waits in this state.
+    pub(crate) fn queue(self) -> &'static str {
         match self {
             Self::Exhausted | Self::Unknown => self.as_str(),
             _ => READY,

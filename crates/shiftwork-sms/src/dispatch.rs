@@ -1,23 +1,19 @@
-//! Sends what is stored. Each gateway has a lane, a thread that takes messages straight from the
-//! table, so a gateway that is slow or down holds up no other. A supervisor starts the lanes when
-//! this process gains the right to dispatch, stops them when it must give that up, and does the
-//! chores in between.
+//! Sends what is stored. Each gateway has a worker, a thread that runs the outbox's engine, so a
+//! gateway that is slow or down holds up no other. A supervisor starts the workers and their
+//! maintenance when this process gains the right to dispatch, and stops them when it must give
+//! that up.
 
-mod agenda;
-mod bell;
-mod brake;
 mod chores;
+mod commit;
 mod dispatcher;
-mod lane;
-mod rate;
+mod recovery;
 mod shared;
-mod shares;
 mod status;
 mod supervisor;
-mod survey;
 #[cfg(test)]
 mod tests;
-mod turn;
+mod throttle;
+mod worker;
 
 pub(crate) use dispatcher::Dispatcher;
 pub(crate) use shared::Scope;

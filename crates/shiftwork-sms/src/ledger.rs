@@ -1,92 +1,110 @@
 //! Changes stored messages. A transaction loads them, moves their [`Progress`], and saves: saving
 //! keeps their rows, their writes, their places in the outbox, the counts and the webhooks in step.
 //!
-//! Every change is made under one lock, so nodes that share a PostgreSQL database take turns, a
-//! batch each. That is what SQLite's single writer gives, so the rules need be right only once:
-//! a report never misses an answer that another node is recording, and no two nodes deadlock.
+//! Loading locks a message, after its item in the outbox, so two nodes change it one after the
+//! other. The number of a write is its fence: an answer changes only the write that it is for.
 
 mod counts;
 mod edits;
+pub(crate) mod evidence_clock;
 pub(crate) mod history;
 pub(crate) mod imports;
 pub(crate) mod inbound;
 pub(crate) mod intake;
 pub(crate) mod pauses;
+pub(crate) mod rejected;
 pub(crate) mod reports;
 mod rows;
 pub(crate) mod walk;
 
 use std::collections::BTreeMap;
 
-use shiftwork_outbox::seam::{self, NewItem};
-use shiftwork_store::{Result, Tx, params};
+use shiftwork_outbox::seam::{self, Place};
+use shiftwork_store::{Dialect, Reply, Result, Tx, params};
 
-use crate::message::{MessageId, Status};
+use crate::message::Status;
 use crate::progress::{Moment, Progress};
 use crate::routing::{self, QueueName, Stage};
-use crate::schema::COMMITTED;
-use crate::settings::{Priority, Settings};
+use crate::settings::Settings;
 use crate::webhook::Webhooks;
 
 pub(crate) use counts::Counts;
-pub(crate) use rows::{Entry, Kept};
+pub(crate) use rows::{CachedMessage, Entry};
 
-/// The service's topic in the outbox, and the name of the lock.
+/// The service's topic in the outbox.
 pub(crate) const TOPIC: &str = "_sms";
 
 /// What a transaction needs besides the database.
-pub(crate) struct Books {
+pub(crate) struct Context {
     pub(crate) settings: Settings,
     pub(crate) webhooks: Webhooks,
 }
 
 /// The messages that one transaction is changing.
-pub(crate) struct Ledger<'a, 'c> {
+pub(crate) struct Changeset<'a, 'c> {
     pub(crate) tx: &'a mut Tx<'c>,
-    pub(crate) at: Moment<'a>,
-    webhooks: &'a Webhooks,
+    pub(crate) context: &'a Context,
     entries: BTreeMap<i64, Box<Entry>>,
 }
 
-impl<'a, 'c> Ledger<'a, 'c> {
-    pub(crate) fn open(tx: &'a mut Tx<'c>, books: &'a Books) -> Result<Self> {
-        tx.lock(TOPIC)?;
-        let at = Moment {
-            settings: &books.settings,
-            now: tx.now(),
-        };
-        Ok(Self {
+impl<'a, 'c> Changeset<'a, 'c> {
+    pub(crate) fn new(tx: &'a mut Tx<'c>, context: &'a Context) -> Self {
+        let entries = BTreeMap::new();
+        Self {
             tx,
-            at,
-            webhooks: &books.webhooks,
-            entries: BTreeMap::new(),
-        })
+            context,
+            entries,
+        }
     }
 
-    /// Loads those of the messages that exist and are not loaded yet.
-    pub(crate) fn load(&mut self, ids: impl IntoIterator<Item = i64>) -> Result<()> {
-        let ids = ids.into_iter();
+    /// Whoever may leave a message `unknown`, or end that wait, must fill in the evidence clock.
+    pub(crate) fn at(&self) -> Moment<'a> {
+        Moment {
+            settings: &self.context.settings,
+            now: self.tx.now(),
+            evidence_clock: 0,
+        }
+    }
+
+    /// Locks the items of messages that are to be loaded.
+    pub(crate) fn lock(&mut self, ids: &[i64]) -> Result<()> {
+        if self.tx.dialect() == Dialect::Postgres {
+            seam::lock(self.tx, ids)?;
+        }
+        Ok(())
+    }
+
+    /// Locks and loads those of the messages that exist and are not loaded yet, in one round trip.
+    pub(crate) fn load(&mut self, ids: &[i64]) -> Result<()> {
+        self.lock(ids)?;
+        self.load_locked(ids)
+    }
+
+    /// Likewise, for messages whose items are locked or claimed.
+    pub(crate) fn load_locked(&mut self, ids: &[i64]) -> Result<()> {
+        let ids = ids.iter().copied();
         let missing: Vec<_> = ids.filter(|id| !self.entries.contains_key(id)).collect();
         if !missing.is_empty() {
-            let numbering = self.at.settings.numbering;
-            self.entries
-                .extend(rows::load(self.tx, &missing, numbering)?);
+            let numbering = self.context.settings.numbering;
+            (self.entries).extend(rows::load(self.tx, &missing, numbering)?);
         }
         Ok(())
     }
 
-    /// Counts as loaded those of the messages that are still as they were kept. Call it first.
-    pub(crate) fn recall(&mut self, kept: Vec<Kept>) -> Result<()> {
-        if !kept.is_empty() {
-            self.entries = rows::recall(self.tx, kept)?;
-        }
-        Ok(())
+    /// Locks cached messages, whose items are locked. The reply is for [`reuse`](Self::reuse).
+    pub(crate) fn check(&mut self, cached: &[CachedMessage]) -> Result<Reply> {
+        let ids: Vec<_> = cached.iter().map(|it| it.0.id).collect();
+        let select = "SELECT id, revision FROM sms_message WHERE id = ANY($1) FOR UPDATE";
+        (self.tx).send_if(!ids.is_empty(), |tx| tx.send(select, params![&ids]))
     }
 
-    /// Whether there is such a message, outside any open import.
-    pub(crate) fn is_committed(&mut self, id: i64) -> Result<bool> {
-        let select = format!("SELECT 1 FROM sms_message WHERE id = $1 AND {COMMITTED}");
-        Ok(self.tx.query_opt(&select, params![id])?.is_some())
+    /// Counts as loaded those of the messages that nothing has changed since they were cached.
+    pub(crate) fn reuse(&mut self, cached: Vec<CachedMessage>, revisions: Reply) -> Result<()> {
+        let revisions: BTreeMap<i64, i64> =
+            (self.tx).receive_map(revisions, |row| Ok((row.get(0)?, row.get(1)?)))?;
+        let entries = cached.into_iter().map(|it| (it.0.id, it.0));
+        (self.entries).extend(entries.filter(|(id, it)| revisions.get(id) == Some(&it.revision)));
+        Ok(())
     }
 
     /// A message that is loaded.
@@ -94,109 +112,71 @@ impl<'a, 'c> Ledger<'a, 'c> {
         self.entries.get_mut(&id).map(Box::as_mut)
     }
 
-    /// Loads the messages, and calls `change` on each.
-    pub(crate) fn change(
-        &mut self,
-        ids: &[i64],
-        mut change: impl FnMut(&mut Entry, Moment<'a>),
-    ) -> Result<()> {
-        self.load(ids.iter().copied())?;
+    /// Calls `change` on each of the messages that is loaded.
+    pub(crate) fn change(&mut self, ids: &[i64], mut change: impl FnMut(&mut Entry, Moment<'a>)) {
+        let at = self.at();
         for id in ids {
             if let Some(entry) = self.entries.get_mut(id) {
-                change(entry, self.at);
+                change(entry, at);
             }
         }
-        Ok(())
     }
 
-    /// Writes out what has changed since the messages were loaded or last saved.
-    pub(crate) fn save(&mut self) -> Result<()> {
-        self.save_and_release().map(drop)
-    }
+    /// Sends the writes for all that has changed, and hands over the messages that have.
+    pub(crate) fn save(mut self) -> Result<BTreeMap<i64, Box<Entry>>> {
+        let at = self.at();
+        self.entries.retain(|_, entry| entry.has_changed());
+        let changed: Vec<_> = self.entries.values().map(Box::as_ref).collect();
+        rows::save(self.tx, &changed, at)?;
+        place(self.tx, &changed, at.settings)?;
 
-    /// Saves, and hands over the messages that had changed.
-    pub(crate) fn save_and_release(&mut self) -> Result<BTreeMap<i64, Box<Entry>>> {
-        let released = self.entries.extract_if(.., |_, it| it.has_changed());
-        let released = BTreeMap::from_iter(released);
-        if released.is_empty() {
-            return Ok(released);
-        }
-        let changed: Vec<_> = released.values().map(Box::as_ref).collect();
-        rows::save(self.tx, &changed, self.at)?;
-        place(self.tx, &changed, self.at.settings)?;
-
-        let mut counts = Counts::default();
-        let mut announced = Vec::new();
+        let (mut counts, mut announced) = (Counts::default(), Vec::new());
         for entry in changed {
             let (before, now) = (entry.saved.status, entry.progress.status);
             if before != now {
                 counts.add(entry.campaign.as_deref(), before, -1);
                 counts.add(entry.campaign.as_deref(), now, 1);
                 if !matches!(now, Status::Queued | Status::Sending | Status::Exhausted) {
-                    announced.push(MessageId(entry.id));
+                    announced.push(entry);
                 }
             }
         }
         counts.save(self.tx)?;
-        if !announced.is_empty() {
-            self.webhooks.messages_changed(self.tx, &announced)?;
-        }
-        Ok(released)
-    }
-}
-
-/// Has every node look at the queues once this transaction is committed.
-pub(crate) fn wake_lanes(tx: &mut Tx) {
-    tx.notify(TOPIC);
-}
-
-/// The outbox has a type of its own for the same three priorities.
-pub(crate) fn rank(priority: Priority) -> shiftwork_outbox::Priority {
-    match priority {
-        Priority::Urgent => shiftwork_outbox::Priority::Urgent,
-        Priority::Normal => shiftwork_outbox::Priority::Normal,
-        Priority::Bulk => shiftwork_outbox::Priority::Bulk,
+        let announced = announced.into_iter().map(|entry| entry.shown(at));
+        (self.context.webhooks).messages_changed(self.tx, announced)?;
+        Ok(self.entries)
     }
 }
 
 /// Puts each message's item where its progress says that it belongs.
 fn place(tx: &mut Tx, changed: &[&Entry], settings: &Settings) -> Result<()> {
-    let mut ended = Vec::new();
-    let mut moved = Vec::new();
+    let (mut ended, mut moved, mut restored) = (Vec::new(), Vec::new(), Vec::new());
     for entry in changed {
         let (was_live, progress) = (entry.saved.is_live(), &entry.progress);
         if !progress.is_live() {
             ended.extend(was_live.then_some(entry.id));
         } else if progress.status != Status::Sending {
-            let (queue, due) = waiting_place(entry, settings);
-            if was_live {
-                moved.push((entry.id, due, queue));
-            } else {
-                seam::restore(tx, TOPIC, entry.id, &item(&queue, progress.priority, due))?;
-            }
+            let list = if was_live { &mut moved } else { &mut restored };
+            list.push((entry.id, waiting_place(entry, settings)));
         }
     }
-    let moved: Vec<_> = moved
-        .iter()
-        .map(|(id, due, queue)| (*id, *due, &**queue))
-        .collect();
     seam::remove(tx, &ended)?;
     seam::reschedule(tx, TOPIC, &moved)?;
-    Ok(())
+    seam::restore(tx, TOPIC, &restored)
 }
 
-fn waiting_place(entry: &Entry, settings: &Settings) -> (String, i64) {
+fn waiting_place(entry: &Entry, settings: &Settings) -> Place {
     let progress: &Progress = &entry.progress;
     let (stage, route) = match &progress.gateway {
         _ if progress.paused || progress.status == Status::Unknown => {
-            return (QueueName::PARKED.to_owned(), seam::NEVER);
+            return routing::no_queue(progress.priority);
         }
         Some(gateway) if progress.is_midway() => (Stage::Midway, gateway.as_str()),
         Some(gateway) => (Stage::Bound, gateway.as_str()),
         // With no route it waits, in a queue that nobody serves, for the settings to be mended.
         None => {
             let prefix = routing::prefix_for(settings, &entry.recipient, progress.priority);
-            (Stage::Fresh, prefix.unwrap_or(&entry.recipient))
+            (Stage::Fresh, prefix.unwrap_or("none"))
         }
     };
     let queue = QueueName {
@@ -205,13 +185,5 @@ fn waiting_place(entry: &Entry, settings: &Settings) -> (String, i64) {
         import: None,
         campaign: entry.campaign.as_deref(),
     };
-    (queue.to_string(), progress.due_at)
-}
-
-fn item(queue: &str, priority: Priority, due: i64) -> NewItem<'_> {
-    NewItem {
-        lane: queue,
-        priority: rank(priority),
-        due,
-    }
+    (queue.key(progress.priority), progress.due_at)
 }

@@ -18,6 +18,7 @@ mod watchdog;
 // Storing and sending.
 mod dispatch;
 mod ledger;
+mod maintenance;
 mod message;
 mod progress;
 mod routing;

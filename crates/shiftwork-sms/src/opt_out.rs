@@ -6,7 +6,7 @@ use std::collections::HashSet;
 
 use jiff::Timestamp;
 use serde::Serialize;
-use shiftwork_store::{Error, Result, Store, Tx, params};
+use shiftwork_store::{Batch, Error, Reply, Result, Store, Tx, params};
 
 use crate::recipient::{Numbering, Recipient};
 
@@ -33,28 +33,50 @@ pub(crate) fn add(
     source: &'static str,
 ) -> Result<u64> {
     let add_batch = |batch: &[Recipient]| {
-        let batch = batch.to_vec();
-        let pending = store.write(move |tx| insert(tx, numbering, &batch, source));
+        let batch = Vec::from_iter(batch.iter().map(|it| (it.clone(), source.to_owned())));
+        let pending =
+            store.write(move |tx| Addition::ask(tx, numbering, batch.clone())?.insert(tx));
         pending.wait()
     };
     numbers.chunks(BATCH).map(add_batch).sum()
 }
 
-/// [`add`], within a transaction.
-pub(crate) fn insert(
-    tx: &mut Tx,
-    numbering: Numbering,
-    numbers: &[Recipient],
-    source: &str,
-) -> Result<u64> {
-    const INSERT: &str = "INSERT INTO sms_opt_out (recipient, source, created_at) \
-        SELECT $1, $2, $3 WHERE NOT EXISTS (SELECT 1 FROM sms_opt_out WHERE recipient = ANY($4)) \
-        ON CONFLICT DO NOTHING";
-    let spellings = numbers.iter().map(|it| numbering.spellings(it.handset()));
-    let (spellings, now) = (Vec::from_iter(spellings), tx.now());
-    let rows = numbers.iter().zip(&spellings);
-    let rows = rows.map(|(number, all)| params![number.opt_out_entry(), source, now, all]);
-    tx.execute_many(INSERT, rows)
+/// [`add`], within a transaction and in two steps, so that its read can share a round trip.
+pub(crate) struct Addition {
+    /// Each with its source.
+    numbers: Vec<(Recipient, String)>,
+    listed: Lookup,
+}
+
+impl Addition {
+    pub(crate) fn ask(
+        tx: &mut Tx,
+        numbering: Numbering,
+        numbers: Vec<(Recipient, String)>,
+    ) -> Result<Self> {
+        let handsets = numbers.iter().map(|it| it.0.handset().to_owned());
+        let listed = Lookup::of(tx, handsets, |it| numbering.spellings(it))?;
+        Ok(Self { numbers, listed })
+    }
+
+    pub(crate) fn insert(mut self, tx: &mut Tx) -> Result<u64> {
+        let (mut listed, now) = (self.listed.receive(tx)?, tx.now());
+        self.numbers
+            .retain(|it| listed.insert(it.0.handset().to_owned()));
+        // Two transactions that insert in the same order cannot wait for each other.
+        self.numbers
+            .sort_by(|a, b| a.0.opt_out_entry().cmp(b.0.opt_out_entry()));
+        let insert = Batch::Insert {
+            into: "sms_opt_out (recipient, source, created_at)",
+            on_conflict: "ON CONFLICT DO NOTHING",
+        };
+        let rows = self.numbers.iter();
+        tx.send_batch(
+            insert,
+            rows.map(|it| params![it.0.opt_out_entry(), &it.1, now]),
+        )?;
+        Ok(self.numbers.len() as u64)
+    }
 }
 
 /// Takes `entries` off the list, and says how many were on it.
@@ -65,29 +87,58 @@ pub(crate) fn remove(store: &Store, entries: Vec<String>) -> Result<u64> {
         .wait()
 }
 
+/// A search of the list for some handsets, whose read can share a round trip.
+pub(crate) struct Lookup {
+    /// Each handset, with the entries that would stand for it.
+    spellings: Vec<(String, Vec<String>)>,
+    listed: Reply,
+}
+
+impl Lookup {
+    pub(crate) fn ask(tx: &mut Tx, numbering: Numbering, handsets: Vec<String>) -> Result<Self> {
+        Self::of(tx, handsets.into_iter(), |it| {
+            numbering.opt_out_spellings(it)
+        })
+    }
+
+    /// Those of the handsets that have opted out.
+    pub(crate) fn receive(self, tx: &mut Tx) -> Result<HashSet<String>> {
+        let listed: HashSet<String> = tx.receive_map(self.listed, |row| row.take(0))?;
+        let all = self.spellings.into_iter();
+        let stopped = all.filter(|(_, spellings)| spellings.iter().any(|it| listed.contains(it)));
+        Ok(stopped.map(|(handset, _)| handset).collect())
+    }
+
+    fn of(
+        tx: &mut Tx,
+        handsets: impl Iterator<Item = String>,
+        spell: impl Fn(&str) -> Vec<String>,
+    ) -> Result<Self> {
+        let spellings = Vec::from_iter(handsets.map(|it| (it.clone(), spell(&it))));
+        let all = Vec::from_iter(spellings.iter().flat_map(|it| &it.1).map(String::as_str));
+        let listed = ask_for(tx, &all)?;
+        Ok(Self { spellings, listed })
+    }
+}
+
 /// Those of `handsets` that have opted out.
 pub(crate) fn among(
     tx: &mut Tx,
     numbering: Numbering,
     handsets: Vec<String>,
 ) -> Result<HashSet<String>> {
-    let spellings = handsets.iter().map(|it| numbering.opt_out_spellings(it));
-    let spellings = Vec::from_iter(spellings);
-    let all: Vec<&str> = spellings.iter().flatten().map(String::as_str).collect();
-    let listed = listed(tx, &all)?;
-    let stopped = (handsets.into_iter().zip(&spellings))
-        .filter(|(_, spellings)| spellings.iter().any(|it| listed.contains(it)));
-    Ok(stopped.map(|(handset, _)| handset).collect())
+    Lookup::ask(tx, numbering, handsets)?.receive(tx)
 }
 
 /// Those of `entries` that are on the list, letter for letter.
 pub(crate) fn listed(tx: &mut Tx, entries: &[&str]) -> Result<HashSet<String>> {
+    let listed = ask_for(tx, entries)?;
+    tx.receive_map(listed, |row| row.take(0))
+}
+
+fn ask_for(tx: &mut Tx, entries: &[&str]) -> Result<Reply> {
     const SELECT: &str = "SELECT recipient FROM sms_opt_out WHERE recipient = ANY($1)";
-    if entries.is_empty() {
-        return Ok(HashSet::new());
-    }
-    let listed = tx.query_map(SELECT, params![entries], |row| row.get(0))?;
-    Ok(listed.into_iter().collect())
+    tx.send_if(!entries.is_empty(), |tx| tx.send(SELECT, params![entries]))
 }
 
 /// The next page of the list, in order of number. It is empty at the end.

@@ -52,8 +52,8 @@ pub(crate) struct Progress {
     pub(crate) withdrawn: bool,
     pub(crate) gateway: Option<String>,
     pub(crate) fault: Option<Fault>,
-    /// Set while it is `unknown` and the policy has yet to apply.
-    pub(crate) patience: Option<Patience>,
+    /// While it is `unknown`: when the policy applies, on its gateway's evidence clock.
+    pub(crate) evidence_deadline: Option<i64>,
     /// The time that was asked for, if any.
     pub(crate) send_at: Option<i64>,
     pub(crate) due_at: i64,
@@ -64,18 +64,13 @@ pub(crate) struct Progress {
     pub(crate) writes: Vec<Write>,
 }
 
-/// The logged-in time that an unanswered message has `left` to wait, as counted up to `at`.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Patience {
-    pub(crate) left: i64,
-    pub(crate) at: i64,
-}
-
 /// The settings that apply, and the time.
 #[derive(Clone, Copy)]
 pub(crate) struct Moment<'a> {
     pub(crate) settings: &'a Settings,
     pub(crate) now: i64,
+    /// The time on a clock that runs only while logged in to the message's gateway.
+    pub(crate) evidence_clock: i64,
 }
 
 impl Moment<'_> {
@@ -149,15 +144,10 @@ impl Progress {
         }
     }
 
-    /// Rule 7: counts the time from `since` as logged in, and applies the policy once enough has.
-    pub(crate) fn count_logged_in(&mut self, since: i64, at: Moment) {
-        let Some(patience) = &mut self.patience else {
-            return;
-        };
-        patience.left -= (at.now - since.max(patience.at)).max(0);
-        patience.at = at.now;
-        if patience.left <= 0 {
-            self.patience = None;
+    /// Rule 7: applies the policy, if the wait for evidence is over.
+    pub(crate) fn end_evidence_wait(&mut self, at: Moment) {
+        if (self.evidence_deadline).is_some_and(|deadline| deadline <= at.evidence_clock) {
+            self.evidence_deadline = None;
             if at.settings.priority(self.priority).unknown == UnknownPolicy::Resend {
                 self.try_again(at.now, at);
             }
@@ -230,7 +220,7 @@ impl Progress {
         self.revivals = 0;
         self.withdrawn = false;
         self.paused = false;
-        self.patience = None;
+        self.evidence_deadline = None;
         self.finished_at = None;
         true
     }
@@ -310,7 +300,7 @@ impl Progress {
     }
 
     fn follow_setback(&mut self, answer: &Answer, at: Moment) {
-        self.patience = None;
+        self.evidence_deadline = None;
         match answer {
             Answer::Accepted(_) | Answer::NotTaken => {
                 if self.writes.is_empty() {
@@ -329,8 +319,8 @@ impl Progress {
             Answer::Missing(why) => {
                 self.fault = Some(Fault::new(Fault::NO_ANSWER, why));
                 self.status = Status::Unknown;
-                let left = millis(at.settings.retry.unknown_after);
-                self.patience = Some(Patience { left, at: at.now });
+                let wait = millis(at.settings.retry.unknown_after);
+                self.evidence_deadline = Some(at.evidence_clock.saturating_add(wait));
             }
         }
     }
@@ -353,7 +343,7 @@ impl Progress {
 
     /// Goes on to the next part, or concludes if there is none.
     fn move_on(&mut self, at: Moment) {
-        self.patience = None;
+        self.evidence_deadline = None;
         if self.next_part().is_some() {
             self.fault = None;
             self.wait(Status::Queued, self.due_at.min(at.now), at);
@@ -392,7 +382,7 @@ impl Progress {
             true => Status::Unknown,
             false => status,
         };
-        self.patience = None;
+        self.evidence_deadline = None;
         self.finished_at = Some(at.now);
     }
 

@@ -12,15 +12,14 @@ use shiftwork_store::{Dialect, Result, Tx, params};
 use crate::message::MessageId;
 use crate::schema::COMMITTED;
 use crate::service::Service;
-use crate::{ledger, webhook};
+use crate::webhook;
 
 const BATCH: usize = 100;
 
-const EMPTY_CAMPAIGNS: &str = "
-DELETE FROM sms_campaign WHERE created_at < $1
+const IS_EMPTY: &str = "created_at < $1
     AND NOT EXISTS (SELECT 1 FROM sms_message WHERE campaign = sms_campaign.name)
     AND name NOT IN (SELECT campaign FROM sms_import)
-    AND name NOT IN (SELECT name FROM sms_pause WHERE scope = 'campaign')";
+    AND NOT EXISTS (SELECT 1 FROM sms_pause WHERE kind = 'campaign' AND name = sms_campaign.name)";
 
 /// Every connection that PostgreSQL ever had would otherwise leave its rows of counts behind.
 const FOLD_COUNTS: &str = "
@@ -146,9 +145,12 @@ impl Old {
             params![&self.inbound],
         )?;
         if !self.has_more() {
-            // Nobody adds a message to a campaign without this lock.
-            tx.lock(ledger::TOPIC)?;
-            tx.execute(EMPTY_CAMPAIGNS, params![self.cutoff])?;
+            // Whoever adds a message locks its campaign, so the second look sees what the first missed.
+            let lock =
+                format!("SELECT id FROM sms_campaign WHERE {IS_EMPTY} FOR UPDATE SKIP LOCKED");
+            let ids: Vec<i64> = tx.query_map(&lock, params![self.cutoff], |row| row.get(0))?;
+            let delete = format!("DELETE FROM sms_campaign WHERE id = ANY($2) AND {IS_EMPTY}");
+            tx.send(&delete, params![self.cutoff, &ids])?;
             if tx.dialect() == Dialect::Postgres {
                 tx.execute(FOLD_COUNTS, params![])?;
             }

@@ -4,9 +4,13 @@
 //! from the queues that they serve, so equals share the load and cover for each other without any
 //! arrangement, and a campaign is paused by leaving its queues alone.
 
-use std::fmt;
+use jiff::Timestamp;
+use shiftwork_outbox::seam::{NEVER, Place, QueueKey, Route};
 
 use crate::settings::{Gateway, Priority, Settings};
+
+/// For how many milliseconds after sending hours a long message may still be completed.
+const FINISH_WITHIN: i64 = 60_000;
 
 /// The gateways that may send to `to`: of those that take `priority`, all with the longest prefix.
 pub(crate) fn gateways_for<'a>(
@@ -43,6 +47,47 @@ fn prefixes(gateway: &Gateway) -> impl Iterator<Item = &str> {
     listed.chain(every_number)
 }
 
+/// The routes of the queues from which a gateway takes.
+pub(crate) fn routes(gateway: &Gateway) -> impl Iterator<Item = Route> {
+    let fresh = prefixes(gateway).flat_map(|prefix| Stage::Fresh.routes(prefix));
+    let is_taken = |route: &Route| gateway.priorities.contains(&from_outbox(route.1));
+    let own = [Stage::Midway, Stage::Bound].map(|stage| stage.routes(&gateway.name));
+    own.into_iter().flatten().chain(fresh.filter(is_taken))
+}
+
+/// Where a route's queues come among those of their priority, or `None` outside its sending hours.
+pub(crate) fn rank(settings: &Settings, (name, priority): &Route, now: i64) -> Option<u8> {
+    let stage = Stage::ALL
+        .into_iter()
+        .find(|it| name.starts_with(it.tag()))?;
+    let is_open = |millis| {
+        let hours = settings.priority(from_outbox(*priority)).hours.as_ref();
+        let time = hours.zip(Timestamp::from_millisecond(millis).ok());
+        time.is_none_or(|(hours, at)| hours.next_open(at, &settings.timezone) == at)
+    };
+    (is_open(now) || (stage == Stage::Midway && is_open(now - FINISH_WITHIN)))
+        .then_some(stage as u8)
+}
+
+/// The place of a message that no gateway is to take for now.
+pub(crate) fn no_queue(priority: Priority) -> Place {
+    let queue = QueueKey {
+        priority: to_outbox(priority),
+        name: "parked".into(),
+        ..QueueKey::default()
+    };
+    (queue, NEVER)
+}
+
+/// The outbox has a type of its own for the same three priorities, in the same order.
+fn to_outbox(priority: Priority) -> shiftwork_outbox::Priority {
+    shiftwork_outbox::Priority::ALL[priority as usize]
+}
+
+fn from_outbox(priority: shiftwork_outbox::Priority) -> Priority {
+    Priority::ALL[priority.index()]
+}
+
 /// How far the messages of a queue have come. A gateway serves the stages in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Stage {
@@ -54,7 +99,25 @@ pub(crate) enum Stage {
     Fresh,
 }
 
-/// The name of a queue. Its `Display` form is stored in the outbox.
+impl Stage {
+    const ALL: [Self; 3] = [Self::Midway, Self::Bound, Self::Fresh];
+
+    /// The routes of this stage for a prefix or a gateway, one for each priority.
+    pub(crate) fn routes(self, route: &str) -> impl Iterator<Item = Route> + use<> {
+        let name = [self.tag(), route].concat();
+        (shiftwork_outbox::Priority::ALL.into_iter()).map(move |priority| (name.clone(), priority))
+    }
+
+    fn tag(self) -> &'static str {
+        match self {
+            Self::Midway => "m\t",
+            Self::Bound => "b\t",
+            Self::Fresh => "f\t",
+        }
+    }
+}
+
+/// What a queue is named after.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct QueueName<'a> {
     pub(crate) stage: Stage,
@@ -65,46 +128,17 @@ pub(crate) struct QueueName<'a> {
     pub(crate) campaign: Option<&'a str>,
 }
 
-impl<'a> QueueName<'a> {
-    /// The queue of messages that no gateway is to take for now.
-    pub(crate) const PARKED: &'static str = "parked";
-
-    /// Reads a stored name. `None` for [`Self::PARKED`].
-    pub(crate) fn parse(name: &'a str) -> Option<Self> {
-        let mut fields = name.splitn(4, '\t');
-        let stage = match fields.next()? {
-            "m" => Stage::Midway,
-            "b" => Stage::Bound,
-            "f" => Stage::Fresh,
-            _ => return None,
-        };
-        Some(Self {
-            stage,
-            import: fields.next()?.parse().ok(),
-            campaign: Some(fields.next()?).filter(|name| !name.is_empty()),
-            route: fields.next()?,
-        })
-    }
-
-    pub(crate) fn is_served_by(&self, gateway: &Gateway, priority: Priority) -> bool {
-        match self.stage {
-            Stage::Midway | Stage::Bound => self.route == gateway.name,
-            Stage::Fresh => offers(gateway, self.route, priority),
+impl QueueName<'_> {
+    /// The queue as the outbox stores it. Tabs part the fields, since a campaign's name cannot hold
+    /// one.
+    pub(crate) fn key(self, priority: Priority) -> QueueKey {
+        let (stage, campaign) = (self.stage.tag(), self.campaign.unwrap_or(""));
+        let import = self.import.map(|id| id.to_string()).unwrap_or_default();
+        QueueKey {
+            priority: to_outbox(priority),
+            name: [stage, &import, "\t", campaign, "\t", self.route].concat(),
+            route: [stage, self.route].concat(),
+            group: campaign.to_owned(),
         }
-    }
-}
-
-/// Tabs part the fields, since a campaign's name cannot hold one.
-impl fmt::Display for QueueName<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self.stage {
-            Stage::Midway => "m\t",
-            Stage::Bound => "b\t",
-            Stage::Fresh => "f\t",
-        })?;
-        if let Some(import) = self.import {
-            write!(f, "{import}")?;
-        }
-        write!(f, "\t{}\t{}", self.campaign.unwrap_or(""), self.route)
     }
 }

@@ -1,6 +1,5 @@
 //! The running service: what it starts, and the order in which it stops.
 
-mod chore;
 mod descriptors;
 mod metrics;
 
@@ -12,8 +11,8 @@ use shiftwork_console::StartError;
 use shiftwork_console::seam::{ConsoleRoutes, Server as HttpServer, ServerOptions, Watched};
 use shiftwork_outbox::Outbox;
 
-use self::chore::Chore;
 use self::metrics::Metrics;
+use crate::maintenance::Chore;
 use crate::retention::Purge;
 use crate::service::{self, Scope, Service};
 use crate::watchdog::{Heartbeat, Watchdog};

@@ -10,10 +10,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use shiftwork::Platform;
-use shiftwork_store::{Result, Store, Tx};
+use shiftwork_store::{Result, Store, Tx, Via};
 
 use crate::dispatch::Board;
-use crate::ledger::{Books, history};
+use crate::ledger::{Context, history};
 use crate::message::MessageId;
 use crate::records::Records;
 use crate::schema;
@@ -32,7 +32,7 @@ pub(crate) use reschedule::RescheduleError;
 /// A database of messages and the settings to send them by. Clones share it.
 #[derive(Clone)]
 pub(crate) struct Service {
-    books: Arc<Books>,
+    context: Arc<Context>,
     board: Arc<Board>,
     gathering: Arc<gathering::Gathering>,
     platform: Arc<Platform>,
@@ -51,15 +51,15 @@ impl Service {
         let webhooks = Webhooks::new(&settings);
         Ok(Self {
             board: Arc::new(Board::new(&settings)),
-            books: Arc::new(Books { settings, webhooks }),
+            context: Arc::new(Context { settings, webhooks }),
             gathering: Arc::default(),
             platform: Arc::new(Platform::new()),
-            store,
+            store: store.via(Via::Pool),
         })
     }
 
     pub(crate) fn settings(&self) -> &Settings {
-        &self.books.settings
+        &self.context.settings
     }
 
     pub(crate) fn store(&self) -> &Store {
@@ -72,8 +72,8 @@ impl Service {
     }
 
     #[cfg(test)]
-    pub(crate) fn books(&self) -> &Arc<Books> {
-        &self.books
+    pub(crate) fn context(&self) -> &Arc<Context> {
+        &self.context
     }
 
     /// The process's threads.
@@ -83,7 +83,13 @@ impl Service {
 
     /// Starts sending the messages in `scope`, as soon as this process has the right to.
     pub(crate) fn dispatch(&self, scope: Scope) -> Result<Dispatcher> {
-        Dispatcher::start(&self.store, &self.books, &self.board, &self.platform, scope)
+        Dispatcher::start(
+            &self.store,
+            &self.context,
+            &self.board,
+            &self.platform,
+            scope,
+        )
     }
 
     /// False while another process does it instead.

@@ -1,7 +1,11 @@
 //! What the rest of the store needs from a database driver.
 
+use std::time::Instant;
+
+use crate::batch::Batch;
 use crate::dialect::Dialect;
 use crate::error::Result;
+use crate::reply::Reply;
 use crate::value::{Param, Row};
 
 /// What a connection is for.
@@ -20,18 +24,30 @@ pub(crate) trait Database: Send + Sync {
 }
 
 /// A connection that mends itself: after any failure, `begin` may be called again.
+///
+/// `begin`, `send` and `send_batch` may only queue their statements. Every other call first runs
+/// what is queued, in order and in the same round trip.
 pub(crate) trait Connection: Send {
     fn dialect(&self) -> Dialect;
 
-    /// Starts a transaction, and returns the database's time in Unix milliseconds.
-    fn begin(&mut self) -> Result<i64>;
+    /// Starts a transaction.
+    fn begin(&mut self) -> Result<()>;
 
-    /// Runs one statement once for each list of parameters. Without a sink it returns how many
-    /// rows were changed.
-    fn run(&mut self, sql: &str, runs: &[&[Param<'_>]], sink: Option<Sink<'_>>) -> Result<u64>;
+    /// The database's time when the transaction began, in Unix milliseconds, and ours.
+    fn clock(&mut self) -> Result<(i64, Instant)>;
 
-    /// Like `run`, for a statement that inserts one row. Returns each new row's `id`.
-    fn insert(&mut self, sql: &str, runs: &[&[Param<'_>]]) -> Result<Vec<i64>>;
+    fn send(&mut self, sql: &str, params: &[Param<'_>]) -> Result<Reply>;
+
+    /// There is at least one row, and all have the same types.
+    fn send_batch(&mut self, batch: Batch<'_>, rows: &[&[Param<'_>]]) -> Result<Reply>;
+
+    fn flush(&mut self) -> Result<()>;
+
+    /// How often it has waited for a server since `begin`.
+    fn round_trips(&self) -> u64;
+
+    /// Runs a statement, and returns how many rows it gave or changed.
+    fn run(&mut self, sql: &str, params: &[Param<'_>], sink: Sink<'_>) -> Result<u64>;
 
     /// Runs statements that commit, roll back or set savepoints.
     fn control(&mut self, sql: &str) -> Result<()>;
@@ -39,6 +55,6 @@ pub(crate) trait Connection: Send {
     /// Runs a migration's statements, which may take long.
     fn script(&mut self, sql: &str) -> Result<()>;
 
-    /// Ends the transaction, if there still is one.
+    /// Ends the transaction, if there still is one, and forgets what is queued.
     fn rollback(&mut self);
 }

@@ -10,12 +10,13 @@ pub enum Dialect {
 }
 
 /// A spelling comes before any shorter one that it contains.
-const FOR_SQLITE: [(&str, &str); 10] = [
+const FOR_SQLITE: [(&str, &str); 11] = [
     ("--sqlite ", ""),
     ("= ANY($", "IN rarray($"),
     ("<> ALL($", "NOT IN rarray($"),
     ("FOR UPDATE SKIP LOCKED", ""),
     ("FOR UPDATE", ""),
+    ("FOR KEY SHARE", ""),
     ("GREATEST(", "max("),
     ("LEAST(", "min("),
     ("BIGSERIAL PRIMARY KEY", "INTEGER PRIMARY KEY AUTOINCREMENT"),
@@ -29,19 +30,20 @@ impl Dialect {
             Self::Postgres => sql.replace("--postgres ", ""),
             Self::Sqlite => {
                 let respell = |sql: String, (from, to): &(&str, &str)| sql.replace(from, to);
-                number_parameters(&FOR_SQLITE.iter().fold(sql.to_owned(), respell))
+                // SQLite takes `$2` for a name, and numbers names by first use. `?2` is meant.
+                rename_parameters(&FOR_SQLITE.iter().fold(sql.to_owned(), respell), "?")
             }
         }
     }
 }
 
-/// SQLite takes `$2` for a name, and numbers names by first use. `?2` is what is meant.
-fn number_parameters(sql: &str) -> String {
+/// Puts `prefix` in the place of each parameter's `$`.
+pub(crate) fn rename_parameters(sql: &str, prefix: &str) -> String {
     let mut pieces = sql.split('$');
     let mut numbered = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {
         let is_parameter = piece.starts_with(|c: char| c.is_ascii_digit());
-        numbered.push(if is_parameter { '?' } else { '$' });
+        numbered.push_str(if is_parameter { prefix } else { "$" });
         numbered.push_str(piece);
     }
     numbered

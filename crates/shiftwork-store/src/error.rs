@@ -56,7 +56,8 @@ impl Error {
         Self::new(ErrorKind::Unavailable, message)
     }
 
-    pub(crate) fn invalid(message: impl Into<String>) -> Self {
+    /// An error that someone must mend.
+    pub fn invalid(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Invalid, message)
     }
 
@@ -78,7 +79,7 @@ impl Error {
 
     /// Names the statement, where that helps to find a bug.
     pub(crate) fn in_statement(mut self, sql: &str) -> Self {
-        if self.kind == ErrorKind::Bug {
+        if self.kind == ErrorKind::Bug && !sql.is_empty() && !self.message.contains(" (in: ") {
             let start: Vec<_> = sql.split_whitespace().take(12).collect();
             self.message = format!("{} (in: {})", self.message, start.join(" "));
         }

@@ -25,16 +25,23 @@
 //! |---|---|
 //! | `$1` | the same parameter |
 //! | `= ANY($1)`, `<> ALL($1)` | in, or not in, a list parameter |
-//! | `FOR UPDATE`, `FOR UPDATE SKIP LOCKED` | dropped: there is one writer |
+//! | `FOR UPDATE`, `FOR UPDATE SKIP LOCKED`, `FOR KEY SHARE` | dropped: there is one writer |
 //! | `GREATEST(`, `LEAST(` | `max(`, `min(`, which differ if given NULL |
 //! | `BIGSERIAL PRIMARY KEY` | a row id that is never reused |
 //! | `BIGINT PRIMARY KEY` | the row id |
 //! | `BYTEA` | `BLOB` |
 //!
 //! A line that starts with `--sqlite ` or `--postgres ` is code for that database alone.
+//!
+//! # Round trips
+//!
+//! [`Tx::send`] and [`Tx::send_batch`] only queue a statement. All that is queued goes to
+//! PostgreSQL together, when a result or the time is next needed, or with the commit. So send the
+//! reads, receive them, decide, and send the writes.
 
 #![forbid(unsafe_code)]
 
+mod batch;
 mod connection;
 mod dialect;
 mod error;
@@ -43,6 +50,7 @@ mod migrate;
 mod pending;
 mod postgres;
 mod readers;
+mod reply;
 mod sqlite;
 mod store;
 #[cfg(feature = "testing")]
@@ -51,12 +59,14 @@ mod tx;
 mod value;
 mod writer;
 
+pub use batch::Batch;
 pub use dialect::Dialect;
 pub use error::{Error, ErrorKind, Result};
 pub use hints::Subscription;
 pub use pending::Pending;
+pub use reply::Reply;
 pub use sqlite::DispatchLock;
-pub use store::Store;
+pub use store::{Store, Via};
 pub use tx::Tx;
 pub use value::{Column, Param, Row};
 pub use writer::Stats;

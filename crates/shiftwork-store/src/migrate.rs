@@ -4,13 +4,21 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::params;
 use crate::tx::Tx;
 
+/// Is given the stored version before a migration, and may refuse it.
+pub(crate) type Guard = dyn Fn(&mut Tx<'_>, usize) -> Result<()> + Send + Sync;
+
 /// Whether the owner's schema is at `version`. A later one is an error.
 pub(crate) fn is_current(tx: &mut Tx<'_>, owner: &str, version: usize) -> Result<bool> {
     Ok(stored_version(tx, owner, version)? == version)
 }
 
 /// Runs the steps that are missing. Returns false if another process is migrating just now.
-pub(crate) fn try_upgrade(tx: &mut Tx<'_>, owner: &str, steps: &[String]) -> Result<bool> {
+pub(crate) fn try_upgrade(
+    tx: &mut Tx<'_>,
+    owner: &str,
+    steps: &[String],
+    guard: &Guard,
+) -> Result<bool> {
     if !tx.try_lock("shiftwork migrations")? {
         return Ok(false);
     }
@@ -20,7 +28,9 @@ pub(crate) fn try_upgrade(tx: &mut Tx<'_>, owner: &str, steps: &[String]) -> Res
              version BIGINT NOT NULL
          )",
     )?;
-    for step in &steps[stored_version(tx, owner, steps.len())?..] {
+    let stored = stored_version(tx, owner, steps.len())?;
+    guard(tx, stored)?;
+    for step in &steps[stored..] {
         tx.script(step)?;
     }
     tx.execute(

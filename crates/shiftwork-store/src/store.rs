@@ -1,8 +1,8 @@
-//! The handle that puts the writer, the readers and the hints together.
+//! The handle that puts the writers, the readers and the hints together.
 
 use std::fmt;
 use std::sync::atomic::AtomicI64;
-use std::sync::{Arc, Once};
+use std::sync::{Arc, Once, OnceLock};
 use std::time::Duration;
 
 use crate::connection::{Access, Database};
@@ -10,30 +10,49 @@ use crate::dialect::Dialect;
 use crate::error::{Error, Result};
 use crate::hints::{Hints, Subscription};
 use crate::pending::Pending;
-use crate::postgres::{self, Postgres, is_postgres_url};
+use crate::postgres::{self, Notifier, Postgres, is_postgres_url};
 use crate::readers::Readers;
 use crate::sqlite::{DispatchLock, Sqlite};
 use crate::tx::Tx;
-use crate::writer::{self, OnOutage, Stats, Write, Writer};
+use crate::writer::{self, Common, OnOutage, Stats, Write, Writer};
 use crate::{migrate, params};
 
 const CHECK_TIMEOUT: Duration = Duration::from_secs(3);
 
+/// The most writes that share a commit.
+const MAX_BATCH: usize = 1024;
+/// The most connections for [`Via::Pool`].
+const POOL: usize = 6;
+
 /// An open database. Clones share it, and dropping the last waits for the writes that are queued.
 #[derive(Clone)]
-pub struct Store(Arc<Parts>);
+pub struct Store(Arc<Parts>, Via);
+
+/// Which connection to PostgreSQL a write goes by, so that slow work holds up neither intake nor a
+/// lease. SQLite has one writer, and treats all as [`Via::Shared`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Via {
+    /// Writes run in order, and all that wait share one commit.
+    Shared,
+    /// Each write has a transaction to itself, beside others, so it may wait for locks.
+    Pool,
+    /// Each write has a transaction to itself, on a connection that is kept for renewing leases.
+    Lease,
+}
 
 struct Parts {
     id: i64,
     backend: Backend,
     readers: Readers,
-    writer: Writer,
+    common: Arc<Common>,
+    shared: Writer,
+    pool: Writer,
+    lease: Writer,
     hints: Arc<Hints>,
     listening: Once,
-    #[cfg(feature = "testing")]
-    skew: Arc<AtomicI64>,
 }
 
+#[derive(Clone)]
 enum Backend {
     Sqlite(Arc<Sqlite>),
     Postgres(Arc<Postgres>),
@@ -52,18 +71,32 @@ impl Store {
         let id = fastrand::i64(1..);
         let (hints, skew) = (Arc::<Hints>::default(), Arc::<AtomicI64>::default());
         let connection = database.connect(Access::Write)?;
-        let store = Self(Arc::new(Parts {
+        let common = Arc::new(Common {
+            database: database.clone(),
+            skew: skew.clone(),
+            announce: announcer(id, backend.clone(), hints.clone()),
+            record: writer::Record::default(),
+        });
+        let parts = Parts {
             id,
             backend,
-            readers: Readers::new(database, skew.clone()),
-            writer: Writer::start(id, connection, hints.clone(), skew.clone())?,
+            readers: Readers::new(database, skew),
+            shared: Writer::new(common.clone(), 1, MAX_BATCH),
+            pool: Writer::new(common.clone(), POOL, 1),
+            lease: Writer::new(common.clone(), 1, 1),
+            common,
             hints,
             listening: Once::new(),
-            #[cfg(feature = "testing")]
-            skew,
-        }));
+        };
+        parts.shared.grow(Some(connection))?;
+        let store = Self(Arc::new(parts), Via::Shared);
         store.migrate("store", &[writer::RECEIPTS])?;
         Ok(store)
+    }
+
+    /// The same store, with its writes going another way. A new store's are [`Via::Shared`].
+    pub fn via(&self, via: Via) -> Self {
+        Self(self.0.clone(), via)
     }
 
     /// Which database this is.
@@ -78,11 +111,23 @@ impl Store {
     ///
     /// Any number of processes may do so at once. A database that has had more steps is refused.
     pub fn migrate(&self, owner: &str, steps: &[&str]) -> Result<()> {
+        self.migrate_unless(owner, steps, |_, _| Ok(()))
+    }
+
+    /// Like [`migrate`](Self::migrate), but `guard` is first given the stored version, in the same
+    /// transaction, and may refuse.
+    pub fn migrate_unless(
+        &self,
+        owner: &str,
+        steps: &[&str],
+        guard: impl Fn(&mut Tx<'_>, usize) -> Result<()> + Send + Sync + 'static,
+    ) -> Result<()> {
+        let guard = Arc::new(guard);
         while !self.read(|tx| migrate::is_current(tx, owner, steps.len()))? {
-            let owner = owner.to_owned();
+            let (owner, guard) = (owner.to_owned(), guard.clone());
             let steps: Vec<_> = steps.iter().map(|&step| step.to_owned()).collect();
             if !self
-                .write(move |tx| migrate::try_upgrade(tx, &owner, &steps))
+                .write(move |tx| migrate::try_upgrade(tx, &owner, &steps, &*guard))
                 .wait()?
             {
                 std::thread::sleep(Duration::from_millis(50));
@@ -93,7 +138,7 @@ impl Store {
 
     /// Queues a write, whose result comes once it is on disk. This never blocks.
     ///
-    /// Writes run in order, many to a commit. The closure must do only SQL, for it may be run
+    /// The closure must do only SQL, for it may be run
     /// again. If it fails, it alone is undone. A write that ends as unavailable may still have been
     /// committed, if the connection broke at that moment.
     pub fn write<T: Send + 'static>(
@@ -112,8 +157,7 @@ impl Store {
         write: impl FnMut(&mut Tx<'_>) -> Result<T> + Send + 'static,
         then: impl FnOnce(Result<T>) + Send + 'static,
     ) {
-        self.0
-            .writer
+        self.writer()
             .submit(Write::new(OnOutage::Fail, write, then));
     }
 
@@ -125,8 +169,7 @@ impl Store {
         write: impl FnMut(&mut Tx<'_>) -> Result<T> + Send + 'static,
     ) -> Pending<T> {
         let (complete, pending) = Pending::promised();
-        self.0
-            .writer
+        self.writer()
             .submit(Write::new(OnOutage::Retry, write, complete));
         pending
     }
@@ -138,18 +181,19 @@ impl Store {
 
     /// Whether the database takes writes now. Blocks for three seconds at most.
     pub fn check(&self) -> Result<()> {
-        if let Some(error) = self.0.writer.recent_failure() {
+        if let Some(error) = self.0.common.record.recent_failure() {
             return Err(error);
         }
-        self.write(|tx| tx.execute("DELETE FROM shiftwork_receipts WHERE writer = 0", params![]))
+        self.via(Via::Shared)
+            .write(|tx| tx.execute("DELETE FROM shiftwork_receipts WHERE writer = 0", params![]))
             .wait_timeout(CHECK_TIMEOUT)
             .unwrap_or_else(|_| Err(Error::unavailable("it does not answer")))
             .map(drop)
     }
 
-    /// What the writer has done so far.
+    /// What the writers have done so far.
     pub fn stats(&self) -> Stats {
-        self.0.writer.stats()
+        self.0.common.record.stats()
     }
 
     /// Calls `callback`, which must not wait, after commits that [`notify`](Tx::notify) `channel`.
@@ -183,13 +227,36 @@ impl Store {
         }
     }
 
+    /// Whether some process holds a [`dispatch_lock`](Self::dispatch_lock), of any name.
+    pub fn has_dispatch_lock_holder(&self) -> bool {
+        matches!(&self.0.backend, Backend::Sqlite(sqlite) if sqlite.is_dispatched())
+    }
+
     /// Steps the database's clock, as this store sees it, forward or back.
     #[cfg(feature = "testing")]
     pub fn step_clock(&self, milliseconds: i64) {
-        self.0
-            .skew
-            .fetch_add(milliseconds, std::sync::atomic::Ordering::Relaxed);
+        (self.0.common.skew).fetch_add(milliseconds, std::sync::atomic::Ordering::Relaxed);
     }
+
+    fn writer(&self) -> &Writer {
+        match (self.dialect(), self.1) {
+            (Dialect::Sqlite, _) | (_, Via::Shared) => &self.0.shared,
+            (_, Via::Pool) => &self.0.pool,
+            (_, Via::Lease) => &self.0.lease,
+        }
+    }
+}
+
+/// Tells this process's listeners of a commit, and on PostgreSQL those of the others.
+fn announcer(id: i64, backend: Backend, hints: Arc<Hints>) -> Box<dyn Fn(&str) + Send + Sync> {
+    let notifier = OnceLock::new();
+    Box::new(move |channel| {
+        hints.announce(|listened| listened == channel);
+        if let Backend::Postgres(database) = &backend {
+            let notifier = notifier.get_or_init(|| Notifier::start(database.clone(), id));
+            notifier.notify(channel);
+        }
+    })
 }
 
 impl fmt::Debug for Store {

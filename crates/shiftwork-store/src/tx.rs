@@ -1,8 +1,13 @@
 //! A transaction that looks the same on both databases.
 
+use std::cell::{OnceCell, RefCell};
+use std::time::Instant;
+
+use crate::batch::Batch;
 use crate::connection::{Connection, Sink};
 use crate::dialect::Dialect;
 use crate::error::{Error, Result};
+use crate::reply::Reply;
 use crate::value::{Param, Row};
 
 /// An open transaction.
@@ -10,9 +15,10 @@ use crate::value::{Param, Row};
 /// Once a statement has failed, so does every later one, and the whole write with them. PostgreSQL
 /// works that way, and here SQLite does too.
 pub struct Tx<'a> {
-    connection: &'a mut dyn Connection,
-    now: i64,
-    failure: Option<Error>,
+    /// In a cell because asking for the time may take a round trip.
+    connection: RefCell<&'a mut dyn Connection>,
+    skew: i64,
+    failure: OnceCell<Error>,
     channels: Vec<String>,
     committed: bool,
 }
@@ -20,50 +26,61 @@ pub struct Tx<'a> {
 impl<'a> Tx<'a> {
     /// Runs a statement, and returns how many rows it changed.
     pub fn execute<'p>(&mut self, sql: &str, params: impl AsRef<[Param<'p>]>) -> Result<u64> {
-        self.run(sql, &[params.as_ref()], None)
+        self.run(sql, params.as_ref(), &mut |_| Ok(()))
     }
 
-    /// Runs a statement once for each of `rows`, in one round trip.
-    pub fn execute_many<'p, P: AsRef<[Param<'p>]>>(
+    /// Queues a statement for the next round trip. If it fails, so does that.
+    pub fn send<'p>(&mut self, sql: &str, params: impl AsRef<[Param<'p>]>) -> Result<Reply> {
+        self.guarded(sql, |connection| connection.send(sql, params.as_ref()))
+    }
+
+    /// Like [`send`](Self::send), for each of `rows`. With no rows it sends nothing.
+    pub fn send_batch<'p, P: AsRef<[Param<'p>]>>(
         &mut self,
-        sql: &str,
+        batch: Batch<'_>,
         rows: impl IntoIterator<Item = P>,
-    ) -> Result<u64> {
-        self.with_runs(sql, rows, |connection, runs| {
-            connection.run(sql, runs, None)
+    ) -> Result<Reply> {
+        let rows: Vec<P> = rows.into_iter().collect();
+        let rows: Vec<_> = rows.iter().map(P::as_ref).collect();
+        self.send_if(!rows.is_empty(), |tx| {
+            tx.guarded("", |connection| connection.send_batch(batch, &rows))
         })
     }
 
-    /// Runs an `INSERT` of one row once for each of `rows`, and returns the new values of the
-    /// table's `id` column, in order. On SQLite that is much cheaper than `RETURNING`.
-    pub fn insert_many<'p, P: AsRef<[Param<'p>]>>(
+    /// Calls `send` if it `is_needed`, and otherwise gives a reply with no rows.
+    pub fn send_if(
         &mut self,
-        sql: &str,
-        rows: impl IntoIterator<Item = P>,
-    ) -> Result<Vec<i64>> {
-        self.with_runs(sql, rows, |connection, runs| connection.insert(sql, runs))
+        is_needed: bool,
+        send: impl FnOnce(&mut Self) -> Result<Reply>,
+    ) -> Result<Reply> {
+        match is_needed {
+            true => send(self),
+            false => Ok(Reply::ready(Vec::new())),
+        }
+    }
+
+    /// The rows of a statement that was sent, after a round trip unless they have come already.
+    pub fn receive(&mut self, reply: Reply) -> Result<Vec<Row>> {
+        if let Some(rows) = reply.take() {
+            return Ok(rows);
+        }
+        self.guarded("", |connection| connection.flush())?;
+        (reply.take()).ok_or_else(|| Error::bug("a reply was received twice"))
+    }
+
+    /// Like [`receive`](Self::receive), and returns what `map` makes of each row.
+    pub fn receive_map<T, C: FromIterator<T>>(
+        &mut self,
+        reply: Reply,
+        map: impl FnMut(&mut Row) -> Result<T>,
+    ) -> Result<C> {
+        self.receive(reply)?.iter_mut().map(map).collect()
     }
 
     /// Runs a query, and returns its rows.
     pub fn query<'p>(&mut self, sql: &str, params: impl AsRef<[Param<'p>]>) -> Result<Vec<Row>> {
-        self.query_many(sql, [params])
-    }
-
-    /// Runs a query once for each of `rows`, in one round trip, and returns all results in order.
-    pub fn query_many<'p, P: AsRef<[Param<'p>]>>(
-        &mut self,
-        sql: &str,
-        rows: impl IntoIterator<Item = P>,
-    ) -> Result<Vec<Row>> {
-        let mut found = Vec::new();
-        let mut keep = |row: &mut Row| {
-            found.push(std::mem::take(row));
-            Ok(())
-        };
-        self.with_runs(sql, rows, |connection, runs| {
-            connection.run(sql, runs, Some(&mut keep))
-        })?;
-        Ok(found)
+        let reply = self.send(sql, params)?;
+        self.receive(reply)
     }
 
     /// Runs a query, and returns what `map` makes of each row.
@@ -75,7 +92,7 @@ impl<'a> Tx<'a> {
     ) -> Result<Vec<T>> {
         let mut found = Vec::new();
         let mut keep = |row: &mut Row| map(row).map(|value| found.push(value));
-        self.run(sql, &[params.as_ref()], Some(&mut keep))?;
+        self.run(sql, params.as_ref(), &mut keep)?;
         Ok(found)
     }
 
@@ -95,25 +112,40 @@ impl<'a> Tx<'a> {
     }
 
     /// The database's clock when the transaction began, in Unix milliseconds.
+    ///
+    /// On PostgreSQL that comes with the first round trip. If this fails, so does the transaction.
     pub fn now(&self) -> i64 {
-        self.now
+        self.clock().0
+    }
+
+    /// [`now`](Self::now), and this machine's clock at that time or just after.
+    pub fn clock(&self) -> (i64, Instant) {
+        let clock = self.guarded("BEGIN", |connection| connection.clock());
+        let (now, instant) = clock.unwrap_or_else(|_| (0, Instant::now()));
+        (now + self.skew, instant)
     }
 
     /// Which database this is.
     pub fn dialect(&self) -> Dialect {
-        self.connection.dialect()
+        self.connection.borrow().dialect()
     }
 
-    /// Waits until no other write holds `key`, and holds it until the commit.
-    pub fn lock(&mut self, key: &str) -> Result<()> {
-        if self.dialect() == Dialect::Postgres {
-            let sql = "SELECT pg_advisory_xact_lock(hashtextextended($1, 0))";
-            self.execute(sql, [key.into()])?;
+    /// Has the statements after this one wait until no other write holds any of `keys`, and holds
+    /// them until the commit. Every write takes those of one call in the same order.
+    pub fn lock(&mut self, keys: impl IntoIterator<Item = impl Into<String>>) -> Result<()> {
+        if self.dialect() == Dialect::Sqlite {
+            return Ok(());
         }
-        Ok(())
+        let mut keys: Vec<String> = keys.into_iter().map(Into::into).collect();
+        keys.sort_unstable();
+        keys.dedup();
+        let sql =
+            "SELECT count(pg_advisory_xact_lock(hashtextextended(key, 0))) FROM unnest($1) key";
+        self.send_if(!keys.is_empty(), |tx| tx.send(sql, [(&keys).into()]))
+            .map(drop)
     }
 
-    /// Like [`lock`](Self::lock), but returns false instead of waiting.
+    /// Like [`lock`](Self::lock), for one key, but returns false instead of waiting.
     pub fn try_lock(&mut self, key: &str) -> Result<bool> {
         match self.dialect() {
             Dialect::Sqlite => Ok(true),
@@ -137,7 +169,9 @@ impl<'a> Tx<'a> {
         let result = part(self).and_then(|()| self.control("RELEASE part"));
         if result.is_err() {
             // An outage may have ended the whole transaction, so that failure stands.
-            self.failure.take_if(|failure| !failure.is_unavailable());
+            if !self.failure.get().is_some_and(Error::is_unavailable) {
+                self.failure.take();
+            }
             self.control("ROLLBACK TO part; RELEASE part")?;
         }
         result
@@ -145,11 +179,11 @@ impl<'a> Tx<'a> {
 
     /// Begins a transaction, which rolls back when dropped. Tests `skew` the clock, in milliseconds.
     pub(crate) fn begin(connection: &'a mut dyn Connection, skew: i64) -> Result<Self> {
-        let now = connection.begin().inspect_err(|_| connection.rollback())? + skew;
+        connection.begin().inspect_err(|_| connection.rollback())?;
         Ok(Self {
-            connection,
-            now,
-            failure: None,
+            connection: RefCell::new(connection),
+            skew,
+            failure: OnceCell::new(),
             channels: Vec::new(),
             committed: false,
         })
@@ -172,45 +206,32 @@ impl<'a> Tx<'a> {
 
     /// Gives the error of a statement that has failed, though the caller may have ignored it.
     pub(crate) fn check(&self) -> Result<()> {
-        self.failure.clone().map_or(Ok(()), Err)
+        self.failure.get().cloned().map_or(Ok(()), Err)
     }
 
     fn control(&mut self, sql: &str) -> Result<()> {
         self.guarded(sql, |connection| connection.control(sql))
     }
 
-    fn with_runs<'p, P: AsRef<[Param<'p>]>, T: Default>(
-        &mut self,
-        sql: &str,
-        rows: impl IntoIterator<Item = P>,
-        step: impl FnOnce(&mut dyn Connection, &[&[Param<'p>]]) -> Result<T>,
-    ) -> Result<T> {
-        let rows: Vec<P> = rows.into_iter().collect();
-        let runs: Vec<_> = rows.iter().map(P::as_ref).collect();
-        if runs.is_empty() {
-            return Ok(T::default());
-        }
-        self.guarded(sql, |connection| step(connection, &runs))
-    }
-
-    fn run(&mut self, sql: &str, runs: &[&[Param<'_>]], sink: Option<Sink<'_>>) -> Result<u64> {
-        self.guarded(sql, |connection| connection.run(sql, runs, sink))
+    fn run(&mut self, sql: &str, params: &[Param<'_>], sink: Sink<'_>) -> Result<u64> {
+        self.guarded(sql, |connection| connection.run(sql, params, sink))
     }
 
     fn guarded<T>(
-        &mut self,
+        &self,
         sql: &str,
         step: impl FnOnce(&mut dyn Connection) -> Result<T>,
     ) -> Result<T> {
         self.check()?;
-        step(self.connection).map_err(|error| self.failure.insert(error.in_statement(sql)).clone())
+        step(*self.connection.borrow_mut())
+            .map_err(|error| self.failure.get_or_init(|| error.in_statement(sql)).clone())
     }
 }
 
 impl Drop for Tx<'_> {
     fn drop(&mut self) {
         if !self.committed {
-            self.connection.rollback();
+            self.connection.get_mut().rollback();
         }
     }
 }

@@ -8,9 +8,9 @@ use shiftwork_store::Store;
 use super::dispatcher::Dispatcher;
 use super::handler::{Delivery, Outcome};
 use super::policy::{Policy, WhenUnknown};
+use crate::engine::NodeSettings;
 use crate::error::{Error, Result};
 use crate::item::check_topic;
-use crate::send_table::NodeSettings;
 
 const MAX_THREADS: usize = 10_000;
 const MAX_QUEUE_CAPACITY: usize = 100_000;
@@ -55,7 +55,6 @@ impl DispatcherBuilder {
             lease,
             poll,
             guest: false,
-            lock: None,
         };
         Self {
             store,

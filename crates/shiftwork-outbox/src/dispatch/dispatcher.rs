@@ -4,16 +4,15 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use shiftwork::Task;
-use shiftwork_store::Store;
+use shiftwork::{Inbox, Task};
+use shiftwork_store::{Store, Tx};
 
-use super::coordinator::Coordinator;
+use super::commit;
 use super::handler::Handler;
 use super::policy::{Ending, Policy};
-use super::turn;
 use super::workers::{self, Shared, Workers};
+use crate::engine::{Claimed, Engine, EngineSettings, Node, NodeSettings, Route, Scope, Wakeup};
 use crate::error::{Error, Result};
-use crate::send_table::{Node, NodeSettings};
 
 /// Gives one topic's items to a handler, until it is stopped or dropped.
 ///
@@ -53,27 +52,32 @@ impl Dispatcher {
         queue_capacity: usize,
         handler: Arc<Handler>,
     ) -> Result<Self> {
-        let (topic, shared) = (settings.topic.clone(), Arc::new(Shared::new()));
-        let workers = Workers::new(&topic, threads, queue_capacity, handler, shared.clone())?;
-        let (rules, woken) = (policy.clone(), shared.clone());
-        let node = Node::start(
-            &store,
-            settings,
-            move |tx, orphans| {
-                let ended = orphans.iter().map(|item| (item, &Ending::Orphaned));
-                turn::record(tx, &rules, ended).map(drop)
-            },
-            move |_| woken.raise(&woken.should_look),
-        )?;
-        let coordinator = Coordinator::new(store, &topic, policy, shared.clone(), workers, node);
+        let (topic, inbox) = (settings.topic.clone(), Inbox::new());
+        let shared = Arc::new(Shared::new(&topic, policy, Wakeup::new(&inbox)));
+        let (for_recovery, for_looks) = (shared.clone(), shared.clone());
+        let recover = move |tx: &mut Tx<'_>, orphans: &[Claimed]| {
+            let ended = orphans.iter().map(|item| (item, &Ending::Orphaned));
+            commit::record(tx, &for_recovery, ended)
+        };
+        let on_look = move |tx: &mut Tx<'_>, due: &[Route]| for_looks.look(tx, !due.is_empty());
+        let node = Arc::new(Node::start(&store, settings, recover, on_look)?);
+        let mut workers = Workers::new(threads, queue_capacity, handler, &shared, &node)?;
 
-        let (promise, stopped) = shiftwork::task::promise();
+        let (wakeup, (promise, stopped)) = (shared.wakeup.clone(), shiftwork::task::promise());
         let run = move || {
-            coordinator.run();
+            let settings = EngineSettings {
+                held: "FALSE",
+                key: "key",
+                scope: Scope::default(),
+                rate: None,
+                stop_within: Duration::MAX,
+            };
+            Engine::run(&mut workers, &node, &inbox, &wakeup, settings);
+            drop((workers, node));
             promise.complete(());
         };
         std::thread::Builder::new()
-            .name("outbox-turns".into())
+            .name("outbox-engine".into())
             .spawn(run)
             .map_err(Error::other)?;
         Ok(Self {
@@ -99,7 +103,7 @@ impl Dispatcher {
     }
 
     fn begin_stop(&mut self) -> Option<Task<()>> {
-        self.shared.raise(&self.shared.is_stopping);
+        self.shared.wakeup.stop();
         self.stopped.take()
     }
 }

@@ -91,6 +91,9 @@ pub enum Outcome {
     /// The receiver is throttling or down: try again after this long, or 10 ms if that is more.
     /// This costs no attempt.
     NotNow(Duration),
+    /// Like [`NotNow`](Self::NotNow), but for every item: the dispatcher starts no attempt at all
+    /// for this long.
+    Throttled(Duration),
     /// It did not get through, and never will.
     Failed(String),
     /// It may or may not have got through, as after a timeout. This costs an attempt, and so does

@@ -1,12 +1,10 @@
 //! Gives a topic's items to a handler.
 
 mod builder;
-mod coordinator;
+mod commit;
 mod dispatcher;
 mod handler;
 mod policy;
-mod shares;
-mod turn;
 mod workers;
 
 pub use self::builder::DispatcherBuilder;

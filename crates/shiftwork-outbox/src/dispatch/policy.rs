@@ -88,7 +88,7 @@ impl Policy {
             Ending::Handled(Outcome::Failed(why)) => {
                 return Next::Fail(Change::failure(why, false));
             }
-            Ending::Handled(Outcome::NotNow(wait)) => {
+            Ending::Handled(Outcome::NotNow(wait) | Outcome::Throttled(wait)) => {
                 return Next::Wait(
                     State::Queued,
                     MIN_POSTPONEMENT.max(*wait),

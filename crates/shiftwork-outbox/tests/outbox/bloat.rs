@@ -2,20 +2,17 @@
 
 use std::process::Command;
 
-use shiftwork_outbox::Priority;
-use shiftwork_outbox::seam::{self, Holder};
 use shiftwork_store::testing::{Scratch, eventually};
 use shiftwork_store::{Store, Tx, params};
 
-use crate::seam::{elected, start};
 use crate::support::*;
 
 const ITEMS: usize = 100_000;
 /// A claim on a healthy table reads no more pages than this.
 const FEW_PAGES: i64 = 20;
 
-/// The pages of the send table and its indexes that one claim reads, as the server counts them.
-fn cost_of_a_claim(store: &Store, holder: Holder) -> i64 {
+/// The pages of the send table and its indexes that finding the next item reads, as the server counts them.
+fn cost_of_a_claim(store: &Store) -> i64 {
     let pages = |tx: &mut Tx<'_>| {
         let sql = "SELECT CAST(sum(pg_stat_get_xact_blocks_fetched(oid)) AS BIGINT)
                    FROM pg_class WHERE relname LIKE 'outbox_items%'";
@@ -23,7 +20,9 @@ fn cost_of_a_claim(store: &Store, holder: Holder) -> i64 {
     };
     let claim = store.write(move |tx| {
         let before = pages(tx)?;
-        seam::take(tx, holder, TOPIC, "", Priority::Normal, 1, None)?;
+        let first = "SELECT id FROM outbox_items WHERE holder IS NULL
+                         AND topic = 'mail' AND queue = '' AND priority = 1 ORDER BY due, id LIMIT 1";
+        tx.query(first, params![])?;
         Ok(pages(tx)? - before)
     });
     claim.wait().unwrap()
@@ -34,9 +33,8 @@ fn cost_of_a_claim(store: &Store, holder: Holder) -> i64 {
 fn postgres_old_snapshot_loses_nothing_and_a_vacuum_makes_claims_cheap_again() {
     let scratch = Scratch::postgres();
     let (outbox, store) = open(scratch.location());
-    let (node, _) = start(&store, false);
-    let holder = elected(&node);
-    let fill = "INSERT INTO outbox_items (topic, lane, priority, due, created_at, payload)
+    let fill = "WITH head AS (INSERT INTO outbox_heads VALUES ('mail', '', '', 1, 0, '', 0, FALSE))
+                INSERT INTO outbox_items (topic, queue, priority, due, created_at, payload)
                 SELECT 'mail', '', 1, 0, 0, convert_to(n::text, 'UTF8')
                 FROM generate_series(0, $1 - 1) n";
     let receiver = Receiver::default();
@@ -48,7 +46,7 @@ fn postgres_old_snapshot_loses_nothing_and_a_vacuum_makes_claims_cheap_again() {
             .write(move |tx| tx.execute(fill, params![ITEMS]))
             .wait()?;
         (1..=10).for_each(|tenths| receiver.wait_for_calls(ITEMS * tenths / 10));
-        Ok(cost_of_a_claim(&store, holder))
+        Ok(cost_of_a_claim(&store))
     });
     let bloated = bloated.unwrap();
     assert!(bloated > 10 * FEW_PAGES, "it read {bloated} pages");
@@ -64,7 +62,7 @@ fn postgres_old_snapshot_loses_nothing_and_a_vacuum_makes_claims_cheap_again() {
                 .unwrap()
                 .success()
         );
-        cost_of_a_claim(&store, holder) <= FEW_PAGES
+        cost_of_a_claim(&store) <= FEW_PAGES
     });
     outbox.enqueue(item(ITEMS)).unwrap();
     wait_until_done(&outbox, ITEMS as u64 + 1);

@@ -15,6 +15,7 @@ on_both_stores!(
     new_item_skips_the_poll,
     retries_are_exhausted_revived_and_then_fail,
     not_now_costs_no_attempt,
+    throttled_rests_the_whole_topic,
     unknown_is_resent_marked_and_never_called_failed,
     panic_is_an_unknown_outcome,
     held_item_waits_for_an_operator_or_its_expiry,
@@ -81,6 +82,24 @@ fn retries_are_exhausted_revived_and_then_fail(location: &str) {
         (6, "busy at 6")
     );
     assert_eq!(receiver.calls(), ["x"; 6]);
+}
+
+fn throttled_rests_the_whole_topic(location: &str) {
+    let ((outbox, _), receiver) = (open(location), Receiver::default());
+    let ids = outbox.enqueue_all((0..50).map(item)).unwrap();
+    let handler = receiver.answering(|delivery| match delivery.payload() {
+        b"0" => Outcome::Done,
+        _ => Outcome::Throttled(HOUR),
+    });
+    let dispatcher = quick(&outbox).threads(1).repeat_safe(true).start(handler);
+    receiver.wait_for_calls(2);
+
+    eventually("what was claimed ahead is back", || {
+        outbox.counts(TOPIC).unwrap().queued == 49
+    });
+    dispatcher.unwrap().stop();
+    assert_eq!(receiver.calls(), ["0", "1"]);
+    assert_eq!(record(&outbox, ids[1]).attempts, 0);
 }
 
 fn not_now_costs_no_attempt(location: &str) {

@@ -90,12 +90,15 @@ fn intake_row_is_sent_only_if_its_transaction_commits(location: &str) {
     undone.wait().unwrap_err();
     let committed = application.write(move |tx| {
         let texts: Vec<_> = (0..600).map(|n| n.to_string()).collect();
-        tx.execute_many(insert, texts.iter().map(|text| params![text]))?;
+        for text in &texts {
+            tx.send(insert, params![text])?;
+        }
         let full = "INSERT INTO outbox_intake (topic, payload_bytes, key, priority, due_at_ms, expires_at_ms)
                     VALUES ('mail', $1, $2, 'bulk', $3, $4)";
         let (bytes, later) = (&[0u8, 255][..], tx.now() + HOUR_MS);
         let scheduled = params![bytes, "twice", later, i64::MAX];
-        tx.execute_many(full, [params![bytes, "stale", i64::MIN, i64::MIN], scheduled, scheduled])
+        let rows = [params![bytes, "stale", i64::MIN, i64::MIN], scheduled, scheduled];
+        rows.iter().try_for_each(|row| tx.send(full, row).map(drop))
     });
     committed.wait().unwrap();
     assert_eq!(outbox.counts(TOPIC).unwrap().queued, 603);

@@ -1,98 +1,179 @@
-//! The seam, as a program with its own way of dispatching uses it.
+//! The engine, as a program that makes its own attempts uses it.
 
-use std::sync::mpsc::{self, Receiver};
-use std::time::Duration;
+use std::sync::{Arc, Mutex, mpsc};
+use std::time::{Duration, Instant};
 
-use shiftwork::Queue;
-use shiftwork_outbox::Priority;
-use shiftwork_outbox::seam::{self, Event, Holder, Lane, NEVER, NewItem, Node, NodeSettings};
+use shiftwork::{Inbox, Queue};
+use shiftwork_outbox::Priority::{self, Bulk, Urgent};
+use shiftwork_outbox::seam::{
+    self, Claim, Client, Commit, Engine, EngineSettings, NEVER, Node, NodeSettings, Place,
+    QueueKey, Room, Route, Scope, Wakeup,
+};
 use shiftwork_store::testing::{Scratch, eventually};
-use shiftwork_store::{Pending, Result, Store, Tx, on_both_stores, params};
+use shiftwork_store::{Pending, Result, Store, Tx, Via, on_both_stores, params};
 
 use crate::support::{HOUR_MS, SOON, open};
 
 const TOPIC: &str = "_jobs";
 
 on_both_stores!(
-    lanes_are_listed_and_taken_apart,
-    next_node_recovers_what_was_taken,
+    only_what_is_due_on_a_served_route_is_claimed,
+    a_held_group_is_parked_until_it_is_released,
+    next_node_recovers_what_was_claimed,
     guest_yields_to_a_resident_and_comes_back,
 );
 
-pub(crate) fn start(store: &Store, guest: bool) -> (Node, Receiver<Event>) {
-    let (topic, lease, lock) = (TOPIC.into(), Duration::from_secs(4), Some("jobs".into()));
-    let (tell, events) = mpsc::channel();
+/// The routes that the watcher last found due.
+type Due = Arc<Mutex<Vec<Route>>>;
+
+/// A queue whose route and group have its name.
+fn place(name: &str, priority: Priority, due: i64) -> Place {
+    let queue = QueueKey {
+        priority,
+        name: name.into(),
+        route: name.into(),
+        group: name.into(),
+    };
+    (queue, due)
+}
+
+fn start(store: &Store, guest: bool) -> (Node, Due) {
+    let settings = NodeSettings {
+        topic: TOPIC.into(),
+        lease: Duration::from_secs(4),
+        poll: SOON,
+        guest,
+    };
+    let due = Due::default();
+    let seen = due.clone();
     let node = Node::start(
         store,
-        NodeSettings {
-            topic,
-            lease,
-            poll: SOON,
-            guest,
-            lock,
-        },
+        settings,
         |tx, items| {
-            let moves: Vec<_> = items
+            let fences = seam::lock(tx, &items.iter().map(|it| it.id).collect::<Vec<_>>())?;
+            let fences: Vec<_> = tx.receive_map(fences, |row| Ok((row.get(0)?, row.get(1)?)))?;
+            let orphans = items
                 .iter()
-                .map(|item| (item.id, NEVER, "recovered"))
-                .collect();
-            seam::reschedule(tx, TOPIC, &moves).map(drop)
+                .filter(|it| fences.contains(&(it.id, it.fence)));
+            let moves = orphans.map(|item| (item.id, place("recovered", Bulk, NEVER)));
+            seam::reschedule(tx, TOPIC, &moves.collect::<Vec<_>>())
         },
-        move |event| {
-            let _ = tell.send(event);
+        move |_, routes| {
+            *seen.lock().unwrap() = routes.to_vec();
+            Ok(())
         },
     );
-    (node.unwrap(), events)
+    (node.unwrap(), due)
 }
 
-pub(crate) fn elected(node: &Node) -> Holder {
-    eventually("it may dispatch", || node.holder().is_some());
-    node.holder().unwrap()
+fn wait_until_elected(node: &Node) {
+    eventually("it may dispatch", || node.is_dispatching());
 }
 
-fn enqueue(store: &Store, places: Vec<(&'static str, Priority, i64)>) -> Vec<i64> {
-    let items: Vec<_> = places
-        .into_iter()
-        .map(|(lane, priority, due)| NewItem {
-            lane,
-            priority,
-            due,
-        })
-        .collect();
+fn enqueue(store: &Store, places: Vec<Place>) -> Vec<i64> {
+    let added = store.write(move |tx| {
+        seam::add_heads(tx, TOPIC, &places)?;
+        seam::add_items(tx, TOPIC, &places)
+    });
+    added.wait().unwrap()
+}
+
+/// A client that serves the route `a`, and makes no attempt but to note it.
+struct Taker {
+    slots: usize,
+    ids: Vec<i64>,
+}
+
+struct Take;
+
+impl Commit for Take {
+    type Attempt = i64;
+
+    fn run(&mut self, tx: &mut Tx, claim: Option<&mut Claim>) -> Result<Vec<(Priority, i64)>> {
+        let items = claim.map_or(Ok(Vec::new()), |claim| claim.take(tx, |_| Some(0)))?;
+        Ok(items.iter().map(|it| (it.priority, it.id)).collect())
+    }
+}
+
+impl Client for Taker {
+    type Commit = Take;
+
+    fn poll(&mut self) {}
+
+    fn record_at(&mut self, _: Duration) -> Option<Instant> {
+        None
+    }
+
+    fn is_idle(&self) -> bool {
+        true
+    }
+
+    fn new_commit(&self) -> Take {
+        Take
+    }
+
+    fn fill(&mut self, _: &mut Take) {}
+
+    fn room(&self) -> Room {
+        Room {
+            slots: self.slots - self.ids.len(),
+            not_before: None,
+            routes: Priority::ALL.map(|it| ("a".to_owned(), it)).into(),
+        }
+    }
+
+    fn start(&mut self, id: i64) {
+        self.ids.push(id);
+    }
+
+    fn abandon(&mut self, id: i64) {
+        panic!("{id} was abandoned");
+    }
+
+    fn finish(&mut self, _: &mut Take, is_committed: bool) {
+        assert!(is_committed);
+    }
+}
+
+/// Runs an engine until it has claimed `slots` items, or all that there are.
+fn claim_with(node: &Node, slots: usize, item: Option<i64>, held: &'static str) -> Vec<i64> {
+    wait_until_elected(node);
+    let (inbox, ids) = (Inbox::new(), Vec::new());
+    let (mut taker, wakeup) = (Taker { slots, ids }, Wakeup::new(&inbox));
+    let settings = EngineSettings {
+        held,
+        key: "key",
+        scope: Scope { group: None, item },
+        rate: None,
+        stop_within: Duration::MAX,
+    };
+    wakeup.stop();
+    Engine::run(&mut taker, node, &inbox, &wakeup, settings);
+    taker.ids
+}
+
+fn claim(node: &Node, slots: usize) -> Vec<i64> {
+    claim_with(node, slots, None, "FALSE")
+}
+
+fn waiting(store: &Store, queue: &str) -> Vec<i64> {
+    let sql = "SELECT id FROM outbox_items WHERE queue = $1 AND holder IS NULL ORDER BY priority";
     store
-        .write(move |tx| seam::enqueue(tx, TOPIC, &items))
-        .wait()
+        .read(|tx| tx.query_map(sql, params![queue], |row| row.get(0)))
         .unwrap()
 }
 
-fn take(
+/// Starts a write that locks some items, and runs `then` once the queue is closed.
+fn hold(
     store: &Store,
-    holder: Holder,
-    limit: usize,
-    ids: Option<std::ops::RangeInclusive<i64>>,
-) -> Vec<i64> {
-    let taken = store
-        .write(move |tx| seam::take(tx, holder, TOPIC, "a", Priority::Bulk, limit, ids.clone()));
-    taken.wait().unwrap().iter().map(|item| item.id).collect()
-}
-
-fn waiting(store: &Store, lane: &str) -> Vec<i64> {
-    let sql = "SELECT id FROM outbox_items WHERE lane = $1 AND holder IS NULL ORDER BY priority";
-    store
-        .read(|tx| tx.query_map(sql, params![lane], |row| row.get(0)))
-        .unwrap()
-}
-
-/// Starts a write that holds the nodes' lock, and runs `then` once the queue is closed.
-fn hold_lock(
-    store: &Store,
+    ids: Vec<i64>,
     then: impl Fn(&mut Tx<'_>) -> Result<()> + Send + 'static,
 ) -> (Queue<()>, Pending<()>) {
     let (gate, (tell, has_lock)) = (Queue::unbounded(), mpsc::channel());
     let closed = gate.clone();
     let write = store.write(move |tx| {
-        tx.lock("jobs")?;
-        let _ = tell.send(());
+        let locked = seam::lock(tx, &ids)?;
+        let _ = tell.send((tx.now(), tx.receive(locked)?));
         // The server would end a transaction that stayed idle.
         for _ in 0..60 {
             if closed.take_timeout(Duration::from_secs(1)).is_err() && closed.is_closed() {
@@ -106,8 +187,7 @@ fn hold_lock(
     (gate, write)
 }
 
-fn lanes_are_listed_and_taken_apart(location: &str) {
-    use Priority::{Bulk, Urgent};
+fn only_what_is_due_on_a_served_route_is_claimed(location: &str) {
     let (outbox, store) = open(location);
     let places = [
         ("b", Bulk, 7),
@@ -116,81 +196,86 @@ fn lanes_are_listed_and_taken_apart(location: &str) {
         ("a", Bulk, 5),
         ("a", Bulk, NEVER),
         ("a", Urgent, 8),
+        ("c", Urgent, NEVER - 1),
     ];
-    let ids = enqueue(&store, places.into());
-    let expected =
-        [("a", Urgent, 8), ("a", Bulk, 5), ("b", Bulk, 7)].map(|(name, priority, due)| Lane {
-            name: name.into(),
-            priority,
-            due,
-        });
-    assert_eq!(store.read(|tx| seam::lanes(tx, TOPIC)).unwrap(), expected);
+    let ids = enqueue(&store, places.map(|it| place(it.0, it.1, it.2)).into());
     assert!(outbox.get(ids[0].into()).unwrap().is_none() && !outbox.cancel(ids[0].into()).unwrap());
+    let (node, due) = start(&store, false);
+    let are_due = |routes: &[(&str, Priority)]| {
+        let routes: Vec<_> = routes.iter().map(|it| (it.0.to_owned(), it.1)).collect();
+        eventually("the watcher agrees", || {
+            let mut due = due.lock().unwrap().clone();
+            due.sort();
+            due == routes
+        });
+    };
+    are_due(&[("a", Urgent), ("a", Bulk), ("b", Bulk)]);
 
-    let (node, _) = start(&store, false);
-    let holder = elected(&node);
-    assert_eq!(take(&store, holder, 9, Some(ids[3]..=ids[3])), [ids[3]]);
-    assert_eq!(take(&store, holder, 1, None), [ids[2]]);
-    assert_eq!(take(&store, holder, 9, None), [ids[1]]);
-    assert_eq!(waiting(&store, "a"), [ids[5], ids[4]]);
+    assert_eq!(claim_with(&node, 9, Some(ids[3]), "FALSE"), [ids[3]]);
+    assert_eq!(claim(&node, 2), [ids[5], ids[2]]);
+    assert_eq!(claim(&node, 9), [ids[1]]);
+    assert_eq!(waiting(&store, "a"), [ids[4]]);
+    are_due(&[("b", Bulk)]);
 
     let id = ids[1];
     let put_back = store.write(move |tx| {
-        assert_eq!(seam::remove(tx, &[id, 999])?, 1);
-        seam::restore(
-            tx,
-            TOPIC,
-            id,
-            &NewItem {
-                lane: "a",
-                priority: Bulk,
-                due: 0,
-            },
-        )
+        seam::remove(tx, &[id, 999])?;
+        seam::restore(tx, TOPIC, &[(id, place("a", Bulk, 0))])
     });
     put_back.wait().unwrap();
-    assert_eq!(take(&store, holder, 9, None), [id]);
+    assert_eq!(claim(&node, 9), [id]);
 }
 
-fn next_node_recovers_what_was_taken(location: &str) {
+fn a_held_group_is_parked_until_it_is_released(location: &str) {
     let (_, store) = open(location);
-    enqueue(&store, vec![("a", Priority::Bulk, 0); 1201]);
+    let ids = enqueue(&store, vec![place("a", Bulk, 0); 2]);
+    let (node, due) = start(&store, false);
+    eventually("it is due", || due.lock().unwrap().len() == 1);
+    assert_eq!(claim_with(&node, 9, None, "head.group_name = 'a'"), []);
+    eventually("it is parked", || due.lock().unwrap().is_empty());
+    assert_eq!(claim(&node, 9), []);
+
+    let released = store.write(|tx| seam::release_group(tx, TOPIC, "a"));
+    released.wait().unwrap();
+    assert_eq!(claim(&node, 9), ids);
+}
+
+fn next_node_recovers_what_was_claimed(location: &str) {
+    let (_, store) = open(location);
+    enqueue(&store, vec![place("a", Bulk, 0); 1201]);
     let (first, _) = start(&store, false);
-    let mut taken = take(&store, elected(&first), 1200, None);
+    let mut claimed = claim(&first, 1200);
     let _second = start(&store, false);
     std::thread::sleep(SOON * 15);
     assert!(waiting(&store, "recovered").is_empty());
 
-    let finished = taken.pop().unwrap();
+    let finished = claimed.pop().unwrap();
     store
         .write(move |tx| seam::remove(tx, &[finished]))
         .wait()
         .unwrap();
     drop(first);
     eventually("all are recovered", || {
-        waiting(&store, "recovered").len() == taken.len()
+        waiting(&store, "recovered").len() == claimed.len()
     });
     assert_eq!(waiting(&store, "a").len(), 1);
 }
 
 fn guest_yields_to_a_resident_and_comes_back(location: &str) {
     let (_, store) = open(location);
-    let (guest, events) = start(&store, true);
-    elected(&guest);
+    let (guest, _) = start(&store, true);
+    wait_until_elected(&guest);
     let (resident, _) = start(&store, false);
-    eventually("it is asked to yield", || {
-        events.try_iter().any(|event| event == Event::Yield)
-    });
-    assert!(guest.holder().is_none());
+    eventually("it is asked to yield", || !guest.is_dispatching());
 
     guest.step_down();
-    elected(&resident);
-    assert!(guest.holder().is_none());
+    wait_until_elected(&resident);
+    assert!(!guest.is_dispatching());
     drop(resident);
-    elected(&guest);
+    wait_until_elected(&guest);
 }
 
-/// Each step falls between a beat's look at the clock and its renewal, which waits for the writer.
+/// Each step falls while the renewals wait for their connection.
 #[test]
 #[ignore = "needs PostgreSQL: run scripts/interop postgres"]
 fn postgres_steps_of_the_clock_take_no_live_node_for_dead() {
@@ -198,12 +283,12 @@ fn postgres_steps_of_the_clock_take_no_live_node_for_dead() {
     let scratch = Scratch::postgres();
     let (_, store) = open(scratch.location());
     let nodes = [(); 2].map(|()| start(&store, false).0);
-    enqueue(&store, vec![("a", Priority::Bulk, 0); 2]);
-    for holder in nodes.iter().map(elected) {
-        assert_eq!(take(&store, holder, 1, None).len(), 1);
+    enqueue(&store, vec![place("a", Bulk, 0); 2]);
+    for node in &nodes {
+        assert_eq!(claim(node, 1).len(), 1);
     }
     for step in [-HOUR_MS, 24 * HOUR_MS] {
-        let (gate, write) = hold_lock(&store, |_| Ok(()));
+        let (gate, write) = hold(&store.via(Via::Lease), Vec::new(), |_| Ok(()));
         std::thread::sleep(BEAT);
         store.step_clock(step);
         gate.close();
@@ -216,26 +301,28 @@ fn postgres_steps_of_the_clock_take_no_live_node_for_dead() {
 
 #[test]
 #[ignore = "needs PostgreSQL: run scripts/interop postgres"]
-fn postgres_paused_rescuer_leaves_what_was_finished_or_taken_again() {
+fn postgres_paused_rescuer_leaves_what_was_finished_or_claimed_again() {
     let scratch = Scratch::postgres();
     let [store, of_rescuer, of_other] = [(); 3].map(|()| open(scratch.location()).1);
-    let ids = enqueue(&store, vec![("a", Priority::Bulk, 0); 3]);
-    let [finished, taken_again, abandoned] = ids[..] else {
+    let ids = enqueue(&store, vec![place("a", Bulk, 0); 3]);
+    let [finished, claimed_again, abandoned] = ids[..] else {
         unreachable!()
     };
     let (dead, _) = start(&of_other, false);
-    assert_eq!(take(&store, elected(&dead), 3, None), ids);
+    assert_eq!(claim(&dead, 3), ids);
     let (rescuer, _) = start(&of_rescuer, false);
-    let living = elected(&rescuer);
+    wait_until_elected(&rescuer);
 
-    let (gate, write) = hold_lock(&store, move |tx| {
+    let (gate, write) = hold(&store, ids.clone(), move |tx| {
         seam::remove(tx, &[finished])?;
-        seam::reschedule(tx, TOPIC, &[(taken_again, 0, "a")])?;
-        seam::take(tx, living, TOPIC, "a", Priority::Bulk, 1, None).map(drop)
+        // As a claim by the rescuer, which is the one live node, would leave it.
+        let claim = "UPDATE outbox_items SET fence = fence + 2,
+                         holder = (SELECT holder FROM outbox_leases) WHERE id = $1";
+        tx.execute(claim, params![claimed_again]).map(drop)
     });
     drop(dead);
     let waits = "SELECT pid FROM pg_stat_activity
-                 WHERE datname = current_database() AND wait_event = 'advisory'";
+                 WHERE datname = current_database() AND wait_event_type = 'Lock'";
     eventually("the rescuer has chosen, and waits for the lock", || {
         let waiters = store.read(|tx| tx.query(waits, params![]));
         !waiters.unwrap().is_empty()
@@ -247,7 +334,7 @@ fn postgres_paused_rescuer_leaves_what_was_finished_or_taken_again() {
         !waiting(&store, "recovered").is_empty()
     });
     assert_eq!(waiting(&store, "recovered"), [abandoned]);
-    let others = "SELECT id FROM outbox_items WHERE lane = 'a' AND holder IS NOT NULL";
+    let others = "SELECT id FROM outbox_items WHERE queue = 'a' AND holder IS NOT NULL";
     let others = store.read(|tx| tx.query_map(others, params![], |row| row.get::<i64>(0)));
-    assert_eq!(others.unwrap(), [taken_again]);
+    assert_eq!(others.unwrap(), [claimed_again]);
 }

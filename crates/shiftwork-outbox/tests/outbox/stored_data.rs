@@ -6,13 +6,49 @@ use std::process::Command;
 
 use shiftwork_outbox::{ErrorKind, Outbox, State};
 use shiftwork_store::testing::Scratch;
-use shiftwork_store::{on_both_stores, params};
+use shiftwork_store::{Store, Tx, on_both_stores, params};
 
 use crate::support::*;
 
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/outbox/fixtures");
 
-on_both_stores!(newer_database_is_refused);
+on_both_stores!(
+    newer_database_is_refused,
+    upgrade_is_refused_while_a_node_of_version_1_is_at_work
+);
+
+fn upgrade_is_refused_while_a_node_of_version_1_is_at_work(location: &str) {
+    let store = Store::open(location).unwrap();
+    let version_1 = include_str!("../../src/schema/001_outbox.sql");
+    store.migrate("outbox", &[version_1]).unwrap();
+    let set_lease = |age: i64| {
+        let renew = "INSERT INTO outbox_nodes VALUES (7, 'mail', FALSE, $1, $2)
+                     ON CONFLICT (holder) DO UPDATE SET renewed_at = $1";
+        let renew = move |tx: &mut Tx| tx.execute(renew, params![tx.now() - age, HOUR_MS]);
+        store.write(renew).wait()
+    };
+    let lock = store.dispatch_lock(TOPIC).unwrap();
+    match &lock {
+        Some(lock) => assert!(lock.try_take()),
+        None => drop(set_lease(0).unwrap()),
+    }
+    let error = Outbox::open(location).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Invalid);
+    assert!(error.to_string().contains("earlier version"), "{error}");
+
+    drop(lock);
+    set_lease(2 * HOUR_MS).unwrap();
+    Outbox::open(location).unwrap();
+    // Should that node wake, it can neither renew its lease nor claim.
+    assert!(set_lease(0).is_err());
+    let claim = "UPDATE outbox_items SET holder = 7, turn = turn + 1";
+    assert!(
+        store
+            .write(|tx| tx.execute(claim, params![]))
+            .wait()
+            .is_err()
+    );
+}
 
 fn newer_database_is_refused(location: &str) {
     let upgrade = "UPDATE shiftwork_versions SET version = version + 1 WHERE owner = 'outbox'";

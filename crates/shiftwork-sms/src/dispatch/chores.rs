@@ -1,136 +1,122 @@
-//! Work that no lane does: expiring what waits, and finishing what a dead process left undone.
-//! Each chore is one small transaction at a time, and safe for every node to do.
+//! Maintenance that only a process which dispatches does: it ends waits, and finishes what a dead
+//! process left undone. Each step is one small transaction, and safe for every node to do.
 
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
 
 use shiftwork_outbox::seam;
 use shiftwork_store::{Result, Tx, params};
 
+use super::recovery;
 use super::shared::Shared;
 use crate::ledger::walk::{BATCH, Selection, Walk};
-use crate::ledger::{Entry, Ledger, TOPIC, imports, inbound, rank, reports};
+use crate::ledger::{Changeset, Entry, TOPIC, evidence_clock, imports, inbound, reports};
+use crate::maintenance::Chore;
 use crate::progress::Moment;
-use crate::routing::{self, QueueName};
+use crate::routing;
 use crate::schema::COMMITTED;
-use crate::settings::{Priority, Settings};
 
+const TICK_EVERY: Duration = Duration::from_millis(250);
 const CHECK_EVERY: Duration = Duration::from_millis(500);
 const TIDY_EVERY: Duration = Duration::from_secs(15);
 
 /// A cancel that has stood still for this many milliseconds has lost its process.
 const CANCEL_ABANDONED_AFTER: i64 = 5_000;
 
-pub(super) struct Chores<'a> {
-    shared: &'a Shared,
-    has_checked_routes: bool,
-    walk: Option<Walk>,
-    next_check: Instant,
-    next_tidy: Instant,
+pub(super) fn start(shared: &Arc<Shared>) -> anyhow::Result<[Chore; 4]> {
+    let start = |name, period, mut step: Box<dyn FnMut(&Shared) -> Result<bool> + Send>| {
+        let shared = shared.clone();
+        Chore::start(name, period, Duration::ZERO, move || Ok(step(&shared)?))
+    };
+    let mut walks = Walks::default();
+    Ok([
+        start("evidence", TICK_EVERY, Box::new(wait_for_evidence))?,
+        start("expiry", CHECK_EVERY, Box::new(expire))?,
+        start("rerouting", CHECK_EVERY, Box::new(move |it| walks.step(it)))?,
+        start("tidying", TIDY_EVERY, Box::new(tidy))?,
+    ])
 }
 
-impl<'a> Chores<'a> {
-    pub(super) fn new(shared: &'a Shared) -> Self {
-        let now = Instant::now();
-        Self {
-            shared,
-            has_checked_routes: false,
-            walk: None,
-            next_check: now,
-            next_tidy: now + CHECK_EVERY,
+/// Keeps the evidence clocks running on which messages wait, and ends the waits that are over.
+fn wait_for_evidence(shared: &Shared) -> Result<bool> {
+    let workers = shared.workers().clone();
+    let names = Vec::from_iter(workers.iter().map(|it| &*shared.gateway(it.index).name));
+    let time_left = (shared.store).read(|tx| evidence_clock::time_left(tx, &names))?;
+    let mut has_more = false;
+    for ((worker, name), left) in workers.iter().zip(names).zip(time_left) {
+        if left.is_some() {
+            worker.must_tick.store(true, Ordering::Relaxed);
+            worker.wakeup.poll();
+        }
+        if left.is_some_and(|left| left <= 0) {
+            let (context, name) = (shared.context.clone(), name.to_owned());
+            let ended = (shared.store).write(move |tx| recovery::end_waits(tx, &context, &name));
+            has_more |= ended.wait()?;
         }
     }
+    Ok(has_more)
+}
 
-    /// Does a little of what is due, and returns the time until more is.
-    pub(super) fn run_due(&mut self) -> Duration {
-        let now = Instant::now();
-        if now >= self.next_check {
-            let has_more = self.check(now).unwrap_or_else(|error| {
-                // The store reports its own outages.
-                if !error.is_unavailable() {
-                    tracing::error!("cannot tidy up: {error}");
-                }
-                false
-            });
-            self.next_check = if has_more { now } else { now + CHECK_EVERY };
-        }
-        self.next_check.saturating_duration_since(Instant::now())
+/// Ends messages that no worker will reach in time, as when their gateway is down or paused.
+fn expire(Shared { store, context, .. }: &Shared) -> Result<bool> {
+    let select = format!(
+        "SELECT id FROM sms_message
+         WHERE finished_at IS NULL AND expires_at <= $1 AND status <> 'sending' AND {COMMITTED}
+         ORDER BY expires_at LIMIT {BATCH}"
+    );
+    let ids: Vec<i64> =
+        store.read(|tx| tx.query_map(&select, params![tx.now()], |it| it.get(0)))?;
+    let (has_more, context) = (ids.len() == BATCH, context.clone());
+    if !ids.is_empty() {
+        let expired = store.write(move |tx| {
+            let mut changes = Changeset::new(tx, &context);
+            changes.load(&ids)?;
+            changes.change(&ids, |entry, at| entry.progress.expire(at));
+            changes.save().map(drop)
+        });
+        expired.wait()?;
     }
+    Ok(has_more)
+}
 
-    /// Returns whether more is waiting to be done.
-    fn check(&mut self, now: Instant) -> Result<bool> {
-        let mut has_more = self.expire()? | self.walk_on()?;
-        if now >= self.next_tidy {
-            let Shared { store, books, .. } = self.shared;
-            let books = books.clone();
-            let tidied = store.write(move |tx| {
-                inbound::tidy(&mut Ledger::open(tx, &books)?)?;
-                reports::purge(tx)
-            });
-            tidied.wait()?;
-            match imports::discard_a_stale_batch(store)? {
-                true => has_more = true,
-                false => self.next_tidy = now + TIDY_EVERY,
-            }
-        }
-        Ok(has_more)
-    }
+fn tidy(Shared { store, context, .. }: &Shared) -> Result<bool> {
+    let context = context.clone();
+    let tidied =
+        store.write(move |tx| inbound::tidy(tx, &context).and_then(|()| reports::purge(tx)));
+    tidied.wait()?;
+    imports::discard_a_stale_batch(store)
+}
 
-    /// Ends messages that no lane will reach in time, as when their gateway is down or paused.
-    fn expire(&self) -> Result<bool> {
-        let Shared { store, books, .. } = self.shared;
-        let select = format!(
-            "SELECT id FROM sms_message
-             WHERE finished_at IS NULL AND expires_at <= $1 AND status <> 'sending' AND {COMMITTED}
-             ORDER BY expires_at LIMIT {BATCH}"
-        );
-        let ids: Vec<i64> =
-            store.read(|tx| tx.query_map(&select, params![tx.now()], |it| it.get(0)))?;
-        let has_more = ids.len() == BATCH;
-        if !ids.is_empty() {
-            let books = books.clone();
-            let expired = store.write(move |tx| {
-                let mut ledger = Ledger::open(tx, &books)?;
-                ledger.change(&ids, |entry, at| entry.progress.expire(at))?;
-                ledger.save()
-            });
-            expired.wait()?;
-        }
-        Ok(has_more)
-    }
+/// Moves messages whose route has gone from the settings, and then finishes abandoned cancels.
+#[derive(Default)]
+struct Walks {
+    has_checked_routes: bool,
+    current: Option<Walk>,
+}
 
-    fn walk_on(&mut self) -> Result<bool> {
-        let Shared { store, books, .. } = self.shared;
+impl Walks {
+    fn step(&mut self, Shared { store, context, .. }: &Shared) -> Result<bool> {
         if !self.has_checked_routes {
-            if store.read(|tx| has_unserved_queue(tx, &books.settings))? {
+            let served = Vec::from_iter(context.settings.gateways.iter().flat_map(routing::routes));
+            let in_use = store.read(|tx| seam::routes_in_use(tx, TOPIC))?;
+            if in_use.iter().any(|route| !served.contains(route)) {
                 tracing::warn!("some messages wait for a route that the settings no longer have");
-                self.walk = Some(Walk::new(store, Selection::default(), reroute)?);
+                self.current = Some(Walk::new(store, Selection::default(), reroute)?);
             }
             self.has_checked_routes = true;
         }
-        if self.walk.is_none() {
-            self.walk = store.read(|tx| Walk::abandoned_cancel(tx, CANCEL_ABANDONED_AFTER))?;
+        if self.current.is_none() {
+            let abandoned = |tx: &mut Tx| Walk::abandoned_cancel(tx, CANCEL_ABANDONED_AFTER);
+            self.current = store.read(abandoned)?;
         }
-        if let Some(walk) = &mut self.walk
-            && !walk.step(store, books)?
+        if let Some(walk) = &mut self.current
+            && !walk.step(store, context)?
         {
-            self.walk = None;
+            self.current = None;
         }
-        Ok(self.walk.is_some())
+        Ok(self.current.is_some())
     }
-}
-
-fn has_unserved_queue(tx: &mut Tx, settings: &Settings) -> Result<bool> {
-    let is_served = |queue: &QueueName, priority| {
-        let mut gateways = settings.gateways.iter();
-        gateways.any(|gateway| queue.is_served_by(gateway, priority))
-    };
-    Ok(seam::lanes(tx, TOPIC)?.iter().any(|lane| {
-        let priority = Priority::ALL
-            .into_iter()
-            .find(|&it| rank(it) == lane.priority);
-        let queue = QueueName::parse(&lane.name).zip(priority);
-        queue.is_some_and(|(queue, priority)| !is_served(&queue, priority))
-    }))
 }
 
 /// Queues a message by today's routes. One with none waits for the settings to be mended.

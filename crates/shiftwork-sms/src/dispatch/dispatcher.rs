@@ -1,18 +1,18 @@
 //! Joins the nodes that share the database, and starts and stops the supervisor.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use shiftwork::{Platform, Queue, Task};
 use shiftwork_call::Connector;
-use shiftwork_outbox::seam::{Node, NodeSettings, Taken};
-use shiftwork_store::{Result, Store, Tx};
+use shiftwork_outbox::seam::{Node, NodeSettings};
+use shiftwork_store::{Result, Store};
 
+use super::recovery;
 use super::shared::{Scope, Shared, cannot_start};
 use super::status::Board;
-use super::supervisor::{Bells, POLL, Supervisor};
-use crate::ledger::{Books, Ledger, TOPIC, reports};
+use super::supervisor::{POLL, Supervisor};
+use crate::ledger::{Context, TOPIC};
 
 /// Dispatches until it is dropped. It then starts nothing new, waits for the answers in flight,
 /// records them, and logs out.
@@ -26,36 +26,34 @@ pub(crate) struct Dispatcher {
 impl Dispatcher {
     pub(crate) fn start(
         store: &Store,
-        books: &Arc<Books>,
+        context: &Arc<Context>,
         board: &Arc<Board>,
         platform: &Arc<Platform>,
         scope: Scope,
     ) -> Result<Self> {
-        let bells = Arc::new(Bells::default());
         let settings = NodeSettings {
             topic: TOPIC.into(),
-            lease: books.settings.retry.lease,
+            lease: context.settings.retry.lease,
             poll: POLL,
             guest: scope != Scope::Everything,
-            lock: Some(TOPIC.into()),
         };
-        let (for_recovery, for_events) = (books.clone(), bells.clone());
+        let shared = Arc::new(Shared {
+            store: store.clone(),
+            context: context.clone(),
+            board: board.clone(),
+            connector: Connector::on(&platform.handle()).map_err(cannot_start)?,
+            scope,
+            workers: Default::default(),
+        });
+        let (for_recovery, for_looks) = (context.clone(), shared.clone());
         let node = Node::start(
             store,
             settings,
-            move |tx, taken| recover(tx, &for_recovery, taken),
-            move |_| for_events.ring(),
+            move |tx, orphans| recovery::recover(tx, &for_recovery, orphans),
+            move |tx, due| for_looks.wake_workers(tx, due),
         )?;
-        let shared = Arc::new(Shared {
-            store: store.clone(),
-            books: books.clone(),
-            board: board.clone(),
-            connector: Connector::on(&platform.handle()).map_err(cannot_start)?,
-            node,
-            scope,
-        });
 
-        let threads = books.settings.gateways.len() + 1;
+        let threads = context.settings.gateways.len() + 1;
         // Its tasks are meant never to end, so none of them is ever stuck.
         let pool = platform.pool("dispatch", |pool| {
             pool.threads(threads..=threads)
@@ -65,7 +63,7 @@ impl Dispatcher {
         let stop = Queue::bounded(1);
         let supervisor = Supervisor {
             shared,
-            bells,
+            node: Arc::new(node),
             pool: pool.clone(),
             stop: stop.clone(),
         };
@@ -85,23 +83,4 @@ impl Drop for Dispatcher {
             tracing::error!("the dispatcher failed: {error}");
         }
     }
-}
-
-/// Marks as `unknown` what a dead process was sending, unless a report has already settled it.
-fn recover(tx: &mut Tx, books: &Books, taken: &[Taken]) -> Result<()> {
-    let ids: Vec<_> = taken.iter().map(|item| item.id).collect();
-    let mut ledger = Ledger::open(tx, books)?;
-    let mut by_gateway = BTreeMap::<_, Vec<_>>::new();
-    ledger.change(&ids, |entry, _| {
-        let gateway = entry.progress.gateway.clone().unwrap_or_default();
-        by_gateway.entry(gateway).or_default().push(entry.id);
-    })?;
-    for (gateway, ids) in by_gateway {
-        ledger.change(&ids, |entry, at| {
-            entry.misplaced = true;
-            entry.progress.recover(at);
-        })?;
-        reports::apply(&mut ledger, &gateway, &[])?;
-    }
-    Ok(())
 }

@@ -1,4 +1,4 @@
-//! What the lanes of this process show of their gateways.
+//! What the workers of this process show of their gateways.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::Serialize;
+use shiftwork_carrier::Outcome;
 
 use crate::settings::{Gateway, Settings};
 
@@ -57,13 +58,29 @@ pub(crate) struct GatewayStatus {
 }
 
 impl GatewayStatus {
+    pub(super) fn count(&mut self, outcome: &Outcome) {
+        match outcome {
+            Outcome::Accepted(_) => self.accepted += 1,
+            Outcome::Throttled(_) => self.throttled += 1,
+            Outcome::Retry(refusal) | Outcome::Refused(refusal) => {
+                self.refused += 1;
+                self.note_error(format!("{} ({})", refusal.reason, refusal.code));
+            }
+            Outcome::Unknown(why) => {
+                self.unanswered += 1;
+                self.note_error(why.clone());
+            }
+            Outcome::NotSent => {}
+        }
+    }
+
     pub(super) fn note_error(&mut self, words: String) {
         self.last_error = Some(words);
         self.last_error_at = Some(Timestamp::now());
     }
 }
 
-/// Where the lanes post their status, for anyone to read.
+/// Where the workers post their status, for anyone to read.
 pub(crate) struct Board {
     /// In the order of the settings.
     gateways: Vec<Mutex<GatewayStatus>>,
@@ -120,7 +137,7 @@ impl Board {
     }
 }
 
-/// The most messages that a gateway's lane holds in memory, which are those in flight.
+/// The most messages that a gateway's worker holds in memory, which are those in flight.
 pub(super) fn window(settings: &Settings, gateway: &Gateway) -> usize {
     (gateway.link.window * gateway.connections).min(settings.queue_capacity)
 }

@@ -4,6 +4,7 @@ mod controls;
 mod evidence;
 mod intake;
 mod nodes;
+mod races;
 mod receipts;
 mod sending;
 mod upgrades;

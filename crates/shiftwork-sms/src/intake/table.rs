@@ -40,14 +40,7 @@ pub(crate) fn take_rows(service: &Service) -> Result<bool> {
         // A login code does not wait behind a campaign that was inserted just before it.
         let mut rows = delete(tx, "priority = 'urgent'")?;
         rows.extend(delete(tx, "TRUE")?);
-        let mut drafts = Vec::new();
-        for row in &rows {
-            match read(row)? {
-                (draft, Ok(())) => drafts.push(draft),
-                (draft, Err(invalid)) => service.reject_in(tx, &draft, &invalid)?,
-            }
-        }
-        service.submit_in(tx, drafts)?;
+        service.submit_in(tx, rows.iter().map(read).collect::<Result<_>>()?)?;
         Ok(rows.len())
     });
     Ok(taken.wait()? >= BATCH)

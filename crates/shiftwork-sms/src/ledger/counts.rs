@@ -2,17 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use shiftwork_store::{Result, Tx, params};
+use shiftwork_store::{Batch, Dialect, Result, Tx, params};
 
 use crate::message::Status;
 
-const ADD: &str = "
-INSERT INTO sms_count (campaign, status, n, shard) VALUES ($1, $2, $3,
---sqlite 0
---postgres pg_backend_pid()
-) ON CONFLICT (campaign, status, shard) DO UPDATE SET n = sms_count.n + excluded.n";
+const ON_CONFLICT: &str =
+    "ON CONFLICT (campaign, status, shard) DO UPDATE SET n = sms_count.n + excluded.n";
 
-/// Changes to the counts, gathered so that a batch costs one statement for each count.
+/// Changes to the counts, gathered so that a batch costs one statement.
 #[derive(Default)]
 pub(crate) struct Counts<'a>(BTreeMap<(&'a str, Status), i64>);
 
@@ -23,7 +20,21 @@ impl<'a> Counts<'a> {
 
     pub(crate) fn save(self, tx: &mut Tx) -> Result<()> {
         let changes = self.0.into_iter().filter(|&(_, change)| change != 0);
-        let rows = changes.map(|((campaign, status), n)| params![campaign, status.as_str(), n]);
-        tx.execute_many(ADD, rows).map(drop)
+        let changes = changes.map(|((campaign, status), n)| (campaign, status.as_str(), n));
+        let into = "sms_count (campaign, status, n, shard)";
+        if tx.dialect() == Dialect::Sqlite {
+            let (on_conflict, rows) = (ON_CONFLICT, changes.map(|it| params![it.0, it.1, it.2, 0]));
+            return tx
+                .send_batch(Batch::Insert { into, on_conflict }, rows)
+                .map(drop);
+        }
+        // Each connection has a shard of its own, so that no writer waits for another here.
+        let add = format!(
+            "INSERT INTO {into} SELECT *, pg_backend_pid() FROM unnest($1, $2, $3) {ON_CONFLICT}"
+        );
+        let (campaigns, statuses, counts): (Vec<_>, Vec<_>, Vec<_>) = changes.collect();
+        let columns = params![&campaigns, &statuses, &counts];
+        tx.send_if(!counts.is_empty(), |tx| tx.send(&add, columns))
+            .map(drop)
     }
 }

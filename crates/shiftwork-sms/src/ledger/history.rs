@@ -2,14 +2,12 @@
 
 use shiftwork_store::{Result, Tx, params};
 
-use super::TOPIC;
 use super::counts::Counts;
 use super::rows::parse;
 use crate::message::{MessageId, Status};
 
 /// Deletes those of the messages that have ended, with their writes. Returns how many.
 pub(crate) fn forget(tx: &mut Tx, ids: &[MessageId]) -> Result<u64> {
-    tx.lock(TOPIC)?;
     let ids: Vec<_> = ids.iter().map(|id| id.0).collect();
     let delete = "DELETE FROM sms_message WHERE id = ANY($1) AND finished_at IS NOT NULL
                   RETURNING id, campaign, status";
@@ -24,7 +22,7 @@ pub(crate) fn forget(tx: &mut Tx, ids: &[MessageId]) -> Result<u64> {
     }
     counts.save(tx)?;
     let ids: Vec<_> = deleted.iter().map(|(id, ..)| *id).collect();
-    tx.execute(
+    tx.send(
         "DELETE FROM sms_write WHERE message = ANY($1)",
         params![&ids],
     )?;

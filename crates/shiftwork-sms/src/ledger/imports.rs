@@ -1,12 +1,11 @@
 //! Imports: the rows of a file, stored in small transactions and held back until the last.
 //!
 //! An import is open for as long as it has a row in `sms_import`. Its messages wait in queues of
-//! their own, which no lane serves meanwhile, so deleting that one row releases them all.
+//! their own, which have no heads meanwhile, so one small commit releases them all.
 
 use shiftwork_outbox::seam;
 use shiftwork_store::{Error, Result, Store, Tx, params};
 
-use super::TOPIC;
 use super::walk::BATCH;
 
 /// An import that has stored nothing for this many milliseconds has lost its process.
@@ -16,7 +15,7 @@ const STALE_AFTER: i64 = 15 * 60 * 1000;
 pub(crate) fn open(store: &Store, campaign: &str) -> Result<i64> {
     let name = campaign.to_owned();
     let opened = store.write(move |tx| {
-        tx.lock(TOPIC)?;
+        tx.lock([format!("import {name}")])?;
         let abandon = "UPDATE sms_import SET abandoned = TRUE WHERE campaign = $1 RETURNING id";
         let earlier: Vec<i64> = tx.query_map(abandon, params![&name], |row| row.get(0))?;
         let insert = "INSERT INTO sms_import (campaign, touched_at) VALUES ($1, $2) RETURNING id";
@@ -32,7 +31,6 @@ pub(crate) fn open(store: &Store, campaign: &str) -> Result<i64> {
 
 /// Fails unless the import is still open, and keeps it from going stale.
 pub(crate) fn touch(tx: &mut Tx, import: i64) -> Result<()> {
-    tx.lock(TOPIC)?;
     let touch = "UPDATE sms_import SET touched_at = $2 WHERE id = $1 AND NOT abandoned";
     match tx.execute(touch, params![import, tx.now()])? {
         0 => Err(Error::bug(
@@ -43,9 +41,7 @@ pub(crate) fn touch(tx: &mut Tx, import: i64) -> Result<()> {
 }
 
 pub(crate) fn close(tx: &mut Tx, import: i64) -> Result<()> {
-    tx.execute("DELETE FROM sms_import WHERE id = $1", params![import])?;
-    super::wake_lanes(tx);
-    Ok(())
+    (tx.send("DELETE FROM sms_import WHERE id = $1", params![import])).map(drop)
 }
 
 /// Removes an import's rows, unless it was committed.
@@ -71,7 +67,6 @@ pub(crate) fn discard_a_stale_batch(store: &Store) -> Result<bool> {
 fn discard_a_batch(store: &Store, import: i64, campaign: &str, after: i64) -> Result<Option<i64>> {
     let campaign = campaign.to_owned();
     let discarded = store.write(move |tx| {
-        tx.lock(TOPIC)?;
         let abandon = "UPDATE sms_import SET abandoned = TRUE WHERE id = $1";
         if tx.execute(abandon, params![import])? == 0 {
             return Ok(None);

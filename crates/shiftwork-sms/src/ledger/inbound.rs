@@ -1,12 +1,14 @@
 //! Stores what handsets send: joins long messages, drops repeats, and acts on opt-out keywords.
 
-use shiftwork_carrier::{Concat, Encoding, Inbound};
-use shiftwork_store::{Param, Result, Tx, params};
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::Ledger;
-use super::rows::parse;
+use shiftwork_carrier::{Concat, Encoding, Part};
+use shiftwork_store::{Batch, Param, Reply, Result, Row, Tx, params};
+
+use super::Context;
+use super::rows::{parse, time};
 use crate::opt_out;
-use crate::settings::Gateway;
+use crate::records::Inbound;
 
 /// How long the parts of a long message are waited for. What has come by then is stored as it is.
 const JOIN_WITHIN: i64 = 10 * 60 * 1000;
@@ -20,29 +22,11 @@ const WHOLE: Concat = Concat {
     number: 1,
 };
 
-const SAME_DELIVERY: &str = "
-SELECT 1 FROM sms_fragment
+const FRAGMENTS: &str = "
+SELECT gateway, sender, recipient, reference, total, id, part, gateway_id, encoding, content, joined
+FROM sms_fragment
 --sqlite INDEXED BY sms_fragment_sender
-WHERE gateway = $1 AND sender = $2 AND recipient = $3 AND reference = $4 AND total = $5
-    AND gateway_id = $6 AND content = $7";
-
-const SAME_PART: &str = "
-SELECT content, joined FROM sms_fragment
---sqlite INDEXED BY sms_fragment_sender
-WHERE gateway = $1 AND sender = $2 AND recipient = $3 AND reference = $4 AND total = $5
-    AND part = $6";
-
-const KEEP_PART: &str = "
-INSERT INTO sms_fragment (gateway, sender, recipient, reference, total, part, gateway_id, encoding,
-    content, joined, received_at)
-VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)";
-
-const WAITING_PARTS: &str = "
-SELECT id, encoding, content FROM sms_fragment
---sqlite INDEXED BY sms_fragment_sender
-WHERE gateway = $1 AND sender = $2 AND recipient = $3 AND reference = $4 AND total = $5
-    AND NOT joined
-ORDER BY part";
+WHERE gateway = $1 AND sender = $2 AND recipient = $3 AND reference = $4 AND total = $5";
 
 const OVERDUE: &str = "
 SELECT DISTINCT gateway, sender, recipient, reference, total FROM sms_fragment
@@ -51,9 +35,11 @@ WHERE joined = FALSE AND received_at < $1 LIMIT 100";
 const PURGE: &str = "
 DELETE FROM sms_fragment WHERE id IN (
     SELECT id FROM sms_fragment WHERE joined = TRUE AND received_at < $1 LIMIT 5000
+    FOR UPDATE SKIP LOCKED
 )";
 
 /// What the parts of one message have in common.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 struct Envelope {
     gateway: String,
     sender: String,
@@ -62,133 +48,227 @@ struct Envelope {
     total: u8,
 }
 
-/// Stores one part, and its message if that is now whole.
-pub(crate) fn receive(ledger: &mut Ledger, gateway: &Gateway, inbound: &Inbound) -> Result<()> {
-    let (part, concat) = (&inbound.part, inbound.part.concat.unwrap_or(WHOLE));
-    let envelope = Envelope {
-        gateway: gateway.name.clone(),
-        sender: ledger.at.settings.notation(gateway).read(&inbound.from),
-        recipient: inbound.to.clone(),
-        reference: concat.reference,
-        total: concat.total,
-    };
-    let is_whole = concat.total == 1;
-    let is_repeat = match is_whole {
-        true => is_repeated_delivery(ledger.tx, &envelope, inbound)?,
-        false => is_repeated_part(ledger, &envelope, concat.number, &part.bytes)?,
-    };
-    if is_repeat {
-        return Ok(());
+/// A part as it came.
+#[derive(Clone)]
+struct Fragment {
+    /// `None` until it is stored.
+    id: Option<i64>,
+    number: u8,
+    gateway_id: Option<String>,
+    encoding: Encoding,
+    content: Vec<u8>,
+    is_joined: bool,
+}
+
+/// A part that a gateway has delivered.
+pub(crate) struct Received(Envelope, Fragment);
+
+/// Makes messages of parts, in memory.
+#[derive(Default)]
+pub(crate) struct Joiner {
+    fragments: BTreeMap<Envelope, Vec<Fragment>>,
+    /// Stored fragments that have been used.
+    joined: Vec<i64>,
+    /// With whether each has all its parts.
+    messages: Vec<(Envelope, String, bool)>,
+}
+
+/// Messages that have been sent to the database.
+pub(crate) struct Stored {
+    messages: Vec<(Envelope, String, bool)>,
+    ids: Reply,
+    opt_outs: opt_out::Addition,
+}
+
+impl Received {
+    /// `sender` is the stored form of the handset's number.
+    pub(crate) fn new(gateway: &str, sender: String, inbound: shiftwork_carrier::Inbound) -> Self {
+        let Part {
+            encoding,
+            bytes,
+            concat,
+        } = inbound.part;
+        let concat = concat.unwrap_or(WHOLE);
+        let envelope = Envelope {
+            gateway: gateway.to_owned(),
+            sender,
+            recipient: inbound.to,
+            reference: concat.reference,
+            total: concat.total,
+        };
+        let fragment = Fragment {
+            id: None,
+            number: concat.number,
+            gateway_id: inbound.id,
+            encoding,
+            content: bytes,
+            is_joined: false,
+        };
+        Self(envelope, fragment)
     }
 
-    let (id, encoding, now) = (inbound.id.as_ref(), part.encoding.as_str(), ledger.at.now);
-    let row = envelope.and(params![
-        concat.number,
-        id,
-        encoding,
-        &part.bytes,
-        is_whole,
-        now
-    ]);
-    ledger.tx.execute(KEEP_PART, row)?;
-    if is_whole {
-        let text = shiftwork_carrier::join([(part.encoding, &*part.bytes)]);
-        store(ledger, &envelope, &text, true)
-    } else {
-        join(ledger, &envelope, concat.total)
+    /// The lock to hold before its fragments are read, unless it needs none.
+    pub(crate) fn lock(&self) -> Option<String> {
+        (self.0.total > 1 || self.1.gateway_id.is_some()).then(|| self.0.lock())
     }
+}
+
+/// Asks for the stored fragments that `parts` may repeat or complete.
+pub(crate) fn ask(tx: &mut Tx, parts: &[Received]) -> Result<[Reply; 2]> {
+    let (whole, long): (Vec<_>, Vec<_>) = parts.iter().partition(|it| it.0.total == 1);
+    let long = BTreeSet::from_iter(long.iter().map(|it| &it.0));
+    let whole = whole.iter();
+    let whole =
+        BTreeSet::from_iter(whole.filter_map(|it| Some((&it.0, it.1.gateway_id.as_ref()?))));
+    let same_id = format!("{FRAGMENTS} AND gateway_id = $6");
+    let whole = whole
+        .iter()
+        .map(|(envelope, id)| envelope.and(params![*id]));
+    Ok([
+        tx.send_batch(Batch::Select(FRAGMENTS), long.iter().map(|it| it.and([])))?,
+        tx.send_batch(Batch::Select(&same_id), whole)?,
+    ])
 }
 
 /// Stores the long messages whose missing parts are overdue, and forgets old parts.
-pub(crate) fn tidy(ledger: &mut Ledger) -> Result<()> {
-    let now = ledger.at.now;
-    for envelope in overdue(ledger.tx, now - JOIN_WITHIN)? {
-        join(ledger, &envelope, 1)?;
-    }
-    (ledger.tx)
-        .execute(PURGE, params![now - REMEMBER_FOR])
-        .map(drop)
-}
-
-fn overdue(tx: &mut Tx, before: i64) -> Result<Vec<Envelope>> {
-    tx.query_map(OVERDUE, params![before], |row| {
-        Ok(Envelope {
-            gateway: row.get(0)?,
-            sender: row.get(1)?,
-            recipient: row.get(2)?,
-            reference: row.get(3)?,
-            total: row.get(4)?,
-        })
-    })
-}
-
-/// Someone may well send the same short text twice, so only the gateway's id shows a repeat.
-fn is_repeated_delivery(tx: &mut Tx, envelope: &Envelope, inbound: &Inbound) -> Result<bool> {
-    let same = envelope.and(params![inbound.id.as_ref(), &inbound.part.bytes]);
-    Ok(tx.query_opt(SAME_DELIVERY, same)?.is_some())
-}
-
-/// A part that differs from a waiting one with its number shows that the reference has come round
-/// again. The earlier message will then never be whole, and is stored as it is.
-fn is_repeated_part(
-    ledger: &mut Ledger,
-    envelope: &Envelope,
-    number: u8,
-    content: &[u8],
-) -> Result<bool> {
-    let same_number = envelope.and(params![number]);
-    let known: Vec<(Vec<u8>, bool)> =
-        (ledger.tx).query_map(SAME_PART, same_number, |row| Ok((row.get(0)?, row.get(1)?)))?;
-    let is_repeat = known.iter().any(|(bytes, _)| bytes == content);
-    if !is_repeat && known.iter().any(|(_, is_joined)| !is_joined) {
-        join(ledger, envelope, 1)?;
-    }
-    Ok(is_repeat)
-}
-
-/// Makes a message of the envelope's waiting parts, if there are at least `enough`.
-fn join(ledger: &mut Ledger, envelope: &Envelope, enough: u8) -> Result<()> {
-    let parts: Vec<(i64, Encoding, Vec<u8>)> =
-        (ledger.tx).query_map(WAITING_PARTS, envelope.and([]), |row| {
-            Ok((row.get(0)?, parse(row.get(1)?)?, row.get(2)?))
-        })?;
-    if parts.len() < enough.into() {
-        return Ok(());
-    }
-    let used = parts.iter().map(|(id, ..)| params![*id]);
-    (ledger.tx).execute_many("UPDATE sms_fragment SET joined = TRUE WHERE id = $1", used)?;
-    let text = shiftwork_carrier::join(parts.iter().map(|(_, coding, bytes)| (*coding, &**bytes)));
-    store(
-        ledger,
-        envelope,
-        &text,
-        parts.len() >= envelope.total.into(),
-    )
-}
-
-fn store(ledger: &mut Ledger, envelope: &Envelope, text: &str, is_complete: bool) -> Result<()> {
-    let (tx, at) = (&mut *ledger.tx, ledger.at);
-    let Envelope {
-        gateway,
-        sender,
-        recipient,
-        ..
-    } = envelope;
-    let stored = tx.query_one(
-        "INSERT INTO sms_inbound (gateway, sender, recipient, text, complete, received_at)
-         VALUES ($1, $2, $3, $4, $5, $6) RETURNING id",
-        params![gateway, sender, recipient, text, is_complete, at.now],
+pub(crate) fn tidy(tx: &mut Tx, context: &Context) -> Result<()> {
+    let now = tx.now();
+    let overdue = tx.query_map(OVERDUE, params![now - JOIN_WITHIN], Envelope::read)?;
+    tx.lock(overdue.iter().map(Envelope::lock))?;
+    let stored = tx.send_batch(
+        Batch::Select(FRAGMENTS),
+        overdue.iter().map(|it| it.and([])),
     )?;
+    let mut joiner = Joiner::with(tx, [stored])?;
+    overdue.iter().for_each(|envelope| joiner.join(envelope, 1));
+    joiner.store(tx, context)?.finish(tx, context)?;
+    tx.send(PURGE, params![now - REMEMBER_FOR]).map(drop)
+}
 
-    let mut keywords = at.settings.opt_out_keywords.iter();
-    if let Some(keyword) = keywords.find(|keyword| bare_word(keyword) == bare_word(text)) {
-        // A name or a short code is left out: nothing can be sent to it.
-        let numbering = at.settings.numbering;
-        if let Ok(number) = numbering.parse_any(&numbering.show(sender.clone())) {
-            opt_out::insert(tx, numbering, &[number], keyword)?;
+impl Joiner {
+    pub(crate) fn with(tx: &mut Tx, stored: impl IntoIterator<Item = Reply>) -> Result<Self> {
+        let mut joiner = Self::default();
+        for reply in stored {
+            for mut row in tx.receive(reply)? {
+                let known = joiner.fragments.entry(Envelope::read(&row)?).or_default();
+                known.push(Fragment {
+                    id: row.get(5)?,
+                    number: row.get(6)?,
+                    gateway_id: row.take(7)?,
+                    encoding: parse(row.take(8)?)?,
+                    content: row.take(9)?,
+                    is_joined: row.get(10)?,
+                });
+            }
+        }
+        Ok(joiner)
+    }
+
+    pub(crate) fn add(&mut self, Received(envelope, part): &Received) {
+        let known = self.fragments.entry(envelope.clone()).or_default();
+        // Someone may well send the same short text twice, so only the gateway's id shows a repeat.
+        let same_place = known.iter().filter(|it| match envelope.total {
+            1 => it.gateway_id.is_some() && it.gateway_id == part.gateway_id,
+            _ => it.number == part.number,
+        });
+        if same_place.clone().any(|it| it.content == part.content) {
+            return;
+        }
+        // A part that differs from a waiting one with its number shows that the reference has come
+        // round again. The earlier message will then never be whole, and is stored as it is.
+        if same_place.clone().any(|it| !it.is_joined) {
+            self.join(envelope, 1);
+        }
+        (self.fragments.entry(envelope.clone()).or_default()).push(part.clone());
+        self.join(envelope, envelope.total);
+    }
+
+    /// Sends the writes. [`Stored::finish`] must follow.
+    pub(crate) fn store(self, tx: &mut Tx, context: &Context) -> Result<Stored> {
+        let (now, settings) = (tx.now(), &context.settings);
+        let all = self.fragments.iter();
+        let all = all.flat_map(|(envelope, known)| known.iter().map(move |it| (envelope, it)));
+        let new = all.filter(|(envelope, it)| {
+            it.id.is_none() && (envelope.total > 1 || it.gateway_id.is_some())
+        });
+        let rows = new.map(|(envelope, it)| {
+            let (id, encoding) = (it.gateway_id.as_ref(), it.encoding.as_str());
+            envelope.and(params![
+                it.number,
+                id,
+                encoding,
+                &it.content,
+                it.is_joined,
+                now
+            ])
+        });
+        let into = "sms_fragment (gateway, sender, recipient, reference, total, part, gateway_id,
+                        encoding, content, joined, received_at)";
+        tx.send_batch(Batch::insert(into), rows)?;
+        let (table, key, set) = ("sms_fragment", &["id"][..], "joined = TRUE");
+        let used = self.joined.iter().map(|&id| params![id]);
+        tx.send_batch(Batch::Update { table, key, set }, used)?;
+
+        let into = "sms_inbound (gateway, sender, recipient, text, complete, received_at)";
+        let rows = self.messages.iter().map(|(it, text, is_complete)| {
+            params![
+                &it.gateway,
+                &it.sender,
+                &it.recipient,
+                text,
+                *is_complete,
+                now
+            ]
+        });
+        let stops = self.messages.iter().filter_map(|(envelope, text, _)| {
+            let (mut keywords, numbering) = (settings.opt_out_keywords.iter(), settings.numbering);
+            let keyword = keywords.find(|keyword| bare_word(keyword) == bare_word(text))?;
+            // A name or a short code is left out: nothing can be sent to it.
+            let number = numbering.parse_any(&numbering.show(envelope.sender.clone()));
+            Some((number.ok()?, keyword.clone()))
+        });
+        Ok(Stored {
+            ids: tx.send_batch(Batch::InsertReturningId { into }, rows)?,
+            opt_outs: opt_out::Addition::ask(tx, settings.numbering, stops.collect())?,
+            messages: self.messages,
+        })
+    }
+
+    /// Makes a message of the envelope's waiting parts, if there are at least `enough`.
+    fn join(&mut self, envelope: &Envelope, enough: u8) {
+        let known = self.fragments.get_mut(envelope).into_iter().flatten();
+        let mut parts: Vec<_> = known.filter(|it| !it.is_joined).collect();
+        if parts.len() < enough.into() {
+            return;
+        }
+        parts.sort_by_key(|part| part.number);
+        let text = shiftwork_carrier::join(parts.iter().map(|it| (it.encoding, &*it.content)));
+        (self.messages).push((envelope.clone(), text, parts.len() >= envelope.total.into()));
+        for part in parts {
+            part.is_joined = true;
+            self.joined.extend(part.id);
         }
     }
-    ledger.webhooks.inbound_received(tx, stored.get(0)?)
+}
+
+impl Stored {
+    /// Sends the opt-outs and the events.
+    pub(crate) fn finish(self, tx: &mut Tx, context: &Context) -> Result<()> {
+        self.opt_outs.insert(tx)?;
+        let (numbering, received_at) = (context.settings.numbering, time(tx.now()));
+        let ids: Vec<i64> = tx.receive_map(self.ids, |row| row.get(0))?;
+        let shown = self.messages.into_iter().zip(ids);
+        let shown = shown.map(|((envelope, text, complete), id)| Inbound {
+            id,
+            from: numbering.show(envelope.sender),
+            to: numbering.show_own(envelope.recipient),
+            text,
+            complete,
+            gateway: envelope.gateway,
+            received_at,
+        });
+        context.webhooks.inbound_received(tx, shown)
+    }
 }
 
 /// A reply without what phones and people add: letter case, full-width forms, and the spaces and
@@ -211,15 +291,24 @@ fn bare_word(reply: &str) -> String {
 }
 
 impl Envelope {
+    fn read(row: &Row) -> Result<Self> {
+        Ok(Self {
+            gateway: row.get(0)?,
+            sender: row.get(1)?,
+            recipient: row.get(2)?,
+            reference: row.get(3)?,
+            total: row.get(4)?,
+        })
+    }
+
+    fn lock(&self) -> String {
+        format!("reply {}", self.sender)
+    }
+
     /// The parameters of a statement whose first five are the envelope's.
     fn and<'a, const N: usize>(&'a self, rest: [Param<'a>; N]) -> Vec<Param<'a>> {
-        let own = params![
-            &self.gateway,
-            &self.sender,
-            &self.recipient,
-            self.reference,
-            self.total
-        ];
+        let (gateway, sender, recipient) = (&self.gateway, &self.sender, &self.recipient);
+        let own = params![gateway, sender, recipient, self.reference, self.total];
         own.into_iter().chain(rest).collect()
     }
 }

@@ -3,28 +3,23 @@
 use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
-use shiftwork_outbox::seam;
-use shiftwork_store::{Error, Result, Tx, params};
+use shiftwork_outbox::seam::{self, Place};
+use shiftwork_store::{Batch, Dialect, Error, Result, Tx, params};
 
 use super::rows::parse;
-use super::{Books, Counts, TOPIC, item};
-use crate::message::{Checked, Draft, Fingerprint, MessageId, Status};
-use crate::progress::{Fault, millis};
+use super::{Counts, TOPIC};
+use crate::message::{Checked, Fingerprint, MessageId, Status};
+use crate::progress::millis;
 use crate::routing::{self, QueueName, Stage};
 use crate::settings::{Priority, RecipientLimit, Settings};
 
-const INSERT: &str = "
-INSERT INTO sms_message (id, recipient, sender, text, priority, campaign, reference, owner, key,
-    import, place, status, parts, created_at, send_at, due_at, expires_at, updated_at, request_digest)
-VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, 'queued', $12, $13, $14, $15, $16, $13, $17)";
+const INSERT: Batch = Batch::insert(
+    "sms_message (id, recipient, sender, text, priority, campaign, reference, owner, key, import,
+         place, status, parts, created_at, updated_at, send_at, due_at, expires_at, request_digest)",
+);
 
 const KNOWN: &str = "
 SELECT owner, key, id, recipient, text, request_digest FROM sms_message WHERE key = ANY($1)";
-
-const INSERT_FAILED: &str = "
-INSERT INTO sms_message (id, recipient, sender, text, priority, campaign, reference, import, place,
-    status, parts, error_code, error, created_at, due_at, expires_at, finished_at, updated_at)
-VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, 'failed', $10, $11, $12, $13, $13, $13, $13, $13)";
 
 const RECENT: &str = "
 SELECT recipient, priority, created_at FROM sms_message
@@ -84,14 +79,15 @@ impl<'a> Admission<'a> {
         let keys: Vec<_> = keys.map(String::as_str).collect();
         let is_limited = |it: &&Checked| limits(settings, it.priority).next().is_some();
         let limited = messages.clone().filter(is_limited);
+        // A key needs no lock. If another node stores it first, its index has this run again.
+        tx.lock(
+            limited
+                .clone()
+                .map(|it| format!("limit {}", it.to.handset())),
+        )?;
+        let known = tx.send_if(!keys.is_empty(), |tx| tx.send(KNOWN, params![&keys]))?;
         let numbering = settings.numbering;
-        let limited = limited.flat_map(|it| numbering.spellings(it.to.handset()));
-        let limited: Vec<_> = limited.collect();
-        // Plain messages depend on no other row, so nodes store them side by side.
-        let in_campaign = messages.clone().any(|it| it.campaign.is_some());
-        if in_campaign || !keys.is_empty() || !limited.is_empty() {
-            tx.lock(TOPIC)?;
-        }
+        let limited = Vec::from_iter(limited.flat_map(|it| numbering.spellings(it.to.handset())));
 
         let mut admission = Self {
             settings,
@@ -100,16 +96,14 @@ impl<'a> Admission<'a> {
             recent: HashMap::new(),
             admitted: Vec::new(),
         };
-        if !keys.is_empty() {
-            for row in tx.query(KNOWN, params![&keys])? {
-                let fingerprint = Fingerprint {
-                    handset: numbering.handset(&row.get::<String>(3)?),
-                    text: row.get(4)?,
-                    digest: row.get(5)?,
-                };
-                let first = (Admitted::Known(MessageId(row.get(2)?)), Some(fingerprint));
-                admission.keys.insert((row.get(0)?, row.get(1)?), first);
-            }
+        for row in tx.receive(known)? {
+            let fingerprint = Fingerprint {
+                handset: numbering.handset(&row.get::<String>(3)?),
+                text: row.get(4)?,
+                digest: row.get(5)?,
+            };
+            let first = (Admitted::Known(MessageId(row.get(2)?)), Some(fingerprint));
+            admission.keys.insert((row.get(0)?, row.get(1)?), first);
         }
         if !limited.is_empty() {
             let periods = settings.recipient_limits.iter().map(|limit| limit.per);
@@ -170,19 +164,33 @@ impl<'a> Admission<'a> {
         all
     }
 
-    /// Stores the admitted messages, and returns their ids in order. The rows of an import are not
-    /// counted until it is committed.
-    pub(crate) fn store(self, tx: &mut Tx) -> Result<Vec<MessageId>> {
-        let admitted = self.admitted.iter();
-        let queues = admitted.map(|&(message, origin)| self.queue(message, origin));
-        let queues = queues.collect::<Result<Vec<_>>>()?;
-        let items: Vec<_> = (self.admitted.iter().zip(&queues))
-            .map(|((message, _), queue)| item(queue, message.priority, self.due(message)))
-            .collect();
-        let stored = seam::enqueue(tx, TOPIC, &items)?;
+    /// Where each admitted message is to wait.
+    pub(crate) fn places(&self) -> Result<Vec<Place>> {
+        let place = |&(message, origin): &(&Checked, Option<Origin>)| {
+            let prefix = routing::prefix_for(self.settings, message.to.as_str(), message.priority);
+            let queue = QueueName {
+                stage: Stage::Fresh,
+                route: prefix.ok_or_else(|| Error::bug("a checked message has no route"))?,
+                import: origin.map(|origin| origin.import),
+                campaign: message.campaign.as_deref(),
+            };
+            Ok((queue.key(message.priority), self.due(message)))
+        };
+        self.admitted.iter().map(place).collect()
+    }
 
-        let rows = self.admitted.iter().zip(&stored);
-        let rows = rows.map(|((message, origin), &id)| {
+    /// Stores the admitted messages, and returns their ids in order. The rows of an import are
+    /// neither counted nor given their heads until it is committed.
+    pub(crate) fn store(self, tx: &mut Tx) -> Result<Vec<MessageId>> {
+        let places = self.places()?;
+        let stored = seam::add_items(tx, TOPIC, &places)?;
+
+        // Two nodes that insert their keys in order cannot wait for each other.
+        let mut rows = Vec::from_iter(self.admitted.iter().zip(&stored));
+        if tx.dialect() == Dialect::Postgres {
+            rows.sort_by_key(|((message, _), _)| (&message.key, &message.owner));
+        }
+        let rows = rows.into_iter().map(|((message, origin), &id)| {
             params![
                 id,
                 message.to.as_str(),
@@ -195,7 +203,9 @@ impl<'a> Admission<'a> {
                 message.key.as_ref(),
                 origin.map(|origin| origin.import),
                 origin.map(|origin| origin.place),
+                Status::Queued.as_str(),
                 message.parts,
+                self.now,
                 self.now,
                 message.send_at.map(|at| at.as_millisecond()),
                 self.due(message),
@@ -203,10 +213,15 @@ impl<'a> Admission<'a> {
                 message.fingerprint.as_ref().and_then(|it| it.digest),
             ]
         });
-        tx.execute_many(INSERT, rows)?;
+        tx.send_batch(INSERT, rows)?;
 
-        let direct = self.admitted.iter().filter(|(_, origin)| origin.is_none());
-        let campaigns = direct.map(|(message, _)| (message.campaign.as_deref(), 1));
+        let direct = self
+            .admitted
+            .iter()
+            .zip(&places)
+            .filter(|it| it.0.1.is_none());
+        seam::add_heads(tx, TOPIC, direct.clone().map(|(_, place)| place))?;
+        let campaigns = direct.map(|((message, _), _)| (message.campaign.as_deref(), 1));
         count(tx, Status::Queued, campaigns)?;
         Ok(stored.into_iter().map(MessageId).collect())
     }
@@ -233,102 +248,9 @@ impl<'a> Admission<'a> {
         Ok(())
     }
 
-    fn queue(&self, message: &Checked, origin: Option<Origin>) -> Result<String> {
-        let prefix = routing::prefix_for(self.settings, message.to.as_str(), message.priority);
-        let queue = QueueName {
-            stage: Stage::Fresh,
-            route: prefix.ok_or_else(|| Error::bug("a checked message has no route"))?,
-            import: origin.map(|origin| origin.import),
-            campaign: message.campaign.as_deref(),
-        };
-        Ok(queue.to_string())
-    }
-
     fn due(&self, message: &Checked) -> i64 {
         let send_at = message.send_at.map(|at| at.as_millisecond());
         send_at.map_or(self.now, |at| at.max(self.now))
-    }
-}
-
-/// A message that was not admitted, and has nobody waiting to be told so.
-pub(crate) struct Rejected {
-    /// May hold anything at all.
-    pub(crate) draft: Draft,
-    /// Zero unless it passed its checks, and so could be retried.
-    pub(crate) parts: u32,
-    pub(crate) fault: Fault,
-    pub(crate) origin: Option<Origin>,
-}
-
-impl Rejected {
-    pub(crate) fn new(message: &Checked, why: &NotAdmitted, origin: Option<Origin>) -> Self {
-        let code = match why {
-            NotAdmitted::OverLimit { .. } => Fault::RECIPIENT_LIMIT,
-            NotAdmitted::KeyReused => Fault::INVALID,
-        };
-        let draft = Draft {
-            to: message.to.as_str().into(),
-            text: message.text.clone(),
-            from: message.from.clone(),
-            priority: message.priority,
-            campaign: message.campaign.clone(),
-            reference: message.reference.clone(),
-            ..Draft::default()
-        };
-        Self {
-            draft,
-            parts: message.parts,
-            fault: Fault::new(code, why.to_string()),
-            origin,
-        }
-    }
-
-    /// Enters it in history as `failed`. Its key stays free for a corrected message.
-    pub(crate) fn store(&self, tx: &mut Tx, books: &Books) -> Result<()> {
-        tx.lock(TOPIC)?;
-        let Self { draft, fault, .. } = self;
-        // Ids come from the outbox.
-        let parked = item(QueueName::PARKED, draft.priority, seam::NEVER);
-        let id = seam::enqueue(tx, TOPIC, &[parked])?[0];
-        seam::remove(tx, &[id])?;
-
-        let label = |text: &String| printable(text, 200);
-        // With no parts, a row holds its number as it is shown, for it may be no number at all.
-        let numbering = books.settings.numbering;
-        let to = match numbering.parse(&draft.to) {
-            Ok(number) if self.parts == 0 && numbering.region.is_some() => number.to_string(),
-            _ => label(&draft.to),
-        };
-        let campaign = draft.campaign.as_ref().map(label);
-        let campaign = campaign.filter(|name| !name.trim().is_empty());
-        let (from, reference) = (draft.from.as_ref(), draft.reference.as_ref());
-        let (from, reference) = (from.map(label), reference.map(label));
-        let text = match books.settings.priority(draft.priority).erase_text {
-            true => String::new(),
-            false => draft.text.replace('\0', "\u{FFFD}"),
-        };
-        let words = printable(&fault.words, 1000);
-        let row = params![
-            id,
-            &to,
-            from.as_ref(),
-            &text,
-            draft.priority.as_str(),
-            campaign.as_ref(),
-            reference.as_ref(),
-            self.origin.map(|origin| origin.import),
-            self.origin.map(|origin| origin.place),
-            self.parts,
-            &fault.code,
-            &words,
-            tx.now(),
-        ];
-        tx.execute(INSERT_FAILED, row)?;
-        if self.origin.is_none() {
-            count(tx, Status::Failed, [(campaign.as_deref(), 1)])?;
-            books.webhooks.messages_changed(tx, &[MessageId(id)])?;
-        }
-        Ok(())
     }
 }
 
@@ -344,12 +266,15 @@ pub(crate) fn count<'a>(
         counts.add(campaign, status, added);
         campaigns.extend(campaign);
     }
-    let now = tx.now();
-    tx.execute_many(
-        "INSERT INTO sms_campaign (name, created_at)
-         SELECT $1, $2 WHERE NOT EXISTS (SELECT 1 FROM sms_campaign WHERE name = $1)",
-        campaigns.into_iter().map(|name| params![name, now]),
-    )?;
+    // The lock keeps retention from deleting a campaign that it has just seen to be empty.
+    let (names, now) = (Vec::from_iter(campaigns), tx.now());
+    let lock = "SELECT id FROM sms_campaign WHERE name = ANY($1) FOR KEY SHARE";
+    tx.send_if(!names.is_empty(), |tx| tx.send(lock, params![&names]))?;
+    let insert = Batch::Insert {
+        into: "sms_campaign (name, created_at)",
+        on_conflict: "ON CONFLICT (name) DO NOTHING",
+    };
+    tx.send_batch(insert, names.iter().map(|&name| params![name, now]))?;
     counts.save(tx)
 }
 
@@ -361,9 +286,4 @@ fn limits(settings: &Settings, priority: Priority) -> impl Iterator<Item = &Reci
 fn scoped_key(message: &Checked) -> Option<(Option<String>, String)> {
     let key = message.key.clone()?;
     Some((message.owner.clone(), key))
-}
-
-fn printable(text: &str, most: usize) -> String {
-    let visible = |c: char| if c.is_control() { '\u{FFFD}' } else { c };
-    text.chars().take(most).map(visible).collect()
 }

@@ -1,6 +1,16 @@
 //! What is paused, and why. A pause is a row, so it holds on every node and across restarts.
 
-use shiftwork_store::{Result, Tx, params};
+use shiftwork_outbox::seam;
+use shiftwork_store::{Reply, Result, Row, Tx, params};
+
+use super::TOPIC;
+use crate::settings::Gateway;
+
+/// For the outbox's engine, to which a campaign is a group. It is held while it is paused, and
+/// while it is being canceled.
+pub(crate) const CAMPAIGN_IS_HELD: &str = "(
+    EXISTS (SELECT 1 FROM sms_pause WHERE kind = 'campaign' AND name = head.group_name) OR
+    EXISTS (SELECT 1 FROM sms_campaign WHERE name = head.group_name AND cancel_through IS NOT NULL))";
 
 /// What can be paused as a whole.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -17,6 +27,20 @@ pub(crate) struct Pause {
 }
 
 impl Target {
+    /// Reads a row that begins with a pause's kind and name.
+    pub(crate) fn read(row: &Row) -> Result<Self> {
+        Ok(match row.get::<String>(0)?.as_str() {
+            "gateway" => Self::Gateway(row.get(1)?),
+            "campaign" => Self::Campaign(row.get(1)?),
+            _ => Self::Service,
+        })
+    }
+
+    /// Whether pausing this stops all of a gateway's messages.
+    pub(crate) fn stops(&self, gateway: &Gateway) -> bool {
+        *self == Self::Service || self.key() == ("gateway", &gateway.name)
+    }
+
     fn key(&self) -> (&str, &str) {
         match self {
             Self::Service => ("service", ""),
@@ -28,35 +52,36 @@ impl Target {
 
 /// Pauses `target`. One that is paused already keeps its reason.
 pub(crate) fn set(tx: &mut Tx, target: &Target, reason: &str) -> Result<()> {
-    // With the lock, no turn that missed the pause can commit after it.
-    tx.lock(super::TOPIC)?;
-    let (scope, name) = target.key();
-    let insert = "INSERT INTO sms_pause (scope, name, reason, paused_at) VALUES ($1, $2, $3, $4)
-                  ON CONFLICT (scope, name) DO NOTHING";
-    tx.execute(insert, params![scope, name, reason, tx.now()])
+    let (kind, name) = target.key();
+    let insert = "INSERT INTO sms_pause (kind, name, reason, paused_at) VALUES ($1, $2, $3, $4)
+                  ON CONFLICT (kind, name) DO NOTHING";
+    tx.send(insert, params![kind, name, reason, tx.now()])
         .map(drop)
 }
 
 pub(crate) fn lift(tx: &mut Tx, target: &Target) -> Result<()> {
-    tx.lock(super::TOPIC)?;
-    let (scope, name) = target.key();
-    let delete = "DELETE FROM sms_pause WHERE scope = $1 AND name = $2";
-    tx.execute(delete, params![scope, name])?;
-    super::wake_lanes(tx);
-    Ok(())
+    let (kind, name) = target.key();
+    tx.send(
+        "DELETE FROM sms_pause WHERE kind = $1 AND name = $2",
+        params![kind, name],
+    )?;
+    tx.notify(TOPIC);
+    match target {
+        Target::Campaign(name) => seam::release_group(tx, TOPIC, name),
+        Target::Service | Target::Gateway(_) => Ok(()),
+    }
+}
+
+/// Asks for the targets that [stop](Target::stops) a gateway.
+pub(crate) fn ask_of_gateways(tx: &mut Tx) -> Result<Reply> {
+    let select = "SELECT kind, name FROM sms_pause WHERE kind IN ('gateway', 'service')";
+    tx.send(select, params![])
 }
 
 pub(crate) fn all(tx: &mut Tx) -> Result<Vec<Pause>> {
-    let select = "SELECT scope, name, reason FROM sms_pause ORDER BY paused_at";
+    let select = "SELECT kind, name, reason FROM sms_pause ORDER BY paused_at";
     tx.query_map(select, params![], |row| {
-        let target = match row.get::<String>(0)?.as_str() {
-            "gateway" => Target::Gateway(row.get(1)?),
-            "campaign" => Target::Campaign(row.get(1)?),
-            _ => Target::Service,
-        };
-        Ok(Pause {
-            target,
-            reason: row.get(2)?,
-        })
+        let (target, reason) = (Target::read(row)?, row.get(2)?);
+        Ok(Pause { target, reason })
     })
 }

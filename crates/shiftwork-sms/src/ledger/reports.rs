@@ -1,60 +1,60 @@
 //! Matches delivery reports to writes, and keeps those that match none.
 //!
-//! A report may come before its write's answer, twice, or to another node. One that matches no id
-//! is a *stray*. It is stored, and examined again whenever its recipient's writes change.
+//! A report may come before its write's answer, twice, or to another node. One that matches no
+//! write is a *stray*. It is stored, and examined again whenever its handset's writes change. A
+//! transaction locks the handsets and the ids that it has news of, so that of an answer and its
+//! report on two nodes, the second sees the first.
+//!
+//! Most reports name a write by its id and recipient. The others, and strays, are held against the
+//! *history* of their handsets, which is read in a second round trip.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use shiftwork_carrier::Protocol;
-use shiftwork_store::{Result, Row, Tx, params};
+use shiftwork_store::{Batch, Reply, Result, Row, Tx, params};
 
-use super::Ledger;
 use super::rows::read_verdict;
+use super::{Changeset, Context};
 use crate::progress::matching::{self, Candidate, Recipients};
-use crate::progress::{self, EVIDENCE_HORIZON, GatewayId, Report, Verdict};
+use crate::progress::{self, Answer, EVIDENCE_HORIZON, GatewayId, Moment, Report, Verdict};
+use crate::settings::{Gateway, Settings};
 
-const TAKE_EARLY: &str = "
-DELETE FROM sms_stray_report WHERE gateway = $1 AND id_key = ANY($2)
-RETURNING id_key, gateway_id, handset, report, report_status, raw_report, received_at";
+/// How many of the latest uses of an id, strays of a handset and messages to a number are read. A
+/// handset that has more strays or messages has no open write settled by its strays.
+const MOST_USES: usize = 16;
+const MOST_STRAYS: usize = 256;
+const MOST_MESSAGES: usize = 256;
 
-/// Strays that came while a write was open may be its own in another form, or have waited for it.
-const TAKE_RECENT: &str = "
-DELETE FROM sms_stray_report
---sqlite INDEXED BY sms_stray_report_age
-WHERE gateway = $1 AND handset = ANY($2) AND received_at >= $3
-RETURNING id_key, gateway_id, handset, report, report_status, raw_report, received_at";
+// Given `=`, PostgreSQL may read the newest rows of the whole table in search of a rare value.
+const USES_OF_ID: &str = "
+SELECT message, number, id_key, gateway_id, report IS NOT NULL, written_at,
+    (SELECT recipient FROM sms_message WHERE id = message)
+FROM sms_write WHERE id_key >= $2 AND id_key <= $2 AND gateway = $1
+ORDER BY id_key DESC, message DESC LIMIT $3";
 
-const WRITES_BY_ID: &str = "
-SELECT w.id_key, w.gateway_id, w.message, w.number, m.recipient, w.report IS NOT NULL, w.written_at
-FROM sms_write w JOIN sms_message m ON m.id = w.message
-WHERE w.id_key = ANY($2) AND w.gateway = $1";
+const HISTORY: &str = "
+SELECT m.id, number, id_key, gateway_id, report IS NOT NULL, written_at, $4, outcome
+FROM (
+    SELECT id FROM sms_message WHERE recipient >= $2 AND recipient <= $2
+    ORDER BY recipient DESC, id DESC LIMIT $3
+) m LEFT JOIN sms_write ON message = m.id AND gateway = $1";
 
-/// No row for a number that was never written to.
-const OPEN_SINCE: &str = "
-SELECT (
-    SELECT min(w.written_at) FROM sms_message m JOIN sms_write w ON w.message = m.id
-    WHERE m.recipient = ANY($2) AND w.gateway = $1 AND w.written_at >= $3
-        AND (w.outcome = 'awaited' OR w.outcome = 'unknown')
-) FROM sms_message WHERE recipient = ANY($2) LIMIT 1";
-
-const KEEP_STRAY: &str = "
-INSERT INTO sms_stray_report
-    (gateway, id_key, gateway_id, handset, report, report_status, raw_report, received_at)
-VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
-ON CONFLICT (gateway, id_key, handset) DO UPDATE
-SET report = $5, report_status = $6, raw_report = $7
-WHERE sms_stray_report.report IS NULL OR excluded.report = 'delivered'";
-
-const STRAYS_OF_OPEN_WRITES: &str = "
+const STRAYS: &str = "
 SELECT id_key, gateway_id, handset, report, report_status, raw_report, received_at
-FROM sms_stray_report
---sqlite INDEXED BY sms_stray_report_handset
-WHERE gateway = $1
-    AND handset IN (SELECT open_for FROM sms_write WHERE open_for = ANY($2) AND gateway = $1)";
+FROM sms_stray_report WHERE gateway = $1";
 
-const UNREPORTED_MESSAGES: &str = "
-SELECT DISTINCT m.id FROM sms_message m JOIN sms_write w ON w.message = m.id
-WHERE m.recipient = ANY($2) AND w.gateway = $1 AND w.report IS NULL AND w.written_at >= $3";
+const KEEP_STRAY: Batch = Batch::Insert {
+    into: "sms_stray_report
+           (gateway, id_key, handset, gateway_id, report, report_status, raw_report, received_at)",
+    on_conflict: "ON CONFLICT (gateway, id_key, handset) DO UPDATE SET report = excluded.report,
+                      report_status = excluded.report_status, raw_report = excluded.raw_report
+                  WHERE sms_stray_report.report IS NULL OR excluded.report = 'delivered'",
+};
+
+const DROP_STRAY: Batch = Batch::Delete {
+    table: "sms_stray_report",
+    key: &["gateway", "id_key", "handset"],
+};
 
 const PURGE: &str = "
 DELETE FROM sms_stray_report WHERE received_at <= (
@@ -64,196 +64,390 @@ DELETE FROM sms_stray_report WHERE received_at <= (
     ) oldest
 )";
 
-/// The writes that have a key of any of some reports.
-struct Writes {
-    by_key: BTreeMap<String, Vec<Candidate>>,
-    ids_are_text: bool,
+/// What became of one write.
+pub(crate) struct Answered {
+    pub(crate) message: i64,
+    pub(crate) number: u32,
+    pub(crate) handset: String,
+    pub(crate) written_at: i64,
+    pub(crate) answer: Answer,
 }
 
-/// Saves the ledger, having applied `reports` and every stray that the loaded messages now explain.
-pub(crate) fn apply(ledger: &mut Ledger, gateway: &str, reports: &[Report]) -> Result<()> {
-    let any = "SELECT 1 FROM sms_stray_report WHERE gateway = $1 LIMIT 1";
-    if reports.is_empty() && ledger.tx.query_opt(any, params![gateway])?.is_none() {
-        return ledger.save();
+/// The reads of the first round trip.
+pub(crate) struct Lookup<'a> {
+    settings: &'a Settings,
+    gateway: &'a str,
+    answers: &'a [Answered],
+    uses: Reply,
+    strays: [Reply; 2],
+}
+
+/// Reports and strays, and the writes that they may be about.
+pub(crate) struct Matching<'a> {
+    settings: &'a Settings,
+    gateway: &'a str,
+    answers: &'a [Answered],
+    /// By key, and then by message and number.
+    writes: BTreeMap<String, BTreeMap<(i64, u32), Candidate>>,
+    strays: Vec<Report>,
+    unmatched: Vec<&'a Report>,
+    matched: Vec<(i64, u32, Report)>,
+    /// For each handset with an open write that strays may settle, its messages that lack a report.
+    unsettled: BTreeMap<String, Vec<i64>>,
+    spent: Vec<Report>,
+}
+
+/// The writes to one handset, as they are once this transaction's answers are recorded.
+#[derive(Default)]
+struct History {
+    messages: BTreeSet<i64>,
+    unreported: BTreeSet<i64>,
+    open_since: Option<i64>,
+    has_unknown_write: bool,
+}
+
+impl<'a> Lookup<'a> {
+    /// Locks the handsets and ids, and `more_locks` with them. It must come before any other lock.
+    pub(crate) fn send(
+        tx: &mut Tx,
+        settings: &'a Settings,
+        gateway: &'a str,
+        (answers, reports): (&'a [Answered], &[Report]),
+        more_locks: impl Iterator<Item = String>,
+    ) -> Result<Self> {
+        let accepted = answers.iter().filter_map(Answered::id);
+        let handsets = answers.iter().map(|it| &it.handset);
+        let handsets =
+            BTreeSet::from_iter(handsets.chain(reports.iter().flat_map(Report::handsets)));
+        let ids = accepted.clone().chain(reports.iter().map(|it| &it.id));
+        let locks = ids.map(|id| format!("id {gateway} {}", id.key));
+        let named = handsets.iter().filter(|it| !it.is_empty());
+        tx.lock((locks.chain(named.clone().map(|it| format!("handset {it}")))).chain(more_locks))?;
+
+        let keys = BTreeSet::from_iter(reports.iter().flat_map(|it| it.keys(false)));
+        let uses = keys.iter().map(|key| params![gateway, key, MOST_USES]);
+        let latest = |column| {
+            format!("{STRAYS} AND {column} = $2 ORDER BY received_at DESC LIMIT {MOST_STRAYS}")
+        };
+        let by_id = BTreeSet::from_iter(accepted.map(GatewayId::exact_key)).into_iter();
+        let by_id = by_id.map(|key| params![gateway, key]);
+        let by_handset = named.map(|&handset| params![gateway, handset]);
+        Ok(Self {
+            uses: tx.send_batch(Batch::Select(USES_OF_ID), uses)?,
+            strays: [
+                tx.send_batch(Batch::Select(&latest("id_key")), by_id)?,
+                tx.send_batch(Batch::Select(&latest("handset")), by_handset)?,
+            ],
+            settings,
+            gateway,
+            answers,
+        })
     }
 
-    let mut handsets = BTreeSet::new();
-    let mut keys = Vec::new();
-    let mut open_since = i64::MAX;
-    for entry in ledger.entries.values() {
-        handsets.insert(entry.handset.clone());
-        let writes = entry.progress.writes.iter();
-        keys.extend(writes.filter_map(|write| Some(write.id.as_ref()?.exact_key())));
-        let was_open = entry.saved.writes.iter().filter(|write| write.is_open());
-        open_since = was_open.fold(open_since, |since, write| since.min(write.written_at));
-    }
-    let mut early = (ledger.tx).query_map(TAKE_EARLY, params![gateway, &keys], read_stray)?;
-    let answered = Vec::from_iter(handsets.iter().map(String::as_str));
-    let recent = params![gateway, &answered, open_since];
-    early.extend((ledger.tx).query_map(TAKE_RECENT, recent, read_stray)?);
-    ledger.save()?;
+    /// Matches what can be matched at once. The reply is for [`Matching::decide`].
+    pub(crate) fn receive(
+        self,
+        tx: &mut Tx,
+        reports: &'a [Report],
+    ) -> Result<(Matching<'a>, Reply)> {
+        let (gateway, numbering) = (self.gateway, self.settings.numbering);
+        let mut strays = BTreeMap::new();
+        for reply in self.strays {
+            for stray in tx.receive_map::<_, Vec<_>>(reply, read_stray)? {
+                strays.insert(
+                    (stray.id.exact_key().to_owned(), stray.handset.clone()),
+                    stray,
+                );
+            }
+        }
+        let mut this = Matching {
+            settings: self.settings,
+            gateway,
+            answers: self.answers,
+            writes: BTreeMap::new(),
+            strays: strays.into_values().collect(),
+            unmatched: Vec::new(),
+            matched: Vec::new(),
+            unsettled: BTreeMap::new(),
+            spent: Vec::new(),
+        };
+        for mut row in tx.receive(self.uses)? {
+            let handset = numbering.handset(&row.take::<String>(6)?);
+            this.add(read_write(&mut row, handset)?);
+        }
+        if !reports.is_empty() || !this.strays.is_empty() {
+            (self.answers.iter()).for_each(|answered| this.add(answered.as_candidate()));
+        }
 
-    // A report with no id can be neither matched nor told from its own repeat.
-    let reports = early.iter().chain(reports);
-    let reports: Vec<_> = reports.filter(|it| !it.id.key.is_empty()).collect();
-    match_by_id(ledger, gateway, &reports)?;
-    handsets.extend(ledger.entries.values().map(|it| it.handset.clone()));
-    handsets.extend(reports.iter().flat_map(|it| it.handsets().cloned()));
-    ledger.save()?;
-
-    let mut gateways = ledger.at.settings.gateways.iter();
-    if gateways.any(|it| it.name == gateway && it.settle_by_recipient) {
-        settle(ledger, gateway, &Vec::from_iter(handsets))?;
+        // A report with no id can be neither matched nor told from its own repeat.
+        for report in reports.iter().filter(|it| !it.id.key.is_empty()) {
+            let candidates = this.candidates(report, false);
+            match matching::choose_as_written(report, &candidates, tx.now()) {
+                Some(write) if !write.is_reported => this.note_match(write.clone(), report.clone()),
+                _ => this.unmatched.push(report),
+            }
+        }
+        let doubtful = this.strays.iter().chain(this.unmatched.iter().copied());
+        let handsets = BTreeSet::from_iter(doubtful.flat_map(Report::handsets));
+        let numbers = handsets.into_iter().filter(|it| !it.is_empty());
+        let numbers: Vec<_> = numbers.map(|it| (it, numbering.spellings(it))).collect();
+        let rows = numbers.iter().flat_map(|(handset, spellings)| {
+            (spellings.iter()).map(|number| params![gateway, number, MOST_MESSAGES, *handset])
+        });
+        let histories = tx.send_batch(Batch::Select(HISTORY), rows)?;
+        Ok((this, histories))
     }
-    ledger.save()
+}
+
+impl Matching<'_> {
+    /// The messages that are to change, as far as is known yet.
+    pub(crate) fn messages(&self) -> BTreeSet<i64> {
+        let (answered, matched) = (self.answers.iter(), self.matched.iter());
+        let unsettled = self.unsettled.values().flatten().copied();
+        (answered
+            .map(|it| it.message)
+            .chain(matched.map(|it| it.0))
+            .chain(unsettled))
+        .collect()
+    }
+
+    /// Matches the other reports and the strays, and keeps as strays those that match nothing.
+    pub(crate) fn decide(&mut self, tx: &mut Tx, histories: Reply) -> Result<()> {
+        let now = tx.now();
+        let histories = self.read_histories(tx.receive(histories)?, now)?;
+        let recipients: Recipients =
+            (histories.iter().map(|it| (it.0.clone(), it.1.open_since))).collect();
+        let try_match = |this: &mut Self, report: &Report| {
+            let candidates = this.candidates(report, true);
+            let chosen = matching::choose(report, &candidates, &recipients, now).cloned();
+            chosen
+                .map(|write| this.note_match(write, report.clone()))
+                .is_some()
+        };
+        let mut strays = std::mem::take(&mut self.strays);
+        self.spent = strays.extract_if(.., |it| try_match(self, it)).collect();
+
+        let mut new = BTreeMap::<_, Report>::new();
+        for report in std::mem::take(&mut self.unmatched) {
+            if !try_match(self, report) {
+                let mut stray = report.clone();
+                stray.handset = report.stray_handset(&recipients).to_owned();
+                stray.other_handset = None;
+                let key = (report.id.exact_key().to_owned(), stray.handset.clone());
+                new.entry(key).or_insert(stray.clone()).raise_to(&stray);
+            }
+        }
+        let rows = new.values().map(|it| {
+            let (key, verdict) = (it.id.exact_key(), it.verdict.map(Verdict::as_str));
+            params![
+                self.gateway,
+                key,
+                &it.handset,
+                &it.id.text,
+                verdict,
+                &it.status,
+                &it.raw,
+                now
+            ]
+        });
+        tx.send_batch(KEEP_STRAY, rows)?;
+        for stray in &mut strays {
+            if let Some(repeat) = new.remove(&(stray.id.exact_key().into(), stray.handset.clone()))
+            {
+                stray.raise_to(&repeat);
+            }
+        }
+        strays.extend(new.into_values());
+
+        let settles = self
+            .settings_of_gateway()
+            .is_some_and(|it| it.settle_by_recipient);
+        for (handset, history) in histories.into_iter().filter(|_| settles) {
+            let count = strays.iter().filter(|it| it.handset == handset).count();
+            let is_whole = history.messages.len() < MOST_MESSAGES && count < MOST_STRAYS;
+            if history.has_unknown_write && count > 0 && is_whole {
+                self.unsettled
+                    .insert(handset, Vec::from_iter(history.unreported));
+            }
+        }
+        strays.retain(|it| !matching::fits_any(it, &self.candidates(it, true)));
+        self.strays = strays;
+        Ok(())
+    }
+
+    /// Records the reports, and settles the open writes that strays prove. The [`messages`] must be
+    /// loaded, and have had their answers.
+    ///
+    /// [`messages`]: Self::messages
+    pub(crate) fn apply(mut self, changes: &mut Changeset) -> Result<()> {
+        let at = changes.at();
+        for (message, number, report) in &self.matched {
+            if let Some(entry) = changes.entry(*message) {
+                entry.progress.report(*number, report, at);
+            }
+        }
+        for (handset, ids) in &self.unsettled {
+            let strays = self.strays.iter().filter(|it| it.handset == *handset);
+            let strays: Vec<_> = strays.cloned().collect();
+            let entries = changes.entries.values_mut();
+            let entries = entries.filter(|entry| ids.binary_search(&entry.id).is_ok());
+            let mut messages: Vec<_> = entries.map(|entry| &mut entry.progress).collect();
+            let used = progress::settle(&mut messages, self.gateway, &strays, at);
+            self.spent.extend(used.into_iter().cloned());
+        }
+        let rows = self.spent.iter();
+        let rows = rows.map(|it| params![self.gateway, it.id.exact_key(), &it.handset]);
+        changes.tx.send_batch(DROP_STRAY, rows).map(drop)
+    }
+
+    fn read_histories(&mut self, rows: Vec<Row>, now: i64) -> Result<BTreeMap<String, History>> {
+        let answers = self.answers.iter().filter(|_| !rows.is_empty());
+        let answers = BTreeMap::from_iter(answers.map(|it| ((it.message, it.number), &it.answer)));
+        let mut histories = BTreeMap::<String, History>::new();
+        for mut row in rows {
+            let (message, handset): (i64, String) = (row.get(0)?, row.take(6)?);
+            let history = histories.entry(handset.clone()).or_default();
+            history.messages.insert(message);
+            let Some(outcome) = row.take::<Option<String>>(7)? else {
+                continue;
+            };
+            let written_at: i64 = row.get(5)?;
+            let outcome = match answers.get(&(message, row.get(1)?)) {
+                Some(Answer::Missing(_)) => "unknown",
+                Some(_) => "answered",
+                None => &outcome,
+            };
+            if written_at >= now - EVIDENCE_HORIZON && !row.get::<bool>(4)? {
+                history.unreported.insert(message);
+                history.has_unknown_write |= outcome == "unknown";
+                if matches!(outcome, "unknown" | "awaited") {
+                    history.open_since =
+                        Some(written_at.min(history.open_since.unwrap_or(i64::MAX)));
+                }
+            }
+            self.add(read_write(&mut row, handset)?);
+        }
+        Ok(histories)
+    }
+
+    fn add(&mut self, write: Option<Candidate>) {
+        if let Some(write) = write {
+            let same_key = self.writes.entry(write.id.key.clone()).or_default();
+            (same_key.entry((write.message, write.number))).or_insert(write);
+        }
+    }
+
+    fn candidates(&self, report: &Report, in_other_bases: bool) -> Vec<&Candidate> {
+        let is_smpp = |it: &Gateway| it.link.protocol == Protocol::Smpp;
+        let keys = report.keys(in_other_bases && self.settings_of_gateway().is_some_and(is_smpp));
+        let same_key = keys.iter().filter_map(|key| self.writes.get(key));
+        same_key.flat_map(BTreeMap::values).collect()
+    }
+
+    fn note_match(&mut self, write: Candidate, report: Report) {
+        let same_key = self.writes.get_mut(&write.id.key);
+        if let Some(known) = same_key.and_then(|it| it.get_mut(&(write.message, write.number))) {
+            known.is_reported |= report.verdict.is_some();
+        }
+        self.matched.push((write.message, write.number, report));
+    }
+
+    fn settings_of_gateway(&self) -> Option<&Gateway> {
+        let mut gateways = self.settings.gateways.iter();
+        gateways.find(|it| it.name == self.gateway)
+    }
+}
+
+impl Answered {
+    fn id(&self) -> Option<&GatewayId> {
+        match &self.answer {
+            Answer::Accepted(id) if !id.key.is_empty() => Some(id),
+            _ => None,
+        }
+    }
+
+    fn as_candidate(&self) -> Option<Candidate> {
+        self.id().map(|id| Candidate {
+            message: self.message,
+            number: self.number,
+            id: id.clone(),
+            handset: self.handset.clone(),
+            is_reported: false,
+            written_at: self.written_at,
+        })
+    }
+}
+
+impl Report {
+    /// Takes in a repeat of this stray, as storing it does.
+    fn raise_to(&mut self, repeat: &Self) {
+        if self.verdict.is_none() || repeat.verdict == Some(Verdict::Delivered) {
+            self.verdict = repeat.verdict;
+            (self.status, self.raw) = (repeat.status.clone(), repeat.raw.clone());
+        }
+    }
+}
+
+/// Changes messages of one gateway whose answers are missing, outside its worker. `before` is given
+/// them before the strays of their handsets have settled what they can, and `after` afterwards.
+pub(crate) fn with_missing_answers(
+    tx: &mut Tx,
+    context: &Context,
+    gateway: &str,
+    missing: &[Answered],
+    before: impl FnOnce(&mut Changeset) -> Result<()>,
+    after: impl FnMut(&mut super::Entry, Moment),
+) -> Result<()> {
+    let lookup = Lookup::send(
+        tx,
+        &context.settings,
+        gateway,
+        (missing, &[]),
+        [].into_iter(),
+    )?;
+    let (mut matching, histories) = lookup.receive(tx, &[])?;
+    matching.decide(tx, histories)?;
+    let mut changes = Changeset::new(tx, context);
+    changes.load(&Vec::from_iter(matching.messages()))?;
+    before(&mut changes)?;
+    matching.apply(&mut changes)?;
+    changes.change(&Vec::from_iter(missing.iter().map(|it| it.message)), after);
+    changes.save().map(drop)
 }
 
 /// Deletes some of the strays that are too old to prove anything.
 pub(crate) fn purge(tx: &mut Tx) -> Result<()> {
-    tx.lock(super::TOPIC)?;
-    tx.execute(PURGE, params![tx.now() - EVIDENCE_HORIZON])
-        .map(drop)
+    let before = tx.now() - EVIDENCE_HORIZON;
+    tx.send(PURGE, params![before]).map(drop)
 }
 
-fn match_by_id(ledger: &mut Ledger, gateway: &str, reports: &[&Report]) -> Result<()> {
-    if reports.is_empty() {
-        return Ok(());
-    }
-    let now = ledger.at.now;
-    let mut writes = Writes::find(ledger, gateway, reports)?;
-
-    let (mut matched, mut strays) = (Vec::new(), Vec::new());
-    let (mut recipients, mut asked) = (Recipients::new(), BTreeSet::new());
-    for &report in reports {
-        let candidates = writes.candidates(report);
-        let mut chosen = matching::choose_as_written(report, &candidates, now);
-        if chosen.is_none() && (!candidates.is_empty() || report.other_handset.is_some()) {
-            for handset in report.handsets().filter(|&it| asked.insert(it)) {
-                let numbers = ledger.at.settings.numbering.spellings(handset);
-                let open = params![gateway, &numbers, now - EVIDENCE_HORIZON];
-                if let Some(row) = ledger.tx.query_opt(OPEN_SINCE, open)? {
-                    recipients.insert(handset.clone(), row.get(0)?);
-                }
-            }
-            chosen = matching::choose(report, &candidates, &recipients, now);
-        }
-        let Some(Candidate {
-            id,
-            message,
-            number,
-            ..
-        }) = chosen.cloned()
-        else {
-            strays.push(report);
-            continue;
-        };
-        let mut same_key = writes.by_key.get_mut(&id.key).into_iter().flatten();
-        if let Some(write) = same_key.find(|it| (it.message, it.number) == (message, number)) {
-            write.is_reported |= report.verdict.is_some();
-        }
-        matched.push((message, number, report));
-    }
-
-    ledger.load(matched.iter().map(|&(message, ..)| message))?;
-    let at = ledger.at;
-    for (message, number, report) in matched {
-        if let Some(entry) = ledger.entry(message) {
-            entry.progress.report(number, report, at);
-        }
-    }
-    let strays = strays.into_iter().map(|report| {
-        params![
-            gateway,
-            report.id.exact_key(),
-            &report.id.text,
-            report.stray_handset(&recipients),
-            report.verdict.map(Verdict::as_str),
-            &report.status,
-            &report.raw,
-            report.received_at,
-        ]
-    });
-    ledger.tx.execute_many(KEEP_STRAY, strays).map(drop)
+/// `None` for a write with no id.
+fn read_write(row: &mut Row, handset: String) -> Result<Option<Candidate>> {
+    let Some((key, text)) = Option::zip(row.take(2)?, row.take(3)?) else {
+        return Ok(None);
+    };
+    Ok(Some(Candidate {
+        message: row.get(0)?,
+        number: row.get(1)?,
+        id: GatewayId { key, text },
+        handset,
+        is_reported: row.get(4)?,
+        written_at: row.get(5)?,
+    }))
 }
 
-impl Writes {
-    fn find(ledger: &mut Ledger, gateway: &str, reports: &[&Report]) -> Result<Self> {
-        let settings = (ledger.at.settings.gateways.iter()).find(|it| it.name == gateway);
-        let ids_are_text = settings.is_some_and(|it| it.link.protocol == Protocol::Smpp);
-        let keys = Vec::from_iter(reports.iter().flat_map(|it| it.keys(ids_are_text)));
-        let numbering = ledger.at.settings.numbering;
-        let mut by_key = BTreeMap::<String, Vec<Candidate>>::new();
-        for mut row in ledger.tx.query(WRITES_BY_ID, params![gateway, &keys])? {
-            let (key, text): (String, _) = (row.take(0)?, row.take(1)?);
-            by_key.entry(key.clone()).or_default().push(Candidate {
-                id: GatewayId { key, text },
-                message: row.get(2)?,
-                number: row.get(3)?,
-                handset: numbering.handset(&row.take::<String>(4)?),
-                is_reported: row.get(5)?,
-                written_at: row.get(6)?,
-            });
-        }
-        Ok(Self {
-            by_key,
-            ids_are_text,
-        })
-    }
-
-    fn candidates(&self, report: &Report) -> Vec<&Candidate> {
-        let keys = report.keys(self.ids_are_text).into_iter();
-        keys.filter_map(|key| self.by_key.get(&key))
-            .flatten()
-            .collect()
-    }
-}
-
-fn settle(ledger: &mut Ledger, gateway: &str, handsets: &[String]) -> Result<()> {
-    let strays = params![gateway, handsets];
-    let mut strays = (ledger.tx).query_map(STRAYS_OF_OPEN_WRITES, strays, read_stray)?;
-    if strays.is_empty() {
-        return Ok(());
-    }
-    let writes = Writes::find(ledger, gateway, &Vec::from_iter(&strays))?;
-    strays.retain(|it| !matching::fits_any(it, &writes.candidates(it)));
-    let mut by_handset = BTreeMap::<String, Vec<Report>>::new();
-    for stray in strays {
-        let of_handset = by_handset.entry(stray.handset.clone()).or_default();
-        of_handset.push(stray);
-    }
-
-    for (handset, strays) in &by_handset {
-        let spellings = ledger.at.settings.numbering.spellings(handset);
-        let since = ledger.at.now - EVIDENCE_HORIZON;
-        let unreported = params![gateway, &spellings, since];
-        let ids = (ledger.tx).query_map(UNREPORTED_MESSAGES, unreported, |row| row.get(0))?;
-        ledger.load(ids)?;
-        let mut messages: Vec<_> = (ledger.entries.values_mut())
-            .filter(|entry| entry.handset == *handset)
-            .map(|entry| &mut entry.progress)
-            .collect();
-        let used = progress::settle(&mut messages, gateway, strays, ledger.at);
-        ledger.tx.execute_many(
-            "DELETE FROM sms_stray_report WHERE gateway = $1 AND id_key = $2 AND handset = $3",
-            used.iter()
-                .map(|it| params![gateway, it.id.exact_key(), handset]),
-        )?;
-    }
-    Ok(())
-}
-
-fn read_stray(row: &Row) -> Result<Report> {
+fn read_stray(row: &mut Row) -> Result<Report> {
     Ok(Report {
         id: GatewayId {
             // Strays are kept by the exact key, lest two that differ only in case become one.
             key: row.get::<String>(0)?.to_ascii_lowercase(),
-            text: row.get(1)?,
+            text: row.take(1)?,
         },
-        handset: row.get(2)?,
+        handset: row.take(2)?,
         other_handset: None,
         verdict: read_verdict(row, 3)?,
-        status: row.get(4)?,
-        raw: row.get(5)?,
+        status: row.take(4)?,
+        raw: row.take(5)?,
         received_at: row.get(6)?,
     })
 }

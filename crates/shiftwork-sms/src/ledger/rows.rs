@@ -1,34 +1,39 @@
 //! Turns rows of `sms_message` and `sms_write` into entries, and back.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use shiftwork_store::{Error, Param, Result, Row, Tx, params};
+use jiff::Timestamp;
+use shiftwork_store::{Batch, Error, Param, Result, Row, Tx, params};
 
 use super::edits::{Edits, Table};
-use crate::progress::{Fault, GatewayId, Moment, Outcome, Patience, Progress, Verdict, Write};
+use crate::message::MessageId;
+use crate::progress::{Fault, GatewayId, Moment, Outcome, Progress, Verdict, Write};
 use crate::recipient::Numbering;
+use crate::records::Message;
 
 const LOAD_MESSAGES: &str = "
 SELECT id, recipient, sender, text, campaign, status, priority, parts, attempts, round_attempts,
-    revivals, possible_duplicate, paused, withdrawn, gateway, error_code, error, patience,
-    patience_at, due_at, expires_at, sent_at, finished_at, revision, send_at
+    revivals, possible_duplicate, paused, withdrawn, gateway, error_code, error, evidence_deadline,
+    send_at, due_at, expires_at, sent_at, finished_at, revision, reference, key, created_at,
+    narrow_reference
 FROM sms_message
-WHERE id = ANY($1)";
+WHERE id = ANY($1)
+ORDER BY id FOR UPDATE";
 
 /// In the order of [`message_params`].
-const MESSAGES: Table<1> = Table {
+const MESSAGES: Table = Table {
     name: "sms_message",
-    key: ["id"],
+    key: &["id"],
     columns: "status, parts, attempts, round_attempts, revivals, possible_duplicate, paused, \
-        withdrawn, gateway, error_code, error, patience, patience_at, due_at, expires_at, sent_at, \
+        withdrawn, gateway, error_code, error, evidence_deadline, due_at, expires_at, sent_at, \
         finished_at, revision, updated_at, send_at",
 };
 
 /// In the order of [`write_params`].
-const WRITES: Table<2> = Table {
+const WRITES: Table = Table {
     name: "sms_write",
-    key: ["message", "number"],
-    columns: "part, attempt, gateway, outcome, gateway_id, id_key, open_for, pooled, error, \
+    key: &["message", "number"],
+    columns: "part, attempt, gateway, outcome, gateway_id, id_key, pooled, error, \
         written_at, answered_at, report, report_status, raw_report, reported_at",
 };
 
@@ -49,24 +54,69 @@ pub(crate) struct Entry {
     /// Empty once it is erased.
     pub(crate) text: String,
     pub(crate) campaign: Option<String>,
+    /// What tells a handset that its parts belong together. It is the same for every copy of a
+    /// part, and differs for neighbours.
+    pub(crate) concat_reference: u16,
     pub(crate) progress: Progress,
     /// Its item must be put in its place again, even if its progress is unchanged.
     pub(crate) misplaced: bool,
     pub(super) saved: Progress,
-    revision: i64,
+    pub(super) revision: i64,
+    reference: Option<String>,
+    key: Option<String>,
+    created_at: i64,
 }
 
 /// A message as a committed transaction left it, which a later one may use instead of loading it.
-pub(crate) struct Kept(Box<Entry>);
+pub(crate) struct CachedMessage(pub(super) Box<Entry>);
 
 impl Entry {
     pub(super) fn has_changed(&self) -> bool {
         self.misplaced || self.progress != self.saved
     }
+
+    /// As an event shows it once it is saved.
+    pub(super) fn shown(&self, at: Moment) -> Message {
+        let (progress, fault) = (&self.progress, self.progress.fault.as_ref());
+        Message {
+            id: MessageId(self.id),
+            to: at.settings.numbering.show(self.recipient.clone()),
+            from: self.sender.clone(),
+            text: if self.is_erased(at) {
+                String::new()
+            } else {
+                self.text.clone()
+            },
+            status: progress.status,
+            paused: progress.paused && progress.is_live(),
+            priority: progress.priority,
+            parts: progress.parts,
+            attempts: progress.attempts,
+            possible_duplicate: progress.possible_duplicate,
+            error: fault.map(|it| it.words.clone()),
+            error_code: fault.map(|it| it.code.clone()),
+            gateway: progress.gateway.clone(),
+            campaign: self.campaign.clone(),
+            reference: self.reference.clone(),
+            key: self.key.clone(),
+            owner: None,
+            request_digest: None,
+            created_at: time(self.created_at),
+            send_at: progress.send_at.map(time),
+            expires_at: Some(time(progress.expires_at)),
+            sent_at: progress.sent_at.map(time),
+            finished_at: progress.finished_at.map(time),
+            updated_at: time(at.now),
+        }
+    }
+
+    fn is_erased(&self, at: Moment) -> bool {
+        at.settings.priority(self.progress.priority).erase_text && !self.progress.is_live()
+    }
 }
 
-impl Kept {
-    /// `entry` must be as `Ledger::save_and_release` gave it, in a transaction that has committed.
+impl CachedMessage {
+    /// `entry` must be as `Changeset::save` gave it, in a transaction that has committed.
     pub(crate) fn new(mut entry: Box<Entry>) -> Self {
         entry.saved = entry.progress.clone();
         entry.misplaced = false;
@@ -81,11 +131,18 @@ pub(super) fn load(
     numbering: Numbering,
 ) -> Result<BTreeMap<i64, Box<Entry>>> {
     let mut entries = BTreeMap::new();
-    for mut row in tx.query(LOAD_MESSAGES, params![ids])? {
+    let messages = tx.send(LOAD_MESSAGES, params![ids])?;
+    let writes = tx.send(LOAD_WRITES, params![ids])?;
+    for mut row in tx.receive(messages)? {
         let progress = read_progress(&mut row)?;
-        let recipient: String = row.take(1)?;
+        let (id, recipient): (i64, String) = (row.get(0)?, row.take(1)?);
         let entry = Entry {
-            id: row.get(0)?,
+            id,
+            concat_reference: if row.get(27)? {
+                (id as u8).into()
+            } else {
+                id as u16
+            },
             handset: numbering.handset(&recipient),
             recipient,
             sender: row.take(2)?,
@@ -95,35 +152,20 @@ pub(super) fn load(
             progress,
             misplaced: false,
             revision: row.get(23)?,
+            reference: row.take(24)?,
+            key: row.take(25)?,
+            created_at: row.get(26)?,
         };
         entries.insert(entry.id, Box::new(entry));
     }
-
-    // One that has never been saved has no writes.
-    let saved = entries.values().filter(|entry| entry.revision > 0);
-    let saved: Vec<_> = saved.map(|entry| entry.id).collect();
-    if !saved.is_empty() {
-        for mut row in tx.query(LOAD_WRITES, params![&saved])? {
-            if let Some(entry) = entries.get_mut(&row.get(0)?) {
-                let write = read_write(&mut row)?;
-                entry.saved.writes.push(write.clone());
-                entry.progress.writes.push(write);
-            }
+    for mut row in tx.receive(writes)? {
+        if let Some(entry) = entries.get_mut(&row.get(0)?) {
+            let write = read_write(&mut row)?;
+            entry.saved.writes.push(write.clone());
+            entry.progress.writes.push(write);
         }
     }
     Ok(entries)
-}
-
-/// Those of the messages that nothing has changed since they were kept.
-pub(super) fn recall(tx: &mut Tx, kept: Vec<Kept>) -> Result<BTreeMap<i64, Box<Entry>>> {
-    let ids: Vec<_> = kept.iter().map(|Kept(entry)| entry.id).collect();
-    let select = "SELECT id, revision FROM sms_message WHERE id = ANY($1)";
-    let stored = tx.query_map(select, params![&ids], |row| Ok((row.get(0)?, row.get(1)?)))?;
-    let stored = BTreeSet::<(i64, i64)>::from_iter(stored);
-    let entries = kept.into_iter().map(|Kept(entry)| (entry.id, entry));
-    Ok(entries
-        .filter(|(id, entry)| stored.contains(&(*id, entry.revision)))
-        .collect())
 }
 
 pub(super) fn save(tx: &mut Tx, changed: &[&Entry], at: Moment) -> Result<()> {
@@ -132,37 +174,36 @@ pub(super) fn save(tx: &mut Tx, changed: &[&Entry], at: Moment) -> Result<()> {
     for entry in changed {
         messages.update(
             &message_params(entry.id, &entry.saved, entry.revision, None),
-            &message_params(entry.id, &entry.progress, entry.revision + 1, Some(at.now)),
+            message_params(entry.id, &entry.progress, entry.revision + 1, Some(at.now)),
         );
         let (before, now) = (&entry.saved.writes, &entry.progress.writes);
         for write in now {
-            let row = write_params(entry, write);
+            let row = write_params(entry.id, write);
             match before.iter().find(|old| old.number == write.number) {
-                Some(old) => writes.update(&write_params(entry, old), &row),
-                None => writes.insert(&row),
+                Some(old) => writes.update(&write_params(entry.id, old), row),
+                None => writes.insert(row),
             }
         }
         let is_gone = |old: &&Write| now.iter().all(|write| write.number != old.number);
         let gone = before.iter().filter(is_gone);
         dropped.extend(gone.map(|old| params![entry.id, old.number]));
 
-        let erases = at.settings.priority(entry.progress.priority).erase_text;
-        if erases && !entry.progress.is_live() && !entry.text.is_empty() {
+        if entry.is_erased(at) && !entry.text.is_empty() {
             erased.push(params![entry.id]);
         }
     }
     messages.save(tx)?;
     writes.save(tx)?;
-    let drop_write = "DELETE FROM sms_write WHERE message = $1 AND number = $2";
-    tx.execute_many(drop_write, dropped)?;
-    tx.execute_many("UPDATE sms_message SET text = '' WHERE id = $1", erased)?;
-    Ok(())
+    let (table, key) = (WRITES.name, WRITES.key);
+    tx.send_batch(Batch::Delete { table, key }, dropped)?;
+    let (table, key, set) = (MESSAGES.name, MESSAGES.key, "text = ''");
+    tx.send_batch(Batch::Update { table, key, set }, erased)
+        .map(drop)
 }
 
 /// Without its writes.
 fn read_progress(row: &mut Row) -> Result<Progress> {
     let fault = Option::zip(row.take(15)?, row.take(16)?);
-    let patience = Option::zip(row.get(17)?, row.get(18)?);
     Ok(Progress {
         status: parse(row.take(5)?)?,
         priority: parse(row.take(6)?)?,
@@ -175,8 +216,8 @@ fn read_progress(row: &mut Row) -> Result<Progress> {
         withdrawn: row.get(13)?,
         gateway: row.take(14)?,
         fault: fault.map(|(code, words)| Fault { code, words }),
-        patience: patience.map(|(left, at)| Patience { left, at }),
-        send_at: row.get(24)?,
+        evidence_deadline: row.get(17)?,
+        send_at: row.get(18)?,
         due_at: row.get(19)?,
         expires_at: row.get(20)?,
         sent_at: row.get(21)?,
@@ -190,7 +231,7 @@ fn message_params(
     progress: &Progress,
     revision: i64,
     updated_at: Option<i64>,
-) -> [Param<'_>; 21] {
+) -> [Param<'_>; 20] {
     let fault = progress.fault.as_ref();
     params![
         id,
@@ -205,8 +246,7 @@ fn message_params(
         progress.gateway.as_ref(),
         fault.map(|fault| &fault.code),
         fault.map(|fault| &fault.words),
-        progress.patience.map(|patience| patience.left),
-        progress.patience.map(|patience| patience.at),
+        progress.evidence_deadline,
         progress.due_at,
         progress.expires_at,
         progress.sent_at,
@@ -240,10 +280,10 @@ fn read_write(row: &mut Row) -> Result<Write> {
     })
 }
 
-fn write_params<'a>(entry: &'a Entry, write: &'a Write) -> [Param<'a>; 17] {
+fn write_params(message: i64, write: &Write) -> [Param<'_>; 16] {
     let id = write.id.as_ref();
     params![
-        entry.id,
+        message,
         write.number,
         write.part,
         write.attempt,
@@ -251,7 +291,6 @@ fn write_params<'a>(entry: &'a Entry, write: &'a Write) -> [Param<'a>; 17] {
         write.outcome.as_str(),
         id.map(|id| &id.text),
         id.map(|id| &id.key).filter(|key| !key.is_empty()),
-        (write.outcome == Outcome::Unknown).then_some(&entry.handset),
         write.pooled,
         write.error.as_ref(),
         write.written_at,
@@ -271,4 +310,9 @@ pub(super) fn read_verdict(row: &Row, column: usize) -> Result<Option<Verdict>> 
 pub(super) fn parse<T: std::str::FromStr<Err: ToString>>(stored: String) -> Result<T> {
     let parsed = stored.parse::<T>();
     parsed.map_err(|error| Error::bug(error.to_string()))
+}
+
+/// A stored time. One that is out of range can only be an expiry that never comes.
+pub(super) fn time(milliseconds: i64) -> Timestamp {
+    Timestamp::from_millisecond(milliseconds).unwrap_or(Timestamp::MAX)
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use shiftwork_store::{Param, Result, Store, Tx, params};
 
 use super::pauses::{self, Target};
-use super::{Books, Entry, Ledger};
+use super::{Changeset, Context, Entry};
 use crate::message::Status;
 use crate::progress::Moment;
 use crate::schema::COMMITTED;
@@ -63,7 +63,6 @@ impl Walk {
     pub(crate) fn cancel_campaign(store: &Store, campaign: &str) -> Result<Self> {
         let name = campaign.to_owned();
         let through = store.write(move |tx| {
-            tx.lock(super::TOPIC)?;
             let through = last_id(tx)?;
             tx.execute(
                 "UPDATE sms_campaign SET canceled_at = $2, cancel_touched_at = $2, cancel_through = $3
@@ -84,29 +83,30 @@ impl Walk {
             .transpose()
     }
 
-    pub(crate) fn finish(mut self, store: &Store, books: &Arc<Books>) -> Result<Tally> {
-        while self.step(store, books)? {}
+    pub(crate) fn finish(mut self, store: &Store, context: &Arc<Context>) -> Result<Tally> {
+        while self.step(store, context)? {}
         Ok(self.tally)
     }
 
     /// Changes the next batch. Returns whether there may be more.
-    pub(crate) fn step(&mut self, store: &Store, books: &Arc<Books>) -> Result<bool> {
+    pub(crate) fn step(&mut self, store: &Store, context: &Arc<Context>) -> Result<bool> {
         let ids = store.read(|tx| self.next_batch(tx))?;
         let (has_more, last) = (ids.len() == BATCH, ids.last().copied());
-        let (books, selection) = (books.clone(), self.selection.clone());
+        let (context, selection) = (context.clone(), self.selection.clone());
         let (action, canceling, through) =
             (self.action.clone(), self.canceling.clone(), self.through);
         let batch = store.write(move |tx| {
             let mut tally = Tally::default();
-            let mut ledger = Ledger::open(tx, &books)?;
+            let mut changes = Changeset::new(tx, &context);
+            changes.load(&ids)?;
             // It may have moved on since it was selected.
-            ledger.change(&ids, |entry, at| {
+            changes.change(&ids, |entry, at| {
                 match selection.has_status_of(entry) && action(entry, at) {
                     true => tally.changed += 1,
                     false => tally.too_late += 1,
                 }
-            })?;
-            ledger.save()?;
+            });
+            changes.save()?;
             if let Some(campaign) = &canceling {
                 record_headway(tx, campaign, through, has_more)?;
             }

@@ -46,7 +46,11 @@ impl<'a> World<'a> {
             messages: (0..count).map(message).collect(),
             ids_differ: rng.u8(..10) == 0,
             rng,
-            at: Moment { settings, now: 0 },
+            at: Moment {
+                settings,
+                now: 0,
+                evidence_clock: 0,
+            },
             got: Vec::new(),
             replies: Vec::new(),
             reports: Vec::new(),
@@ -149,10 +153,10 @@ impl<'a> World<'a> {
     }
 
     fn pass_time(&mut self) {
-        let since = self.at.now;
         self.at.now += self.rng.i64(0..60_000);
+        self.at.evidence_clock = self.at.now;
         for message in &mut self.messages {
-            message.count_logged_in(since, self.at);
+            message.end_evidence_wait(self.at);
             message.expire(self.at);
         }
     }

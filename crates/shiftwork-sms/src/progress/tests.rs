@@ -25,7 +25,7 @@ pub(super) fn queued(parts: u32, expires_at: i64) -> Progress {
         withdrawn: false,
         gateway: None,
         fault: None,
-        patience: None,
+        evidence_deadline: None,
         due_at: 0,
         expires_at,
         sent_at: None,
@@ -55,6 +55,7 @@ pub(super) fn report(of: &str, verdict: Option<Verdict>, received_at: i64) -> Re
 struct Case {
     settings: Settings,
     now: i64,
+    evidence_clock: i64,
     message: Progress,
 }
 
@@ -63,13 +64,18 @@ impl Case {
         Self {
             settings: settings(&format!("[retry]\n{retry}")),
             now: 0,
+            evidence_clock: 0,
             message: queued(parts, 72 * HOUR),
         }
     }
 
     fn act<T>(&mut self, action: impl FnOnce(&mut Progress, Moment) -> T) -> T {
-        let (settings, now) = (&self.settings, self.now);
-        action(&mut self.message, Moment { settings, now })
+        let at = Moment {
+            settings: &self.settings,
+            now: self.now,
+            evidence_clock: self.evidence_clock,
+        };
+        action(&mut self.message, at)
     }
 
     /// Writes the next part once it is due, and returns the write's number.
@@ -90,7 +96,8 @@ impl Case {
 
     fn stay_logged_in(&mut self, time: i64) {
         self.now += time;
-        self.act(|it, at| it.count_logged_in(at.now - time, at));
+        self.evidence_clock += time;
+        self.act(Progress::end_evidence_wait);
     }
 
     fn settle(&mut self, others: &mut [Progress], strays: &[Report]) -> usize {
@@ -290,11 +297,10 @@ fn strays_settle_nothing_while_an_answer_or_a_report_is_awaited() {
 }
 
 #[test]
-fn only_time_logged_in_counts_and_two_nodes_do_not_count_it_twice() {
+fn only_time_logged_in_counts() {
     let mut case = after(missing());
     case.now += HOUR;
     case.stay_logged_in(59 * SECOND);
-    case.act(|it, at| it.count_logged_in(at.now - 59 * SECOND, at));
     assert_eq!(case.status(), Status::Unknown);
     case.stay_logged_in(SECOND);
     assert_eq!(case.status(), Status::Queued);
@@ -306,7 +312,7 @@ fn a_held_message_waits_for_an_operator() {
     case.write(missing());
     case.stay_logged_in(HOUR);
     assert_eq!(
-        (case.status(), case.message.patience),
+        (case.status(), case.message.evidence_deadline),
         (Status::Unknown, None)
     );
     assert!(case.act(Progress::retry));

@@ -12,7 +12,7 @@ use crate::message::Status;
 use crate::schema::COMMITTED;
 
 const SELECT: &str = "SELECT id, name, created_at, canceled_at IS NOT NULL,
-    EXISTS (SELECT 1 FROM sms_pause p WHERE p.scope = 'campaign' AND p.name = c.name),
+    EXISTS (SELECT 1 FROM sms_pause p WHERE p.kind = 'campaign' AND p.name = c.name),
     EXISTS (SELECT 1 FROM sms_import i WHERE i.campaign = c.name AND NOT i.abandoned)
     FROM sms_campaign c";
 

@@ -41,12 +41,6 @@ pub(crate) struct InboundFilter {
 }
 
 impl Inbound {
-    /// One message, as `tx` sees it.
-    pub(crate) fn read(tx: &mut Tx, numbering: Numbering, id: i64) -> Result<Option<Self>> {
-        let query = Query::new(SELECT).and_if("id =", Some(id));
-        Ok(query.read(tx, |row| Self::from_row(row, numbering))?.pop())
-    }
-
     fn from_row(row: &Row, numbering: Numbering) -> Result<Self> {
         Ok(Self {
             id: row.get(0)?,

@@ -52,7 +52,7 @@ pub(crate) struct Message {
     pub(crate) owner: Option<String>,
     /// See [`Fingerprint::digest`].
     #[serde(skip)]
-    request_digest: Option<i64>,
+    pub(crate) request_digest: Option<i64>,
     pub(crate) created_at: Timestamp,
     pub(crate) send_at: Option<Timestamp>,
     pub(crate) expires_at: Option<Timestamp>,

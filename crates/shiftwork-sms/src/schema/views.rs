@@ -20,7 +20,7 @@ pub(crate) fn set_number_style(store: &Store, style: Style) -> Result<()> {
         return Ok(());
     }
     let change = store.write(move |tx| {
-        tx.lock("sms views")?;
+        tx.lock(["sms views"])?;
         if current(tx)? == style {
             return Ok(());
         }

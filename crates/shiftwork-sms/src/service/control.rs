@@ -4,10 +4,10 @@ use shiftwork_store::{Result, Tx, params};
 
 use super::{Pause, Scope, Selection, Service, Tally, Target};
 use crate::ledger::walk::Walk;
-use crate::ledger::{Entry, Ledger, pauses};
+use crate::ledger::{Changeset, Entry, pauses};
 use crate::message::{MessageId, Status};
 use crate::progress::Moment;
-use crate::schema::IN_TROUBLE;
+use crate::schema::{COMMITTED, IN_TROUBLE};
 
 /// What came of asking to change one message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,7 +61,7 @@ impl Service {
                 entry.progress.withdraw(at)
             })?,
         };
-        walk.finish(&self.store, &self.books)
+        walk.finish(&self.store, &self.context)
     }
 
     /// Retries the selected messages. Unless statuses are given, it leaves out those that were
@@ -71,7 +71,7 @@ impl Service {
         if selection.statuses.is_empty() {
             selection.statuses = vec![Status::Failed, Status::Expired, Status::Exhausted];
         }
-        Walk::new(&self.store, selection, retry)?.finish(&self.store, &self.books)
+        Walk::new(&self.store, selection, retry)?.finish(&self.store, &self.context)
     }
 
     /// Returns false if there is no such gateway or campaign.
@@ -106,19 +106,20 @@ impl Service {
     }
 
     fn change(&self, id: MessageId, action: fn(&mut Entry, Moment) -> bool) -> Result<Change> {
-        let books = self.books.clone();
+        let context = self.context.clone();
         let changed = self.store.write(move |tx| {
             let mut change = Change::NotFound;
-            let mut ledger = Ledger::open(tx, &books)?;
-            if ledger.is_committed(id.0)? {
-                ledger.change(&[id.0], |entry, at| {
-                    change = match action(entry, at) {
-                        true => Change::Done,
-                        false => Change::TooLate(entry.progress.status),
-                    }
-                })?;
-            }
-            ledger.save().map(|()| change)
+            let select = format!("SELECT id FROM sms_message WHERE id = $1 AND {COMMITTED}");
+            let ids: Vec<i64> = tx.query_map(&select, params![id.0], |row| row.get(0))?;
+            let mut changes = Changeset::new(tx, &context);
+            changes.load(&ids)?;
+            changes.change(&ids, |entry, at| {
+                change = match action(entry, at) {
+                    true => Change::Done,
+                    false => Change::TooLate(entry.progress.status),
+                }
+            });
+            changes.save().map(|_| change)
         });
         changed.wait()
     }
@@ -153,7 +154,8 @@ fn set_paused(entry: &mut Entry, paused: bool) -> bool {
 }
 
 fn remaining_of_one(tx: &mut Tx, id: MessageId) -> Result<Remaining> {
-    let select = "SELECT status IN ('queued', 'sending') OR patience IS NOT NULL FROM sms_message
+    let select =
+        "SELECT status IN ('queued', 'sending') OR evidence_deadline IS NOT NULL FROM sms_message
                   WHERE id = $1 AND finished_at IS NULL";
     let is_active = tx.query_opt(select, params![id.0])?.map(|row| row.get(0));
     let is_active = is_active.transpose()?;
@@ -171,7 +173,7 @@ fn remaining_of_many(tx: &mut Tx, campaign: Option<&str>) -> Result<Remaining> {
         params![campaign.is_none(), campaign],
     )?;
     let select = format!(
-        "SELECT count(patience), count(*) - count(patience) FROM sms_message
+        "SELECT count(evidence_deadline), count(*) - count(evidence_deadline) FROM sms_message
          --sqlite INDEXED BY sms_message_trouble
          WHERE status = 'unknown' AND {IN_TROUBLE} AND finished_at IS NULL
              AND ($1 OR campaign = $2)"

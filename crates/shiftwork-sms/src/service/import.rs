@@ -1,13 +1,17 @@
 //! Stores a campaign's file in small transactions, so that it neither hogs the writer nor half
 //! happens.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
+use shiftwork_outbox::seam::{self, QueueKey};
 use shiftwork_store::{Result, params};
 
 use super::Service;
 use super::gathering::timestamp;
-use crate::ledger::imports;
-use crate::ledger::intake::{self, Admission, Origin, Rejected};
+use crate::ledger::intake::{self, Admission, Origin};
+use crate::ledger::rejected::{self, Rejected};
+use crate::ledger::{TOPIC, imports};
 use crate::message::{Checked, Status};
 use crate::schema::COMMITTED;
 
@@ -19,6 +23,8 @@ pub(crate) struct Import {
     campaign: String,
     queued: i64,
     failed: i64,
+    /// When each of its queues is first due.
+    heads: BTreeMap<QueueKey, i64>,
 }
 
 /// A row of a campaign that an earlier import stored.
@@ -45,6 +51,7 @@ impl Service {
             campaign: campaign.to_owned(),
             queued: 0,
             failed: 0,
+            heads: BTreeMap::new(),
         })
     }
 
@@ -83,20 +90,27 @@ impl Import {
     /// Stores some messages of the campaign in one transaction, each with its place among the
     /// rows for its recipient. One that is over a limit on its recipient is stored as `failed`.
     pub(crate) fn add(&mut self, rows: Vec<(Checked, u32)>) -> Result<()> {
-        let (books, import, count) = (self.service.books.clone(), self.id, rows.len() as i64);
+        let (context, import, count) = (self.service.context.clone(), self.id, rows.len() as i64);
         let stored = self.service.store.write(move |tx| {
             imports::touch(tx, import)?;
             let messages = rows.iter().map(|(message, _)| message);
-            let mut admission = Admission::open(tx, &books.settings, messages)?;
+            let mut admission = Admission::open(tx, &context.settings, messages)?;
+            let mut refused = Vec::new();
             for &(ref message, place) in &rows {
                 let origin = Some(Origin { import, place });
-                if let Err(why) = admission.admit(message, origin) {
-                    Rejected::new(message, &why, origin).store(tx, &books)?;
-                }
+                let why = admission.admit(message, origin).err();
+                refused.extend(why.map(|why| Rejected::new(message, &why, origin)));
             }
-            Ok(admission.store(tx)?.len() as i64)
+            rejected::store(tx, &context, refused)?;
+            let places = admission.places()?;
+            admission.store(tx).map(|_| places)
         });
-        let queued = stored.wait()?;
+        let places = stored.wait()?;
+        let queued = places.len() as i64;
+        for (queue, due) in places {
+            let first = self.heads.entry(queue).or_insert(due);
+            *first = due.min(*first);
+        }
         self.queued += queued;
         self.failed += count - queued;
         Ok(())
@@ -106,11 +120,13 @@ impl Import {
     pub(crate) fn commit(self) -> Result<()> {
         let (import, campaign) = (self.id, self.campaign.clone());
         let added = [(Status::Queued, self.queued), (Status::Failed, self.failed)];
+        let heads = Vec::from_iter(self.heads.clone());
         let committed = self.service.store.write(move |tx| {
             imports::touch(tx, import)?;
             for (status, count) in added.into_iter().filter(|&(_, count)| count > 0) {
                 intake::count(tx, status, [(Some(campaign.as_str()), count)])?;
             }
+            seam::add_heads(tx, TOPIC, &heads)?;
             imports::close(tx, import)
         });
         committed.wait()

@@ -43,7 +43,7 @@ impl Service {
         let walk = Walk::new(&self.store, selection, move |entry, at| {
             entry.progress.reschedule(send_at, expires_at, at)
         });
-        Ok(walk?.finish(&self.store, &self.books)?)
+        Ok(walk?.finish(&self.store, &self.context)?)
     }
 }
 

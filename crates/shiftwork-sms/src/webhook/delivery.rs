@@ -2,7 +2,7 @@
 
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -20,6 +20,10 @@ const GONE: &str = "the webhook's receiver answered 410 Gone";
 const THREADS: usize = 8;
 const FIRST_BACKOFF: Duration = Duration::from_secs(1);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(3600);
+/// After so many events in a row have found the receiver down, all wait together, and a few try it
+/// at intervals of up to `LONGEST_REST`. Otherwise each would be retried on its own.
+const DOWN_AFTER: u32 = 32;
+const LONGEST_REST: Duration = Duration::from_secs(10);
 
 /// Delivers stored events, and those to come, until the dispatcher is dropped.
 pub(crate) fn start_delivery(
@@ -50,6 +54,8 @@ struct Endpoint {
     failing: AtomicBool,
     /// The receiver answered 410, which asks for no more requests. Events wait for the next start.
     gone: AtomicBool,
+    /// How many events in a row have found it down.
+    down: AtomicU32,
 }
 
 impl Endpoint {
@@ -81,6 +87,7 @@ impl Endpoint {
             agent: config.build().into(),
             failing: AtomicBool::new(false),
             gone: AtomicBool::new(false),
+            down: AtomicU32::new(0),
         }
     }
 
@@ -90,14 +97,21 @@ impl Endpoint {
             return Outcome::Failed("the item is not an event".into());
         };
         if self.gone.load(Ordering::Relaxed) {
-            return Outcome::Retry(GONE.into());
+            return self.note_down(Outcome::Retry(GONE.into()));
         }
-        let (cause, wait) = match self.post(id, body) {
+        let answer = self.post(id, body);
+        // Any other status may be about this one event.
+        let is_down = (answer.as_ref().ok())
+            .is_none_or(|it| matches!(it.status().as_u16(), 410 | 429 | 502..=504));
+        if !is_down {
+            self.down.store(0, Ordering::Relaxed);
+        }
+        let (cause, wait) = match answer {
             Ok(response) if response.status() == StatusCode::GONE => {
                 if !self.gone.swap(true, Ordering::Relaxed) {
                     tracing::error!("{GONE}, so it gets no events until the service is restarted");
                 }
-                return Outcome::Retry(GONE.into());
+                return self.note_down(Outcome::Retry(GONE.into()));
             }
             Ok(response) if response.status().is_success() => {
                 if self.failing.swap(false, Ordering::Relaxed) {
@@ -117,7 +131,22 @@ impl Endpoint {
                 "the webhook's receiver fails: {cause}. Events are retried for {days} days"
             );
         }
-        wait.map_or(Outcome::Retry(cause), Outcome::NotNow)
+        let outcome = wait.map_or(Outcome::Retry(cause), Outcome::NotNow);
+        if is_down {
+            self.note_down(outcome)
+        } else {
+            outcome
+        }
+    }
+
+    /// Gives `outcome`, unless the receiver has been down for so many events that all should rest.
+    fn note_down(&self, outcome: Outcome) -> Outcome {
+        let rounds = self.down.fetch_add(1, Ordering::Relaxed) / DOWN_AFTER;
+        match outcome {
+            _ if rounds == 0 => outcome,
+            Outcome::NotNow(wait) => Outcome::Throttled(wait),
+            _ => Outcome::Throttled(LONGEST_REST.min(FIRST_BACKOFF * rounds)),
+        }
     }
 
     fn post(&self, id: &str, body: &str) -> Result<Response<Body>, ureq::Error> {

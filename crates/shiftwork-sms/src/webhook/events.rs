@@ -8,8 +8,6 @@ use serde::Serialize;
 use shiftwork_outbox::{Item, seam};
 use shiftwork_store::{Error, Result, Tx};
 
-use crate::message::MessageId;
-use crate::recipient::Numbering;
 use crate::records::{Inbound, Message};
 use crate::settings::Settings;
 
@@ -22,7 +20,6 @@ pub(super) const LIFETIME: Duration = Duration::from_secs(3 * 24 * 3600);
 #[derive(Clone)]
 pub(crate) struct Webhooks {
     wanted: Arc<[String]>,
-    numbering: Numbering,
 }
 
 #[derive(Serialize)]
@@ -37,30 +34,46 @@ impl Webhooks {
         let events = settings.webhook.iter().flat_map(|webhook| &webhook.events);
         Self {
             wanted: events.cloned().collect(),
-            numbering: settings.numbering,
         }
     }
 
-    /// Call it after changing the status of these messages in `tx`.
-    pub(crate) fn messages_changed(&self, tx: &mut Tx, ids: &[MessageId]) -> Result<()> {
-        if self.wanted.is_empty() || ids.is_empty() {
+    /// Call it with messages whose status `tx` has changed.
+    pub(crate) fn messages_changed(
+        &self,
+        tx: &mut Tx,
+        messages: impl Iterator<Item = Message>,
+    ) -> Result<()> {
+        self.enqueue(tx, messages, |it| {
+            (format!("message.{}", it.status), it.updated_at)
+        })
+    }
+
+    /// Call it with inbound messages that `tx` has stored.
+    pub(crate) fn inbound_received(
+        &self,
+        tx: &mut Tx,
+        messages: impl Iterator<Item = Inbound>,
+    ) -> Result<()> {
+        self.enqueue(tx, messages, |it| {
+            ("inbound.received".into(), it.received_at)
+        })
+    }
+
+    fn enqueue<T: Serialize>(
+        &self,
+        tx: &mut Tx,
+        subjects: impl Iterator<Item = T>,
+        describe: impl Fn(&T) -> (String, Timestamp),
+    ) -> Result<()> {
+        if self.wanted.is_empty() {
             return Ok(());
         }
         let mut items = Vec::new();
-        for message in Message::read(tx, self.numbering, ids)? {
-            let kind = format!("message.{}", message.status);
-            items.extend(self.item(&kind, message.updated_at, &message)?);
+        for subject in subjects {
+            let (kind, timestamp) = describe(&subject);
+            items.extend(self.item(&kind, timestamp, &subject)?);
         }
-        enqueue(tx, &items)
-    }
-
-    /// Call it after storing this inbound message in `tx`.
-    pub(crate) fn inbound_received(&self, tx: &mut Tx, id: i64) -> Result<()> {
-        let Some(inbound) = Inbound::read(tx, self.numbering, id)? else {
-            return Ok(());
-        };
-        let item = self.item("inbound.received", inbound.received_at, &inbound)?;
-        enqueue(tx, item.as_slice())
+        seam::enqueue_items(tx, &items)
     }
 
     /// The payload is the event's id, a full stop and the request's body. The id is random, as
@@ -83,11 +96,4 @@ impl Webhooks {
         let payload = format!("evt_{:032x}.{body}", fastrand::u128(..));
         Ok(Some(Item::new(TOPIC, payload).expires_in(LIFETIME)))
     }
-}
-
-fn enqueue(tx: &mut Tx, items: &[Item]) -> Result<()> {
-    if !items.is_empty() {
-        seam::enqueue_items(tx, items)?;
-    }
-    Ok(())
 }

@@ -14,7 +14,7 @@ use crate::client::Client;
 
 const CLIENTS: usize = 6;
 const MAX_MESSAGES: u64 = 100_000;
-const MAX_TIME: Duration = Duration::from_secs(600);
+const MAX_TIME: Duration = Duration::from_secs(3600);
 /// How many parts the clients run ahead of the gateway: enough to keep every window full.
 const LEAD: u64 = 100;
 

@@ -26,5 +26,6 @@ mod signals;
 mod syncs;
 mod tap;
 mod trial;
+mod upgrade;
 
 use shared::{http::client, support};

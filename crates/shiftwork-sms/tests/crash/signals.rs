@@ -41,7 +41,8 @@ fn ten_kills_lose_nothing() {
 #[test]
 #[ignore = "takes a minute: run scripts/interop crash"]
 fn a_hundred_kills_lose_nothing() {
-    survives_kills(Family::Cmpp, 100);
+    let kills = std::env::var("SHIFTWORK_TEST_KILLS").map_or(100, |it| it.parse().unwrap());
+    survives_kills(Family::Cmpp, kills);
 }
 
 #[test]

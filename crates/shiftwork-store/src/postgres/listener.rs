@@ -13,8 +13,6 @@ use super::session::Session;
 use super::url::Postgres;
 use crate::error::Result;
 use crate::hints::Hints;
-use crate::params;
-use crate::tx::Tx;
 
 /// After this the connection counts as stalled.
 const ANSWER_WITHIN: Duration = Duration::from_secs(10);
@@ -30,16 +28,6 @@ const ECHO: &str = "
     COMMIT";
 /// How soon the thread notices that the store is closed, and how soon it connects again.
 const PAUSE: Duration = Duration::from_millis(500);
-
-pub(crate) fn notify(tx: &mut Tx<'_>, writer: i64, channels: &[String]) -> Result<()> {
-    let payloads: Vec<_> = channels
-        .iter()
-        .map(|channel| format!("{writer} {channel}"))
-        .collect();
-    let rows = payloads.iter().map(|payload| params![payload]);
-    tx.execute_many("SELECT pg_notify('shiftwork', $1)", rows)
-        .map(drop)
-}
 
 /// Starts a thread that passes on other writers' hints, until `hints` is dropped.
 pub(crate) fn listen(database: Arc<Postgres>, writer: i64, hints: Weak<Hints>) {

@@ -1,84 +1,100 @@
 //! One statement and its values, in the driver's terms.
 
+use futures_util::TryStreamExt;
 use tokio_postgres::Client;
 use tokio_postgres::types::{ToSql, Type};
 
-use super::failure;
+use crate::batch::Batch;
 use crate::dialect::Dialect;
 use crate::error::{Error, Result};
+use crate::reply::Reply;
 use crate::value::{Param, Row, Value};
 
-/// From this many runs on, parsing and planning once is worth a round trip.
-const PREPARE_FROM: usize = 4;
+pub(super) type Answer<T> = Result<T, tokio_postgres::Error>;
+type Typed = (Box<dyn ToSql + Send + Sync>, Type);
 
-type Answer<T> = Result<T, tokio_postgres::Error>;
-
-pub(super) struct Statement<'a> {
-    client: &'a Client,
-    sql: String,
-    /// Dropping it closes it on the server, before the transaction's next statement.
-    prepared: Option<tokio_postgres::Statement>,
+/// It owns its values, so that it can wait for the next round trip.
+pub(super) struct Statement {
+    pub(super) sql: String,
+    values: Vec<Typed>,
+    pub(super) reply: Reply,
 }
 
-impl<'a> Statement<'a> {
-    pub(super) async fn new(client: &'a Client, sql: &str, runs: &[&[Param<'_>]]) -> Answer<Self> {
-        let (sql, mut prepared) = (Dialect::Postgres.translate(sql), None);
-        if runs.len() >= PREPARE_FROM {
-            let types: Vec<_> = runs[0].iter().map(|param| typed(param).1).collect();
-            prepared = Some(client.prepare_typed(&sql, &types).await?);
-        }
-        Ok(Self {
-            client,
-            sql,
-            prepared,
-        })
+impl Statement {
+    pub(super) fn new(sql: &str, params: &[Param<'_>]) -> Self {
+        Self::with(sql, params.iter().map(typed).collect())
     }
 
-    pub(super) async fn query(&self, params: &[Param<'_>]) -> Answer<Vec<tokio_postgres::Row>> {
-        match &self.prepared {
-            Some(prepared) => self.client.query(prepared, &values(params)).await,
-            None => {
-                self.client
-                    .query_typed(&self.sql, &typed_values(params))
-                    .await
-            }
-        }
+    pub(super) fn of_batch(batch: Batch<'_>, rows: &[&[Param<'_>]]) -> Result<Self> {
+        let width = rows[0].len();
+        let arrays = (0..width).map(|column| array(rows, column));
+        let arrays = arrays.collect::<Option<_>>();
+        let arrays = arrays.ok_or_else(|| Error::bug("a batch has a list, or mixed types"))?;
+        Ok(Self::with(&batch.for_arrays(width), arrays))
     }
 
-    pub(super) async fn execute(&self, params: &[Param<'_>]) -> Answer<u64> {
-        match &self.prepared {
-            Some(prepared) => self.client.execute(prepared, &values(params)).await,
-            None => {
-                self.client
-                    .execute_typed(&self.sql, &typed_values(params))
-                    .await
-            }
+    /// Fills the reply, and returns how many rows the statement gave or changed. It is sent when
+    /// this is first polled.
+    pub(super) async fn run(&self, client: &Client) -> Answer<u64> {
+        let values = self.values.iter();
+        let values = values.map(|(value, kind)| (&**value as &(dyn ToSql + Sync), kind.clone()));
+        let values: Vec<_> = values.collect();
+        let mut found = std::pin::pin!(client.query_typed_raw(&self.sql, values).await?);
+        let mut rows = Vec::new();
+        while let Some(next) = found.try_next().await? {
+            rows.push(row(&next)?);
+        }
+        self.reply.fill(rows);
+        Ok(found.rows_affected().unwrap_or(0))
+    }
+
+    fn with(sql: &str, values: Vec<Typed>) -> Self {
+        Self {
+            sql: Dialect::Postgres.translate(sql),
+            values,
+            reply: Reply::default(),
         }
     }
 }
 
-fn values<'a>(params: &'a [Param<'_>]) -> Vec<&'a (dyn ToSql + Sync)> {
-    params.iter().map(|param| typed(param).0).collect()
-}
-
-fn typed_values<'a>(params: &'a [Param<'_>]) -> Vec<(&'a (dyn ToSql + Sync), Type)> {
-    params.iter().map(typed).collect()
-}
-
-fn typed<'a>(param: &'a Param<'_>) -> (&'a (dyn ToSql + Sync), Type) {
-    match param {
-        Param::Int(value) => (value, Type::INT8),
-        Param::Real(value) => (value, Type::FLOAT8),
-        Param::Bool(value) => (value, Type::BOOL),
-        Param::Text(value) => (value, Type::TEXT),
-        Param::Bytes(value) => (value, Type::BYTEA),
-        Param::Ints(list) => (list, Type::INT8_ARRAY),
-        Param::Strings(list) => (list, Type::TEXT_ARRAY),
-        Param::Strs(list) => (list, Type::TEXT_ARRAY),
+fn typed(param: &Param<'_>) -> Typed {
+    match *param {
+        Param::Int(value) => (Box::new(value), Type::INT8),
+        Param::Real(value) => (Box::new(value), Type::FLOAT8),
+        Param::Bool(value) => (Box::new(value), Type::BOOL),
+        Param::Text(value) => (Box::new(value.map(str::to_owned)), Type::TEXT),
+        Param::Bytes(value) => (Box::new(value.map(<[u8]>::to_vec)), Type::BYTEA),
+        Param::Ints(list) => (Box::new(list.to_vec()), Type::INT8_ARRAY),
+        Param::Strings(list) => (Box::new(list.to_vec()), Type::TEXT_ARRAY),
+        Param::Strs(list) => {
+            let list: Vec<_> = list.iter().map(|&text| text.to_owned()).collect();
+            (Box::new(list), Type::TEXT_ARRAY)
+        }
     }
 }
 
-pub(super) fn row(found: &tokio_postgres::Row) -> Result<Row> {
+/// One column of `rows`.
+fn array(rows: &[&[Param<'_>]], column: usize) -> Option<Typed> {
+    macro_rules! gather {
+        ($variant:ident, $own:expr, $kind:ident) => {{
+            let each = rows.iter().map(|row| match row.get(column) {
+                Some(Param::$variant(value)) => Some(value.map($own)),
+                _ => None,
+            });
+            Some((Box::new(each.collect::<Option<Vec<_>>>()?), Type::$kind))
+        }};
+    }
+    match rows[0][column] {
+        Param::Int(_) => gather!(Int, i64::from, INT8_ARRAY),
+        Param::Real(_) => gather!(Real, f64::from, FLOAT8_ARRAY),
+        Param::Bool(_) => gather!(Bool, bool::from, BOOL_ARRAY),
+        Param::Text(_) => gather!(Text, str::to_owned, TEXT_ARRAY),
+        Param::Bytes(_) => gather!(Bytes, <[u8]>::to_vec, BYTEA_ARRAY),
+        Param::Ints(_) | Param::Strings(_) | Param::Strs(_) => None,
+    }
+}
+
+fn row(found: &tokio_postgres::Row) -> Answer<Row> {
     let values = found.columns().iter().enumerate().map(|(at, column)| {
         let value = match *column.type_() {
             Type::INT8 => found.try_get::<_, Option<i64>>(at)?.map(Value::Int),
@@ -97,8 +113,5 @@ pub(super) fn row(found: &tokio_postgres::Row) -> Result<Row> {
         };
         Ok(value.unwrap_or_default())
     });
-    let values: Answer<_> = values.collect();
-    values
-        .map(Row)
-        .map_err(|error| Error::bug(failure::describe(&error)))
+    values.collect::<Answer<_>>().map(Row)
 }

@@ -16,9 +16,11 @@ use rusqlite::{ErrorCode, OpenFlags, Statement};
 
 pub use self::locks::DispatchLock;
 use self::locks::Turnstile;
+use crate::batch::Batch;
 use crate::connection::{Access, Connection, Database, Sink};
 use crate::dialect::Dialect;
 use crate::error::{Error, ErrorKind, Result};
+use crate::reply::Reply;
 use crate::value::{Param, Row, Value};
 
 const CACHED_STATEMENTS: usize = 256;
@@ -78,6 +80,13 @@ impl Sqlite {
             held,
             self.lock_file(&format!("{name}.wanted"))?,
         ))
+    }
+
+    /// Whether some process holds a dispatch lock.
+    pub(crate) fn is_dispatched(&self) -> bool {
+        let files = fs::read_dir(&self.locks).into_iter().flatten().flatten();
+        let mut held = files.filter(|file| file.path().extension() == Some("held".as_ref()));
+        held.any(|file| File::open(file.path()).is_ok_and(|file| file.try_lock_shared().is_err()))
     }
 
     fn lock_file(&self, name: &str) -> Result<File> {
@@ -148,6 +157,7 @@ impl Database for Sqlite {
             driver,
             turnstile,
             translated: RefCell::default(),
+            began: (0, Instant::now()),
         }))
     }
 }
@@ -170,6 +180,7 @@ struct SqliteConnection {
     /// Only a writer has one.
     turnstile: Option<Turnstile>,
     translated: RefCell<HashMap<String, String>>,
+    began: (i64, Instant),
 }
 
 impl SqliteConnection {
@@ -186,24 +197,8 @@ impl SqliteConnection {
             .or_insert(Dialect::Sqlite.translate(sql));
         self.driver.prepare_cached(translated)
     }
-}
 
-impl Connection for SqliteConnection {
-    fn dialect(&self) -> Dialect {
-        Dialect::Sqlite
-    }
-
-    fn begin(&mut self) -> Result<i64> {
-        let start = |sql| self.driver.execute_batch(sql).map_err(classify);
-        match &self.turnstile {
-            Some(turnstile) => turnstile.pass(|| start("BEGIN IMMEDIATE"))?,
-            None => start("BEGIN")?,
-        }
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        Ok(now.as_millis() as i64)
-    }
-
-    fn run(&mut self, sql: &str, runs: &[&[Param<'_>]], mut sink: Option<Sink<'_>>) -> Result<u64> {
+    fn run_each(&self, sql: &str, runs: &[&[Param<'_>]], sink: Sink<'_>) -> Result<u64> {
         let mut statement = self.prepare(sql).map_err(classify)?;
         let columns = statement.column_count();
         let (mut changed, mut row) = (0, Row::default());
@@ -216,28 +211,79 @@ impl Connection for SqliteConnection {
             let mut rows = statement.raw_query();
             while let Some(found) = rows.next().map_err(classify)? {
                 changed += 1;
-                if let Some(sink) = &mut sink {
-                    row.0.clear();
-                    row.0
-                        .extend((0..columns).map(|index| value(found.get_ref_unwrap(index))));
-                    sink(&mut row)?;
-                }
+                row.0.clear();
+                row.0
+                    .extend((0..columns).map(|index| value(found.get_ref_unwrap(index))));
+                sink(&mut row)?;
             }
         }
         Ok(changed)
     }
 
-    fn insert(&mut self, sql: &str, runs: &[&[Param<'_>]]) -> Result<Vec<i64>> {
-        let mut statement = self.prepare(sql).map_err(classify)?;
-        let insert = |params: &&[Param<'_>]| {
+    fn collect(&self, sql: &str, runs: &[&[Param<'_>]]) -> Result<Reply> {
+        let mut rows = Vec::new();
+        self.run_each(sql, runs, &mut |row| {
+            rows.push(std::mem::take(row));
+            Ok(())
+        })?;
+        Ok(Reply::ready(rows))
+    }
+
+    /// Much cheaper than `RETURNING`.
+    fn insert(&self, sql: &str, runs: &[&[Param<'_>]]) -> rusqlite::Result<Reply> {
+        let mut statement = self.prepare(sql)?;
+        let ids = runs.iter().map(|params| {
             bind(&mut statement, params)?;
             statement.raw_execute()?;
-            Ok(self.driver.last_insert_rowid())
+            Ok(Row(vec![Value::Int(self.driver.last_insert_rowid())]))
+        });
+        ids.collect::<rusqlite::Result<_>>().map(Reply::ready)
+    }
+}
+
+impl Connection for SqliteConnection {
+    fn dialect(&self) -> Dialect {
+        Dialect::Sqlite
+    }
+
+    fn begin(&mut self) -> Result<()> {
+        let start = |sql| self.driver.execute_batch(sql).map_err(classify);
+        match &self.turnstile {
+            Some(turnstile) => turnstile.pass(|| start("BEGIN IMMEDIATE"))?,
+            None => start("BEGIN")?,
+        }
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        self.began = (now.as_millis() as i64, Instant::now());
+        Ok(())
+    }
+
+    fn clock(&mut self) -> Result<(i64, Instant)> {
+        Ok(self.began)
+    }
+
+    fn send(&mut self, sql: &str, params: &[Param<'_>]) -> Result<Reply> {
+        self.collect(sql, &[params])
+    }
+
+    fn send_batch(&mut self, batch: Batch<'_>, rows: &[&[Param<'_>]]) -> Result<Reply> {
+        let sql = batch.for_one_row(rows[0].len());
+        let reply = match batch {
+            Batch::InsertReturningId { .. } => self.insert(&sql, rows).map_err(classify),
+            _ => self.collect(&sql, rows),
         };
-        runs.iter()
-            .map(insert)
-            .collect::<Result<_, _>>()
-            .map_err(classify)
+        reply.map_err(|error| error.in_statement(&sql))
+    }
+
+    fn round_trips(&self) -> u64 {
+        0
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    fn run(&mut self, sql: &str, params: &[Param<'_>], sink: Sink<'_>) -> Result<u64> {
+        self.run_each(sql, &[params], sink)
     }
 
     fn control(&mut self, sql: &str) -> Result<()> {

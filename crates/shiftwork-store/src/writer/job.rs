@@ -18,10 +18,16 @@ pub(crate) trait Job: Send {
     /// Runs the closure, and keeps its result in place of any earlier one.
     fn run(&mut self, tx: &mut Tx<'_>) -> Result<()>;
 
+    /// Replaces that result, as a statement which the run had sent has failed since.
+    fn reject(&mut self, error: Error);
+
     /// Hands over the result of the last run.
     fn finish(self: Box<Self>);
 
-    fn fail(self: Box<Self>, error: Error);
+    fn fail(mut self: Box<Self>, error: Error) {
+        self.reject(error);
+        self.finish();
+    }
 }
 
 pub(crate) struct Write<T, F, C> {
@@ -75,8 +81,7 @@ where
         }));
     }
 
-    fn fail(mut self: Box<Self>, error: Error) {
+    fn reject(&mut self, error: Error) {
         self.result = Some(Err(error));
-        self.finish();
     }
 }

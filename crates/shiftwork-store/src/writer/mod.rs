@@ -1,35 +1,33 @@
-//! The one thread that writes, with one commit for all who wait.
+//! Threads that write, each on a connection of its own.
 //!
 //! Each write ends exactly once, after its batch has committed or failed. A *retrying* write that
 //! meets an outage is set aside instead, and tried again at intervals. Those set aside keep their
 //! order and have batches of their own, so that on a full disk they cannot hold up a write that
 //! makes room.
 
-mod batch;
+mod commit;
 mod job;
 
-use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicI64, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use shiftwork::{Queue, TakeError};
 
-pub(crate) use self::batch::RECEIPTS;
-use self::batch::{Committer, Failure};
+pub(crate) use self::commit::RECEIPTS;
+use self::commit::{Committer, Failure};
 use self::job::Job;
 pub(crate) use self::job::{OnOutage, Write};
-use crate::connection::Connection;
+use crate::connection::{Connection, Database};
 use crate::error::{Error, Result};
-use crate::hints::Hints;
 use crate::lock;
 
-const MAX_BATCH: usize = 1024;
 /// Retrying writes pass this limit. Their senders wait for them, and so bound them.
 const MAX_QUEUED: usize = 100_000;
 const RETRY_EVERY: Duration = Duration::from_millis(200);
 
-/// What the writer has done since the store was opened.
+/// What the writers have done since the store was opened.
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct Stats {
@@ -39,83 +37,129 @@ pub struct Stats {
     pub writes: u64,
     /// Transactions that failed as a whole.
     pub failures: u64,
+    /// The most round trips to PostgreSQL that a transaction with a retrying write has taken.
+    pub most_round_trips: u64,
+}
+
+/// What the writers of one store share.
+pub(crate) struct Common {
+    pub(crate) database: Arc<dyn Database>,
+    pub(crate) skew: Arc<AtomicI64>,
+    /// Is given each channel that a commit notifies, after that commit.
+    pub(crate) announce: Box<dyn Fn(&str) + Send + Sync>,
+    pub(crate) record: Record,
 }
 
 #[derive(Default)]
-struct Record {
+pub(crate) struct Record {
     commits: AtomicU64,
     writes: AtomicU64,
     failures: AtomicU64,
+    most_round_trips: AtomicU64,
     last_failure: Mutex<Option<(Instant, Error)>>,
 }
 
-pub(crate) struct Writer {
-    queue: Queue<Box<dyn Job>>,
-    record: Arc<Record>,
-    thread: Option<JoinHandle<()>>,
-}
-
-impl Writer {
-    /// `id` tells this writer from those of other processes.
-    pub(crate) fn start(
-        id: i64,
-        connection: Box<dyn Connection>,
-        hints: Arc<Hints>,
-        skew: Arc<AtomicI64>,
-    ) -> Result<Self> {
-        let (queue, record) = (Queue::unbounded(), Arc::<Record>::default());
-        let work = Work {
-            committer: Committer::new(id, connection, skew),
-            queue: queue.clone(),
-            record: record.clone(),
-            hints,
-            set_aside: Vec::new(),
-            in_doubt: Vec::new(),
-            retry_at: Instant::now(),
-        };
-        let thread = thread::Builder::new()
-            .name("store-writer".into())
-            .spawn(move || work.run())
-            .map_err(|error| Error::unavailable(format!("cannot start its writer: {error}")))?;
-        Ok(Self {
-            queue,
-            record,
-            thread: Some(thread),
-        })
-    }
-
-    pub(crate) fn submit(&self, job: Box<dyn Job>) {
-        if job.on_outage() == OnOutage::Fail && self.queue.len() >= MAX_QUEUED {
-            job.fail(Error::unavailable("too many writes are waiting"));
-        } else if let Err(refused) = self.queue.put(job) {
-            refused.into_inner().fail(closed());
-        }
-    }
-
+impl Record {
     pub(crate) fn stats(&self) -> Stats {
         Stats {
-            commits: self.record.commits.load(Ordering::Relaxed),
-            writes: self.record.writes.load(Ordering::Relaxed),
-            failures: self.record.failures.load(Ordering::Relaxed),
+            commits: self.commits.load(Ordering::Relaxed),
+            writes: self.writes.load(Ordering::Relaxed),
+            failures: self.failures.load(Ordering::Relaxed),
+            most_round_trips: self.most_round_trips.load(Ordering::Relaxed),
         }
     }
 
     /// Why a batch failed, if one did lately. Writes that are set aside keep this fresh.
     pub(crate) fn recent_failure(&self) -> Option<Error> {
-        let (when, error) = lock(&self.record.last_failure).clone()?;
+        let (when, error) = lock(&self.last_failure).clone()?;
         (when.elapsed() < RETRY_EVERY * 5).then_some(error)
+    }
+
+    fn note_failure(&self, error: &Error) {
+        let now = Instant::now();
+        self.failures.fetch_add(1, Ordering::Relaxed);
+        let previous = lock(&self.last_failure).replace((now, error.clone()));
+        // One line for an outage, not one for each try.
+        if previous.is_none_or(|(when, _)| now - when > Duration::from_secs(30)) {
+            tracing::warn!("{error}");
+        }
+    }
+}
+
+/// A queue of writes, and the threads that serve it. A thread is added when all are busy, and kept.
+pub(crate) struct Writer {
+    common: Arc<Common>,
+    queue: Queue<Box<dyn Job>>,
+    /// The most writes that share a commit.
+    max_batch: usize,
+    max_threads: usize,
+    threads: Mutex<Vec<JoinHandle<()>>>,
+    busy: Arc<AtomicUsize>,
+}
+
+impl Writer {
+    pub(crate) fn new(common: Arc<Common>, max_threads: usize, max_batch: usize) -> Self {
+        Self {
+            common,
+            queue: Queue::unbounded(),
+            max_batch,
+            max_threads,
+            threads: Mutex::default(),
+            busy: Arc::default(),
+        }
+    }
+
+    /// Adds a thread, unless there are enough. Without a `connection` it makes its own.
+    pub(crate) fn grow(&self, connection: Option<Box<dyn Connection>>) -> Result<()> {
+        let mut threads = lock(&self.threads);
+        if threads.len() == self.max_threads
+            || threads.len() > self.queue.len() + self.busy.load(Ordering::Relaxed)
+        {
+            return Ok(());
+        }
+        let common = self.common.clone();
+        let work = Work {
+            committer: Committer::new(common.database.clone(), connection, common.skew.clone()),
+            common,
+            queue: self.queue.clone(),
+            max_batch: self.max_batch,
+            busy: self.busy.clone(),
+            set_aside: Vec::new(),
+            in_doubt: Vec::new(),
+            retry_at: Instant::now(),
+        };
+        let thread = thread::Builder::new().name("store-writer".into());
+        match thread.spawn(move || work.run()) {
+            Ok(thread) => threads.push(thread),
+            Err(error) if threads.is_empty() => {
+                return Err(Error::unavailable(format!(
+                    "cannot start a writer: {error}"
+                )));
+            }
+            Err(_) => {}
+        }
+        Ok(())
+    }
+
+    pub(crate) fn submit(&self, job: Box<dyn Job>) {
+        if let Err(error) = self.grow(None) {
+            job.fail(error);
+        } else if job.on_outage() == OnOutage::Fail && self.queue.len() >= MAX_QUEUED {
+            job.fail(Error::unavailable("too many writes are waiting"));
+        } else if let Err(refused) = self.queue.put(job) {
+            refused.into_inner().fail(closed());
+        }
     }
 }
 
 impl Drop for Writer {
     fn drop(&mut self) {
         self.queue.close();
-        // A write may hold the last handle to the store, and a thread cannot join itself.
-        if let Some(thread) = self
-            .thread
-            .take_if(|it| it.thread().id() != thread::current().id())
-        {
-            let _ = thread.join();
+        for thread in lock(&self.threads).drain(..) {
+            // A write may hold the last handle to the store, and a thread cannot join itself.
+            if thread.thread().id() != thread::current().id() {
+                let _ = thread.join();
+            }
         }
     }
 }
@@ -127,8 +171,9 @@ fn closed() -> Error {
 struct Work {
     committer: Committer,
     queue: Queue<Box<dyn Job>>,
-    record: Arc<Record>,
-    hints: Arc<Hints>,
+    common: Arc<Common>,
+    max_batch: usize,
+    busy: Arc<AtomicUsize>,
     set_aside: Vec<Box<dyn Job>>,
     /// Retrying writes whose commit got no answer. They go before those set aside.
     in_doubt: Vec<Box<dyn Job>>,
@@ -141,13 +186,15 @@ impl Work {
             let mut batch = Vec::new();
             let taken = if self.is_behind() {
                 let wait = self.retry_at.saturating_duration_since(Instant::now());
-                self.queue.take_batch_timeout(&mut batch, MAX_BATCH, wait)
+                self.queue
+                    .take_batch_timeout(&mut batch, self.max_batch, wait)
             } else {
-                self.queue.take_batch(&mut batch, MAX_BATCH)
+                self.queue.take_batch(&mut batch, self.max_batch)
             };
             if matches!(taken, Err(TakeError::Closed)) {
                 break;
             }
+            self.busy.fetch_add(1, Ordering::Relaxed);
             if self.is_behind() {
                 let retrying = batch.extract_if(.., |job| job.on_outage() == OnOutage::Retry);
                 self.set_aside.extend(retrying);
@@ -157,6 +204,7 @@ impl Work {
                 self.catch_up();
                 self.retry_at = Instant::now() + RETRY_EVERY;
             }
+            self.busy.fetch_sub(1, Ordering::Relaxed);
         }
         self.catch_up();
         for job in self.in_doubt.into_iter().chain(self.set_aside) {
@@ -173,11 +221,15 @@ impl Work {
             match self.committer.last_receipt_is_stored() {
                 Ok(true) => self.in_doubt.drain(..).for_each(Job::finish),
                 Ok(false) => drop(self.set_aside.splice(..0, self.in_doubt.drain(..))),
-                Err(error) => return self.note_failure(&error),
+                Err(error) => return self.common.record.note_failure(&error),
             }
         }
-        let batch = std::mem::take(&mut self.set_aside);
-        self.commit(batch);
+        // Writes that share a commit take their locks in no common order.
+        let mut waiting = std::mem::take(&mut self.set_aside).into_iter();
+        while waiting.len() > 0 && !self.is_behind() {
+            self.commit(waiting.by_ref().take(self.max_batch).collect());
+        }
+        self.set_aside.extend(waiting);
     }
 
     fn commit(&mut self, mut batch: Vec<Box<dyn Job>>) {
@@ -186,18 +238,20 @@ impl Work {
         }
         match self.committer.commit(&mut batch) {
             Ok(channels) => {
-                self.record.commits.fetch_add(1, Ordering::Relaxed);
-                self.record
-                    .writes
-                    .fetch_add(batch.len() as u64, Ordering::Relaxed);
-                batch.into_iter().for_each(Job::finish);
-                if !channels.is_empty() {
-                    self.hints
-                        .announce(|channel| channels.iter().any(|it| it == channel));
+                let Common {
+                    record, announce, ..
+                } = &*self.common;
+                record.commits.fetch_add(1, Ordering::Relaxed);
+                (record.writes).fetch_add(batch.len() as u64, Ordering::Relaxed);
+                if batch.iter().any(|job| job.on_outage() == OnOutage::Retry) {
+                    (record.most_round_trips)
+                        .fetch_max(self.committer.round_trips(), Ordering::Relaxed);
                 }
+                batch.into_iter().for_each(Job::finish);
+                channels.iter().for_each(|channel| announce(channel));
             }
             Err(Failure { error, in_doubt }) => {
-                self.note_failure(&error);
+                self.common.record.note_failure(&error);
                 let kept = if in_doubt {
                     &mut self.in_doubt
                 } else {
@@ -211,17 +265,6 @@ impl Work {
                     }
                 }
             }
-        }
-    }
-
-    fn note_failure(&self, error: &Error) {
-        let now = Instant::now();
-
-        self.record.failures.fetch_add(1, Ordering::Relaxed);
-        let previous = lock(&self.record.last_failure).replace((now, error.clone()));
-        // One line for an outage, not one for each try.
-        if previous.is_none_or(|(when, _)| now - when > Duration::from_secs(30)) {
-            tracing::warn!("{error}");
         }
     }
 }

@@ -4,13 +4,14 @@ use std::sync::{Barrier, mpsc};
 use std::thread;
 use std::time::{Duration, SystemTime};
 
-use shiftwork_store::{Error, ErrorKind, Store, on_both_stores, params};
+use shiftwork_store::{Batch, Error, ErrorKind, Result, Store, Tx, on_both_stores, params};
 
 use crate::{ADD, NOTES, add, notes, open};
 
 on_both_stores!(
     values_come_back_as_they_went_in,
     lists_and_parameters_in_any_order,
+    a_batch_applies_to_each_row,
     waiting_writes_share_one_commit,
     failing_writes_spoil_no_neighbour,
     reads_see_one_snapshot_and_cannot_write,
@@ -28,6 +29,30 @@ fn hold_writer(store: &Store) -> mpsc::Sender<()> {
     drop(store.write(move |_| Ok((started.send(()), released.recv()))));
     has_started.recv().unwrap();
     release
+}
+
+fn insert(tx: &mut Tx<'_>, texts: &[String]) -> Result<Vec<i64>> {
+    let into = "notes (text)";
+    let rows = texts.iter().map(|text| params![text]);
+    let ids = tx.send_batch(Batch::InsertReturningId { into }, rows)?;
+    tx.receive_map(ids, |row| row.get(0))
+}
+
+fn a_batch_applies_to_each_row(location: &str) {
+    let store = open(location);
+    let found = store.write(|tx| {
+        insert(tx, &["a", "b", "c", "d"].map(String::from))?;
+        let (table, key, set) = ("notes", &["id"][..], "text = text || $2");
+        let update = Batch::Update { table, key, set };
+        tx.send_batch(update, [params![3, "3"], params![1, "1"], params![9, "9"]])?;
+        let key = &["id", "text"];
+        let delete = Batch::Delete { table, key };
+        tx.send_batch(delete, [params![2, "b"], params![4, "other"]])?;
+        let next = Batch::Select("SELECT text FROM notes WHERE id >= $1 ORDER BY id LIMIT 2");
+        let found = tx.send_batch(next, [params![4], params![1]])?;
+        tx.receive_map::<String, Vec<_>>(found, |row| row.get(0))
+    });
+    assert_eq!(found.wait().unwrap(), ["d", "a1", "c3"]);
 }
 
 fn values_come_back_as_they_went_in(location: &str) {
@@ -51,9 +76,9 @@ fn values_come_back_as_they_went_in(location: &str) {
         let rows = stored
             .iter()
             .map(|(n, b, t, y)| params![*n, *b, t.as_ref(), y.as_ref()]);
-        tx.execute_many("INSERT INTO kinds VALUES ($1, $2, $3, $4)", rows)
+        tx.send_batch(Batch::insert("kinds"), rows)
     });
-    assert_eq!(write.wait().unwrap(), 3);
+    write.wait().unwrap();
 
     let (found, now) = store
         .read(|tx| {
@@ -72,7 +97,7 @@ fn values_come_back_as_they_went_in(location: &str) {
 fn lists_and_parameters_in_any_order(location: &str) {
     let store = open(location);
     let texts: Vec<_> = (0..2500).map(|n| n.to_string()).collect();
-    let ids = store.write(move |tx| tx.insert_many(ADD, texts.iter().map(|text| params![text])));
+    let ids = store.write(move |tx| insert(tx, &texts));
     assert_eq!(ids.wait().unwrap(), (1..=2500).collect::<Vec<_>>());
 
     let found = store.write(|tx| {
@@ -113,12 +138,17 @@ fn failing_writes_spoil_no_neighbour(location: &str) {
         tx.execute(ADD, params!["c"])?;
         Ok(tx.execute("nonsense", params![]).unwrap_or(0))
     });
+    let fails_later = store.write(|tx| tx.send(ADD, params!["first"]).map(drop));
     store.write_then(|_| Ok(()), |_| panic!("on purpose"));
     let last = add(&store, "last");
     drop(held);
 
     assert_eq!((first.wait().unwrap(), last.wait().unwrap()), (1, 1));
     assert_eq!(clashes.wait().unwrap_err().kind(), ErrorKind::Constraint);
+    assert_eq!(
+        fails_later.wait().unwrap_err().kind(),
+        ErrorKind::Constraint
+    );
     for write in [gives_up, panics, ignores_error] {
         assert_eq!(write.wait().unwrap_err().kind(), ErrorKind::Bug);
     }
@@ -141,7 +171,7 @@ fn ids_are_never_reused(location: &str) {
     let store = open(location);
     for expected in [1, 2] {
         let ids = store.write(|tx| {
-            let ids = tx.insert_many(ADD, [params!["again"]])?;
+            let ids = insert(tx, &["again".into()])?;
             tx.execute("DELETE FROM notes", params![]).and(Ok(ids))
         });
         assert_eq!(ids.wait().unwrap(), [expected]);

@@ -40,11 +40,12 @@ fn postgres_deadlock_is_run_again() {
     let writes = [(0, "a", "b"), (1, "b", "a")].map(|(at, first, second)| {
         let (both, runs) = (both.clone(), runs.clone());
         stores[at].write(move |tx| {
-            tx.lock(first)?;
+            tx.lock([first])?;
+            tx.query("SELECT 1", params![])?;
             if runs.fetch_add(1, Ordering::SeqCst) < 2 {
                 both.wait();
             }
-            tx.lock(second)?;
+            tx.lock([second])?;
             tx.execute(ADD, params![first])
         })
     });

@@ -35,7 +35,7 @@ fn a_cancel_takes_hold_within_a_window_while_urgent_messages_go_on(database: &st
     process.send_all(drafts(1200, Priority::Bulk, Some("mistake")));
     eventually("sending to start", || main.accepted().len() > 8);
 
-    let (store, books) = (process.service.store(), process.service.books());
+    let (store, context) = (process.service.store(), process.service.context());
     let walk = Walk::cancel_campaign(store, "mistake").unwrap();
     let accepted_before = main.accepted().len();
     let urgent = process.send(Draft {
@@ -43,7 +43,7 @@ fn a_cancel_takes_hold_within_a_window_while_urgent_messages_go_on(database: &st
         ..draft(TO, "code")
     });
     process.wait_for(urgent, Status::Delivered);
-    walk.finish(store, books).unwrap();
+    walk.finish(store, context).unwrap();
 
     eventually("the end", || process.count("sms_history") == 1201);
     let went_out = main.accepted().len() - 1;
@@ -85,6 +85,9 @@ fn a_pause_survives_a_restart(database: &str) {
     let process = Process::serve(database, &settings);
     process.wait_for(process.send(draft(TO, "another")), Status::Delivered);
     assert_eq!(texts(&main.accepted()), ["another"]);
+    eventually("the campaign to cost nothing", || {
+        process.count("outbox_heads WHERE NOT parked") == 0
+    });
     process.service.resume(&sale).unwrap();
     process.wait_for_count(21, Status::Delivered);
     assert_eq!(

@@ -1,6 +1,7 @@
 //! Unknown outcomes, delivery reports and inbound messages.
 
 use super::*;
+use crate::ledger::evidence_clock;
 use crate::service::Change;
 
 on_both_stores!(
@@ -10,6 +11,8 @@ on_both_stores!(
     a_write_with_no_evidence_is_repeated_and_marked,
     a_held_message_is_repeated_only_on_request,
     time_logged_out_does_not_count,
+    two_nodes_do_not_count_the_same_time_twice,
+    a_message_is_not_touched_while_it_waits_for_evidence,
     early_and_repeated_reports_on_other_connections_all_match,
     ids_match_in_another_base_and_when_reused,
     an_old_report_says_nothing_of_a_new_use_of_its_id,
@@ -123,7 +126,37 @@ fn time_logged_out_does_not_count(database: &str) {
 
     process.wait_for(id, Status::Unknown);
     std::thread::sleep(A_WHILE);
-    assert_eq!(process.field::<Option<i64>>(id, "patience"), Some(100));
+    assert!(process.field::<i64>(id, "evidence_deadline") >= 100);
+    assert_eq!(process.count("sms_evidence_clock WHERE reading > 0"), 0);
+}
+
+fn two_nodes_do_not_count_the_same_time_twice(database: &str) {
+    let process = Process::open(database, "");
+    let tick =
+        |tx: &mut shiftwork_store::Tx| evidence_clock::tick(tx, "main", Duration::from_millis(200));
+    let twice = (process.service.store()).write(move |tx| tick(tx).and_then(|()| tick(tx)));
+    twice.wait().unwrap();
+    assert_eq!(
+        process.column::<i64>("SELECT reading FROM sms_evidence_clock"),
+        [200]
+    );
+}
+
+fn a_message_is_not_touched_while_it_waits_for_evidence(database: &str) {
+    let main = smpp();
+    main.script([Reaction::CutBefore]);
+    let process = Process::serve(
+        database,
+        &gateway("main", &main, "[retry]\nunknown_after = \"1h\""),
+    );
+    let id = process.send(draft(TO, "lost"));
+    process.wait_for(id, Status::Unknown);
+    let revision = process.field::<i64>(id, "revision");
+
+    eventually("a second to be counted", || {
+        process.count("sms_evidence_clock WHERE reading > 1000") == 1
+    });
+    assert_eq!(process.field::<i64>(id, "revision"), revision);
 }
 
 fn early_and_repeated_reports_on_other_connections_all_match(database: &str) {

@@ -143,10 +143,9 @@ fn a_bad_row_from_sql_enters_history_and_holds_up_nothing(database: &str) {
         draft(TO, "three"),
     ];
     let service = process.service.clone();
-    let stored = process
-        .service
-        .store()
-        .write(move |tx| service.submit_in(tx, rows.clone()));
+    let stored = process.service.store().write(move |tx| {
+        service.submit_in(tx, rows.iter().map(|it| (it.clone(), Ok(()))).collect())
+    });
     stored.wait().unwrap();
 
     process.wait_for_count(2, Status::Delivered);

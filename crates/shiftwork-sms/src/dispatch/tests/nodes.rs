@@ -115,7 +115,7 @@ fn postgres_is_purged_in_small_steps_by_one_process_at_a_time() {
     let both = Arc::new(Barrier::new(2));
     let with_test = both.clone();
     let other_is_purging = other.service.store().write(move |tx| {
-        tx.lock("sms_retention")?;
+        assert!(tx.try_lock("sms_retention")?);
         with_test.wait();
         with_test.wait();
         Ok(())

@@ -4,7 +4,6 @@ use super::*;
 use crate::service::{GatewayState, Selection, Target};
 
 on_both_stores!(
-    answers_join_a_turn_that_waits_for_the_writer,
     every_part_goes_out_once_and_is_reported,
     the_window_is_never_passed,
     the_rate_counts_parts_and_throttling_costs_nothing,
@@ -19,6 +18,7 @@ on_both_stores!(
     bad_numbers_pause_nothing,
     scheduled_messages_wait_and_stale_ones_expire,
     a_stop_finishes_what_is_in_flight,
+    a_stop_finishes_a_long_text_that_the_rate_holds_back,
     steps_of_the_clock_neither_stall_nor_hurry_a_gateway,
 );
 
@@ -332,6 +332,17 @@ fn a_stop_finishes_what_is_in_flight(database: &str) {
     assert_each_once(&main.accepted(), 200);
 }
 
+fn a_stop_finishes_a_long_text_that_the_rate_holds_back(database: &str) {
+    let main = cmpp();
+    let mut process = Process::serve(database, &gateway("main", &main, "rate = 5"));
+    let id = process.send(draft(TO, &"长".repeat(67 * 4)));
+    eventually("the first part", || !main.accepted().is_empty());
+    process.dispatcher = None;
+
+    assert_each_once(&main.accepted(), 4);
+    assert!(process.field::<Option<i64>>(id, "sent_at").is_some());
+}
+
 fn steps_of_the_clock_neither_stall_nor_hurry_a_gateway(database: &str) {
     const HOUR: i64 = 3600 * 1000;
     let main = cmpp();
@@ -347,28 +358,35 @@ fn steps_of_the_clock_neither_stall_nor_hurry_a_gateway(database: &str) {
     assert_each_once(&main.accepted(), 45);
 }
 
-fn answers_join_a_turn_that_waits_for_the_writer(database: &str) {
-    let one_by_one = Faults {
-        delay: Duration::from_millis(100),
-        pace: Duration::from_millis(20),
-        ..Faults::default()
-    };
-    let main = simulator(Family::Smpp, one_by_one);
-    let process = Process::serve(database, &gateway("main", &main, "reports = false"));
-    let answered = || process.service.gateways().unwrap()[0].accepted as usize;
-    let mut count = 0;
-    // A try fails if the writer gets to a turn just before it is held up.
-    eventually("one turn to gather eight answers", || {
-        process.send_all(drafts(8, Priority::Normal, None));
-        count += 8;
-        eventually("the writes", || process.count("sms_write") == count);
-        let (release, released) = std::sync::mpsc::channel::<()>();
-        let held_up = (process.service.store()).write(move |_| Ok(released.recv()));
-        std::thread::sleep(A_WHILE);
-        let recorded = process.count("sms_message WHERE status = 'sent'");
-        let gathered = answered() - recorded;
-        drop((release, held_up));
-        process.wait_for_count(count, Status::Sent);
-        gathered == 8
+/// On PostgreSQL a commit has a connection to itself, and does not wait for another write.
+#[test]
+fn answers_join_a_commit_that_waits_for_the_writer() {
+    let (scratch, main) = (shiftwork_store::testing::Scratch::sqlite(), smpp());
+    let process = Process::serve(
+        scratch.location(),
+        &gateway("main", &main, "reports = false"),
+    );
+    eventually("the login", || {
+        process.service.gateways().unwrap()[0].state == GatewayState::Up
     });
+    main.stall(Duration::from_secs(3600));
+    process.send_all(drafts(8, Priority::Normal, None));
+    eventually("the writes", || process.count("sms_write") == 8);
+
+    let (held, release) = (
+        shiftwork::Queue::unbounded(),
+        shiftwork::Queue::<()>::unbounded(),
+    );
+    let (tell, released) = (held.clone(), release.clone());
+    let held_up = (process.service.store()).write(move |_| Ok((tell.put(()), released.take())));
+    held.take().unwrap();
+    main.stall(Duration::ZERO);
+    eventually("the answers", || {
+        process.service.gateways().unwrap()[0].accepted == 8
+    });
+    release.close();
+    drop(held_up);
+    process.wait_for_count(8, Status::Sent);
+    // The last may have been counted a moment before it could join.
+    assert!(process.count("(SELECT DISTINCT sent_at FROM sms_message) commits") <= 2);
 }

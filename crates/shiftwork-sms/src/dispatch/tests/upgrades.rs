@@ -11,7 +11,9 @@ use crate::service::{Change, Target};
 
 on_both_stores!(
     version_1_opens_whole_and_carries_on,
+    version_2_opens_whole_and_carries_on,
     every_version_is_upgraded_to_the_schema_of_a_new_database,
+    a_text_that_version_1_began_keeps_its_reference,
     a_newer_version_is_refused
 );
 
@@ -73,7 +75,15 @@ fn every_version_is_upgraded_to_the_schema_of_a_new_database(database: &str) {
 }
 
 fn version_1_opens_whole_and_carries_on(database: &str) {
-    restore(database, 1);
+    opens_whole_and_carries_on(database, 1);
+}
+
+fn version_2_opens_whole_and_carries_on(database: &str) {
+    opens_whole_and_carries_on(database, 2);
+}
+
+fn opens_whole_and_carries_on(database: &str, version: usize) {
+    restore(database, version);
     let main = smpp();
     let retry = "[retry]\nunknown_after = \"100ms\"\nlease = \"2s\"";
     let mut process = Process::open(database, &gateway("main", &main, retry));
@@ -128,8 +138,30 @@ fn version_1_opens_whole_and_carries_on(database: &str) {
     });
 }
 
+fn a_text_that_version_1_began_keeps_its_reference(database: &str) {
+    restore(database, 1);
+    let renumbered = Store::open(database).unwrap().write(|tx| {
+        tx.script(
+            "UPDATE sms_message SET id = 270, text = text || text, parts = 3 WHERE id = 14;
+             UPDATE sms_write SET message = 270 WHERE message = 14;
+             UPDATE outbox_items SET id = 270 WHERE id = 14",
+        )
+    });
+    renumbered.wait().unwrap();
+    let main = smpp();
+    let process = Process::serve(
+        database,
+        &gateway("main", &main, "smpp.concatenation = \"udh16\""),
+    );
+
+    process.wait_for(MessageId(270), Status::Delivered);
+    let references = main.accepted().into_iter().filter_map(|it| it.reference);
+    assert_eq!(Vec::from_iter(references), [270 % 256; 2]);
+}
+
 fn a_newer_version_is_refused(database: &str) {
     let store = Store::open(database).unwrap();
+    schema::migrate(&store).unwrap();
     let future = [STEPS, &["CREATE TABLE sms_future (id BIGINT)"]].concat();
     store.migrate("sms", &future).unwrap();
     assert_eq!(

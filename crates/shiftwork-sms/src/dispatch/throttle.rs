@@ -9,7 +9,7 @@ use crate::progress::{Answer, Fault};
 const SHORTEST_REST: Duration = Duration::from_millis(10);
 const LONGEST_REST: Duration = Duration::from_secs(1);
 
-pub(super) struct Brake {
+pub(super) struct Throttle {
     /// While the gateway takes nothing: the last rest that it was given, and when that ends.
     rest: Option<(Duration, Instant)>,
     /// The code of the latest refusals, and how many in a row have had it.
@@ -20,7 +20,7 @@ pub(super) struct Brake {
     pub(super) pause: Option<String>,
 }
 
-impl Brake {
+impl Throttle {
     pub(super) fn new(run_limit: u32) -> Self {
         Self {
             rest: None,
@@ -31,7 +31,7 @@ impl Brake {
     }
 
     /// Takes note of an outcome, and says what it means for its message.
-    pub(super) fn judge(&mut self, outcome: Outcome, now: Instant) -> Answer {
+    pub(super) fn judge(&mut self, outcome: Outcome, now: Instant, gateway: &str) -> Answer {
         match outcome {
             Outcome::Throttled(_) | Outcome::NotSent => self.slow_down(now),
             Outcome::Accepted(_) | Outcome::Retry(_) | Outcome::Refused(_) => self.rest = None,
@@ -45,7 +45,7 @@ impl Brake {
             Outcome::Throttled(_) | Outcome::NotSent => Answer::NotTaken,
             Outcome::Retry(refusal) => Answer::Transient(fault(refusal)),
             // The account is at fault, so the message keeps its place.
-            Outcome::Refused(refusal) if self.ends_in_a_run(&refusal) => Answer::NotTaken,
+            Outcome::Refused(refusal) if self.ends_in_a_run(&refusal, gateway) => Answer::NotTaken,
             Outcome::Refused(refusal) => Answer::Refused(fault(refusal)),
             Outcome::Unknown(why) => Answer::Missing(why),
         }
@@ -83,7 +83,7 @@ impl Brake {
         self.rest = Some((rest, now + rest));
     }
 
-    fn ends_in_a_run(&mut self, refusal: &Refusal) -> bool {
+    fn ends_in_a_run(&mut self, refusal: &Refusal, gateway: &str) -> bool {
         if refusal.blames_message || self.run_limit == 0 {
             return false;
         }
@@ -93,7 +93,12 @@ impl Brake {
         self.run.1 += 1;
         if self.run.1 == self.run_limit {
             let (count, Refusal { code, reason, .. }) = (self.run_limit, refusal);
-            self.pause = Some(format!("it refused {count} in a row: {reason} ({code})"));
+            let reason = format!("it refused {count} in a row: {reason} ({code})");
+            tracing::error!(
+                gateway,
+                "paused, as {reason}; `resume --gateway {gateway}` goes on"
+            );
+            self.pause = Some(reason);
         }
         self.run.1 >= self.run_limit
     }

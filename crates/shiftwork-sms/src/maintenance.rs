@@ -8,15 +8,15 @@ use crate::watchdog::Heartbeat;
 
 /// A chore on a thread of its own, so that a stalled database holds up no shared one. Dropping it
 /// waits for the step in progress.
-pub(super) struct Chore {
+pub(crate) struct Chore {
     alarm: Alarm,
-    pub(super) timer: Timer,
+    pub(crate) timer: Timer,
 }
 
 impl Chore {
     /// Every `period`, runs `step` until it says that there is no more to do, with a `rest` between
     /// steps. After a failure it tries again in the next period.
-    pub(super) fn start(
+    pub(crate) fn start(
         name: &'static str,
         period: Duration,
         rest: Duration,

@@ -1,0 +1,399 @@
+//! One gateway's client of the outbox's engine. It writes parts to its links, decodes their events
+//! on the engine's inbox, and gathers those for the next commit.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::mem;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, MutexGuard};
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use shiftwork::{Inbox, Queue};
+use shiftwork_carrier::{Ack, Delivery, Event, Link, LinkError, Outcome, Submission};
+use shiftwork_outbox::seam::{self, Client, Engine, EngineSettings, Node, Rate, Room, Wakeup};
+use shiftwork_store::Result;
+
+use super::commit::{GatewayEvents, Outgoing, RECIPIENT_IF_BULK};
+use super::shared::{Scope, Shared, WorkerHandle, cannot_start};
+use super::status::{self, GatewayState, GatewayStatus};
+use super::throttle::Throttle;
+use crate::ledger::inbound::Received;
+use crate::ledger::reports::Answered;
+use crate::ledger::{CachedMessage, pauses};
+use crate::progress::{Answer, Report, Verdict};
+use crate::routing::{self, Stage};
+use crate::settings::Gateway;
+use crate::watchdog::Heartbeat;
+
+/// The most answers in one commit, and the most notices. Answers free the window, so they do not
+/// wait behind a burst of notices.
+const MAX_PER_COMMIT: usize = 256;
+
+/// How many writes that got no answer in time are remembered, for their late answers. A link
+/// remembers as many.
+const MAX_UNANSWERED: usize = 65_536;
+
+/// How long a stopping worker goes on with long texts, and waits for the database.
+const STOP_WITHIN: Duration = Duration::from_secs(10);
+const LOGOUT_WITHIN: Duration = Duration::from_secs(2);
+
+struct Connection {
+    link: Link,
+    up_since: Option<Instant>,
+    in_flight: usize,
+}
+
+/// A write that the link knows by a tag.
+struct Written {
+    message: i64,
+    number: u32,
+    handset: String,
+    written_at: i64,
+    /// Until its first answer, so that recording that need not load the message.
+    cached: Option<CachedMessage>,
+}
+
+/// What is recorded in the order in which it came, so that time counts only after the evidence.
+enum Notice {
+    Report(Report, Ack),
+    Inbound(Received, Ack),
+    LoggedIn(Duration),
+}
+
+pub(super) struct GatewayWorker {
+    shared: Arc<Shared>,
+    handle: Arc<WorkerHandle>,
+    heartbeat: Heartbeat,
+    /// Events that the inbox has decoded, each with the index of its connection.
+    events: Queue<(usize, Event)>,
+    connections: Vec<Connection>,
+    /// The state to show while no connection is up.
+    offline: GatewayState,
+    throttle: Throttle,
+    written: BTreeMap<u64, Written>,
+    last_tag: u64,
+    answers: VecDeque<(Answered, Option<CachedMessage>)>,
+    notices: VecDeque<Notice>,
+    /// To be given once the commit that is under way has stored their notices.
+    acks: Vec<Ack>,
+    last_tick: Instant,
+    has_begun_long_text: bool,
+}
+
+impl GatewayWorker {
+    pub(super) fn connect(shared: &Arc<Shared>, index: usize) -> Result<(Self, Inbox)> {
+        let (gateway, inbox, events) = (shared.gateway(index), Inbox::new(), Queue::unbounded());
+        let connect = |connection| {
+            let events = events.clone();
+            let on_event = move |event| drop(events.put((connection, event)));
+            let link = Link::start(&shared.connector, &gateway.link, inbox.handle(), on_event);
+            Ok(Connection {
+                link: link.map_err(cannot_start)?,
+                up_since: None,
+                in_flight: 0,
+            })
+        };
+        let worker = Self {
+            connections: (0..gateway.connections)
+                .map(connect)
+                .collect::<Result<_>>()?,
+            shared: shared.clone(),
+            handle: Arc::new(WorkerHandle {
+                index,
+                routes: routing::routes(gateway).collect(),
+                wakeup: Wakeup::new(&inbox),
+                must_tick: AtomicBool::new(false),
+            }),
+            heartbeat: Heartbeat::start(format!("the worker of gateway {:?}", gateway.name)),
+            events,
+            offline: GatewayState::Connecting,
+            throttle: Throttle::new(gateway.pause_after_refusals),
+            written: BTreeMap::new(),
+            last_tag: 0,
+            answers: VecDeque::new(),
+            notices: VecDeque::new(),
+            acks: Vec::new(),
+            last_tick: Instant::now(),
+            has_begun_long_text: false,
+        };
+        shared.workers().push(worker.handle.clone());
+        Ok((worker, inbox))
+    }
+
+    pub(super) fn run(mut self, node: &Node, inbox: Inbox) {
+        let (name, wakeup) = (self.gateway().name.clone(), self.handle.wakeup.clone());
+        let mut scope = seam::Scope::default();
+        match &self.shared.scope {
+            Scope::Everything => {}
+            Scope::Campaign(name) => scope.group = Some(name.clone()),
+            Scope::Message(id) => scope.item = Some(id.0),
+        }
+        let settings = EngineSettings {
+            held: pauses::CAMPAIGN_IS_HELD,
+            key: RECIPIENT_IF_BULK,
+            scope,
+            rate: (self.gateway().rate).map(|per_second| Rate { name, per_second }),
+            stop_within: STOP_WITHIN,
+        };
+        Engine::run(&mut self, node, &inbox, &wakeup, settings);
+
+        self.show(GatewayState::Idle);
+        // Closing waits for acknowledgements. Dropped, these ask the gateway to try again later.
+        self.events.close();
+        self.events.iter().for_each(drop);
+        drop((inbox, self.acks, self.notices));
+        for connection in &self.connections {
+            connection.link.close(LOGOUT_WITHIN);
+        }
+    }
+
+    fn note(&mut self, connection: usize, event: Event) {
+        let notation = self.shared.context.settings.notation(self.gateway());
+        match event {
+            Event::Up => {
+                tracing::info!(gateway = self.gateway().name, "logged in");
+                self.connections[connection].up_since = Some(Instant::now());
+                self.offline = GatewayState::Connecting;
+            }
+            Event::Down(error) => self.note_loss(connection, &error),
+            Event::Answer { tag, outcome } => {
+                self.connections[connection].in_flight -= 1;
+                self.note_answer(tag, outcome);
+            }
+            Event::LateAnswer { tag, outcome } => self.note_answer(tag, outcome),
+            Event::Report(report, ack) => {
+                self.status().reports += 1;
+                // The link knows its sender only as it was typed.
+                let other = report.other_address.as_ref();
+                let other = other.filter(|it| it.text != notation.sender(None).text);
+                let report = Report {
+                    handset: notation.handset(&report.recipient),
+                    other_handset: other.map(|it| notation.handset(it)),
+                    verdict: match report.state {
+                        Delivery::Delivered => Some(Verdict::Delivered),
+                        Delivery::Undelivered => Some(Verdict::Undelivered),
+                        Delivery::Pending => None,
+                    },
+                    id: report.id,
+                    status: report.status,
+                    raw: report.raw,
+                    // The commit fills it in, by the database's clock.
+                    received_at: 0,
+                };
+                self.notices.push_back(Notice::Report(report, ack));
+            }
+            Event::Inbound(part, ack) => {
+                self.status().inbound += 1;
+                let part = Received::new(&self.gateway().name, notation.read(&part.from), part);
+                self.notices.push_back(Notice::Inbound(part, ack));
+            }
+        }
+    }
+
+    fn note_loss(&mut self, connection: usize, error: &LinkError) {
+        let was_up = self.connections[connection].up_since.take().is_some();
+        self.offline = match error.is_login_refused() {
+            true => GatewayState::LoginRefused,
+            false => GatewayState::Down,
+        };
+        let (words, mut status) = (error.to_string(), self.status());
+        if was_up || status.last_error.as_ref() != Some(&words) {
+            tracing::warn!(gateway = status.name, "{words}");
+        }
+        status.note_error(words);
+    }
+
+    fn note_answer(&mut self, tag: u64, outcome: Outcome) {
+        self.status().count(&outcome);
+        let answer = self.throttle.judge(
+            outcome,
+            Instant::now(),
+            &self.shared.gateway(self.handle.index).name,
+        );
+        let Some(mut written) = self.written.remove(&tag) else {
+            return;
+        };
+        let may_come_late = matches!(answer, Answer::Missing(_));
+        self.answers.push_back(written.answered(answer));
+        if may_come_late {
+            self.written.insert(tag, written);
+            if self.written.len() > MAX_UNANSWERED + self.in_flight() {
+                let mut unanswered = self.written.extract_if(.., |_, it| it.cached.is_none());
+                unanswered.next();
+            }
+        }
+    }
+
+    fn tick(&mut self) {
+        let now = Instant::now();
+        let last_tick = mem::replace(&mut self.last_tick, now);
+        let up_since = self.connections.iter().filter_map(|it| it.up_since).min();
+        let is_pending = |notice: &Notice| matches!(notice, Notice::LoggedIn(_));
+        if let Some(up_since) = up_since.filter(|_| !self.notices.iter().any(is_pending)) {
+            (self.notices).push_back(Notice::LoggedIn(now - up_since.max(last_tick)));
+        }
+    }
+
+    fn show(&self, state: GatewayState) {
+        let mut status = self.status();
+        (status.state, status.in_flight) = (state, self.in_flight());
+    }
+
+    fn status(&self) -> MutexGuard<'_, GatewayStatus> {
+        self.shared.board.gateway(self.handle.index)
+    }
+
+    fn gateway(&self) -> &Gateway {
+        self.shared.gateway(self.handle.index)
+    }
+
+    fn in_flight(&self) -> usize {
+        self.connections.iter().map(|it| it.in_flight).sum()
+    }
+}
+
+impl Client for GatewayWorker {
+    type Commit = GatewayEvents;
+
+    fn poll(&mut self) {
+        self.heartbeat.beat();
+        while let Ok((connection, event)) = self.events.try_take() {
+            self.note(connection, event);
+        }
+        if self.handle.must_tick.swap(false, Ordering::Relaxed) {
+            self.tick();
+        }
+        self.show(
+            match self.connections.iter().any(|it| it.up_since.is_some()) {
+                true if self.throttle.is_slowed() => GatewayState::Throttled,
+                true => GatewayState::Up,
+                false => self.offline,
+            },
+        );
+    }
+
+    fn record_at(&mut self, _: Duration) -> Option<Instant> {
+        let has_news = !self.answers.is_empty() || !self.notices.is_empty();
+        (has_news || self.throttle.pause.is_some()).then(Instant::now)
+    }
+
+    fn is_idle(&self) -> bool {
+        self.in_flight() == 0 && self.answers.is_empty()
+    }
+
+    fn new_commit(&self) -> GatewayEvents {
+        GatewayEvents::new(self.shared.clone(), self.handle.index)
+    }
+
+    fn fill(&mut self, commit: &mut GatewayEvents) {
+        while commit.answers.len() < MAX_PER_COMMIT
+            && let Some((answered, cached)) = self.answers.pop_front()
+        {
+            commit.answers.push(answered);
+            commit.cached.extend(cached);
+        }
+        while self.acks.len() < MAX_PER_COMMIT
+            && let Some(notice) = self.notices.pop_front()
+        {
+            match notice {
+                Notice::Report(report, ack) => {
+                    commit.reports.push(report);
+                    self.acks.push(ack);
+                }
+                Notice::Inbound(part, ack) => {
+                    commit.inbound.push(part);
+                    self.acks.push(ack);
+                }
+                Notice::LoggedIn(time) => commit.logged_in = Some(time),
+            }
+        }
+        commit.pause = commit.pause.take().or(self.throttle.pause.take());
+    }
+
+    fn room(&self) -> Room {
+        let gateway = self.gateway();
+        let up = self.connections.iter().filter(|it| it.up_since.is_some());
+        let free: usize = up.map(|it| gateway.link.window - it.in_flight).sum();
+        let limit = (self.throttle).limit(status::window(&self.shared.context.settings, gateway));
+        let slots = free.min(limit.saturating_sub(self.in_flight()));
+        let mut room = Room {
+            // An answer that is not recorded would be lost in a crash, like one that has not come.
+            slots: slots.saturating_sub(self.answers.len()),
+            not_before: self.throttle.rests_until(),
+            routes: self.handle.routes.clone(),
+        };
+        if self.handle.wakeup.stopping_since().is_some() {
+            room.routes = Stage::Midway.routes(&gateway.name).collect();
+            room.slots *= usize::from(self.has_begun_long_text);
+        }
+        room
+    }
+
+    fn start(&mut self, outgoing: Outgoing) {
+        let gateway = self.shared.gateway(self.handle.index);
+        let free = self.connections.iter_mut();
+        let free = free.filter(|it| it.up_since.is_some() && it.in_flight < gateway.link.window);
+        let is_in_time = outgoing.deadline.is_none_or(|at| Instant::now() < at);
+        let Some(connection) = free.min_by_key(|it| it.in_flight).filter(|_| is_in_time) else {
+            return self.abandon(outgoing);
+        };
+        let (notation, message) = (
+            self.shared.context.settings.notation(gateway),
+            &outgoing.message,
+        );
+        let submission = Submission {
+            to: &notation.recipient(&message.recipient),
+            from: Some(&notation.sender(message.sender.as_deref())),
+            part: &outgoing.part,
+            expires_at: Timestamp::from_millisecond(message.progress.expires_at).ok(),
+        };
+        self.last_tag += 1;
+        connection.in_flight += 1;
+        connection.link.submit(self.last_tag, &submission);
+        self.has_begun_long_text |= message.progress.parts > 1;
+        self.written.insert(self.last_tag, Written::new(outgoing));
+    }
+
+    fn abandon(&mut self, outgoing: Outgoing) {
+        (self.answers).push_back(Written::new(outgoing).answered(Answer::NotTaken));
+    }
+
+    fn finish(&mut self, commit: &mut GatewayEvents, is_committed: bool) {
+        let acks = mem::take(&mut self.acks);
+        if is_committed {
+            acks.into_iter().for_each(Ack::stored);
+            if commit.has_parts && self.is_idle() {
+                self.throttle.forget_finished_run();
+            }
+        } else {
+            // The gateway repeats what it gets no acknowledgement for, but never an answer.
+            for answered in commit.answers.drain(..).rev() {
+                self.answers.push_front((answered, None));
+            }
+            self.throttle.pause = commit.pause.take().or(self.throttle.pause.take());
+        }
+    }
+}
+
+impl Written {
+    fn new(outgoing: Outgoing) -> Self {
+        Self {
+            message: outgoing.message.id,
+            number: outgoing.number,
+            handset: outgoing.message.handset.clone(),
+            written_at: outgoing.written_at,
+            cached: Some(CachedMessage::new(outgoing.message)),
+        }
+    }
+
+    fn answered(&mut self, answer: Answer) -> (Answered, Option<CachedMessage>) {
+        let answered = Answered {
+            message: self.message,
+            number: self.number,
+            handset: self.handset.clone(),
+            written_at: self.written_at,
+            answer,
+        };
+        (answered, self.cached.take())
+    }
+}

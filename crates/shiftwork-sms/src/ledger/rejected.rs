@@ -1,0 +1,129 @@
+//! Enters in history the messages that were refused, when nobody is waiting to be told so.
+
+use shiftwork_outbox::seam;
+use shiftwork_store::{Batch, Result, Tx, params};
+
+use super::intake::{NotAdmitted, Origin, count};
+use super::{Context, TOPIC};
+use crate::message::{Checked, Draft, Invalid, MessageId, Status};
+use crate::progress::Fault;
+use crate::records::Message;
+use crate::routing;
+use crate::settings::Settings;
+
+const INSERT: Batch = Batch::insert(
+    "sms_message (id, recipient, sender, text, priority, campaign, reference, import, place, status,
+         parts, error_code, error, created_at, due_at, expires_at, finished_at, updated_at)",
+);
+
+/// A message that failed its checks, or was not admitted.
+pub(crate) struct Rejected {
+    /// May hold anything at all.
+    draft: Draft,
+    /// Zero unless it passed its checks, and so could be retried.
+    parts: u32,
+    fault: Fault,
+    origin: Option<Origin>,
+}
+
+impl Rejected {
+    pub(crate) fn new(message: &Checked, why: &NotAdmitted, origin: Option<Origin>) -> Self {
+        let code = match why {
+            NotAdmitted::OverLimit { .. } => Fault::RECIPIENT_LIMIT,
+            NotAdmitted::KeyReused => Fault::INVALID,
+        };
+        let draft = Draft {
+            to: message.to.as_str().into(),
+            text: message.text.clone(),
+            from: message.from.clone(),
+            priority: message.priority,
+            campaign: message.campaign.clone(),
+            reference: message.reference.clone(),
+            ..Draft::default()
+        };
+        Self {
+            draft,
+            parts: message.parts,
+            fault: Fault::new(code, why.to_string()),
+            origin,
+        }
+    }
+
+    pub(crate) fn invalid(draft: Draft, invalid: &Invalid) -> Self {
+        Self {
+            draft,
+            parts: 0,
+            fault: Fault::new(Fault::INVALID, invalid.to_string()),
+            origin: None,
+        }
+    }
+
+    /// Leaves it only what can be stored and shown.
+    fn clean(&mut self, settings: &Settings) {
+        let (draft, numbering) = (&mut self.draft, settings.numbering);
+        // With no parts, a row holds its number as it is shown, for it may be no number at all.
+        if let Ok(number) = numbering.parse(&draft.to)
+            && (self.parts == 0 && numbering.region.is_some())
+        {
+            draft.to = number.to_string();
+        }
+        let labels = [&mut draft.from, &mut draft.campaign, &mut draft.reference];
+        for label in labels.into_iter().flatten().chain([&mut draft.to]) {
+            *label = printable(label, 200);
+        }
+        draft.campaign.take_if(|name| name.trim().is_empty());
+        draft.text = match settings.priority(draft.priority).erase_text {
+            true => String::new(),
+            false => draft.text.replace('\0', "\u{FFFD}"),
+        };
+        self.fault.words = printable(&self.fault.words, 1000);
+    }
+}
+
+/// Stores them as `failed`. Their keys stay free for corrected messages.
+pub(crate) fn store(tx: &mut Tx, context: &Context, mut all: Vec<Rejected>) -> Result<()> {
+    all.iter_mut().for_each(|it| it.clean(&context.settings));
+    // Ids come from the outbox.
+    let places = Vec::from_iter(all.iter().map(|it| routing::no_queue(it.draft.priority)));
+    let (ids, now) = (seam::add_items(tx, TOPIC, &places)?, tx.now());
+    seam::remove(tx, &ids)?;
+    let rows = all.iter().zip(&ids).map(|(it, &id)| {
+        params![
+            id,
+            &it.draft.to,
+            it.draft.from.as_ref(),
+            &it.draft.text,
+            it.draft.priority.as_str(),
+            it.draft.campaign.as_ref(),
+            it.draft.reference.as_ref(),
+            it.origin.map(|origin| origin.import),
+            it.origin.map(|origin| origin.place),
+            Status::Failed.as_str(),
+            it.parts,
+            &it.fault.code,
+            &it.fault.words,
+            now,
+            now,
+            now,
+            now,
+            now,
+        ]
+    });
+    tx.send_batch(INSERT, rows)?;
+
+    // The rows of an import are counted when it is committed.
+    let direct = all.iter().zip(ids).filter(|it| it.0.origin.is_none());
+    let (campaigns, ids): (Vec<_>, Vec<_>) =
+        (direct.map(|(it, id)| ((it.draft.campaign.as_deref(), 1), MessageId(id)))).unzip();
+    if ids.is_empty() {
+        return Ok(());
+    }
+    count(tx, Status::Failed, campaigns)?;
+    let messages = Message::read(tx, context.settings.numbering, &ids)?;
+    context.webhooks.messages_changed(tx, messages.into_iter())
+}
+
+fn printable(text: &str, most: usize) -> String {
+    let visible = |c: char| if c.is_control() { '\u{FFFD}' } else { c };
+    text.chars().take(most).map(visible).collect()
+}
