@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::{fmt, io};
 
 use crate::job::Job;
-use crate::sync::per_thread;
+use crate::primitives::per_thread;
 
 /// Something that runs jobs: a pool, an inbox, a platform, or your own.
 ///
@@ -32,11 +32,22 @@ pub trait Executor: Send + Sync {
     ///
     /// A pool may start a thread for the job, which takes as long as its spawner and start hook do.
     fn post(&self, job: Job) -> Result<(), Rejected<Job>>;
+
+    /// The same number for every handle of one executor, and for no other while one of them lives.
+    /// A timer keeps in order the runs that wait for room in it.
+    #[doc(hidden)]
+    fn executor_id(&self) -> Option<usize> {
+        None
+    }
 }
 
 impl<E: Executor + ?Sized> Executor for Arc<E> {
     fn post(&self, job: Job) -> Result<(), Rejected<Job>> {
         E::post(self, job)
+    }
+
+    fn executor_id(&self) -> Option<usize> {
+        E::executor_id(self).or(Some(Arc::as_ptr(self).addr()))
     }
 }
 
@@ -44,11 +55,19 @@ impl<E: Executor + ?Sized> Executor for Box<E> {
     fn post(&self, job: Job) -> Result<(), Rejected<Job>> {
         E::post(self, job)
     }
+
+    fn executor_id(&self) -> Option<usize> {
+        E::executor_id(self)
+    }
 }
 
 impl<E: Executor + ?Sized> Executor for &E {
     fn post(&self, job: Job) -> Result<(), Rejected<Job>> {
         E::post(self, job)
+    }
+
+    fn executor_id(&self) -> Option<usize> {
+        E::executor_id(self)
     }
 }
 
@@ -59,8 +78,17 @@ per_thread! {
 
 /// Runs `post`, which must not unwind, for a caller that offers its job again after a passing refusal.
 pub(crate) fn retrying(post: impl FnOnce()) {
-    let before = WILL_RETRY.with(|flag| flag.replace(true));
-    post();
+    with_retry(true, post);
+}
+
+/// Runs a job from inside a `post`. What that job posts in turn, nobody offers again.
+pub(crate) fn not_retrying(run: impl FnOnce()) {
+    with_retry(false, run);
+}
+
+fn with_retry(will_retry: bool, body: impl FnOnce()) {
+    let before = WILL_RETRY.with(|flag| flag.replace(will_retry));
+    body();
     WILL_RETRY.with(|flag| flag.set(before));
 }
 

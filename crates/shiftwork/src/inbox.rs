@@ -287,11 +287,19 @@ impl Executor for InboxHandle {
             (outcome, _) => outcome,
         }
     }
+
+    fn executor_id(&self) -> Option<usize> {
+        Some(Arc::as_ptr(&self.0).addr())
+    }
 }
 
 impl Executor for Inbox {
     fn post(&self, job: Job) -> Result<(), Rejected<Job>> {
         self.0.post(job)
+    }
+
+    fn executor_id(&self) -> Option<usize> {
+        self.0.executor_id()
     }
 }
 

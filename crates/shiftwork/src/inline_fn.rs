@@ -99,6 +99,8 @@ impl<const WORDS: usize> InlineFn<WORDS> {
 impl<const WORDS: usize> Drop for InlineFn<WORDS> {
     #[inline(always)]
     fn drop(&mut self) {
-        self.clear();
+        if self.table.is_some() {
+            crate::panic::contain_if_unwinding(|| self.clear());
+        }
     }
 }

@@ -88,6 +88,10 @@ impl Job {
         self.0.downcast_ref().map(Ticket::task)
     }
 
+    pub(crate) fn ticket(&self) -> Option<&Ticket> {
+        self.0.downcast_ref()
+    }
+
     /// Whether its task has ended or started by another way, so that nothing is left to run.
     pub(crate) fn is_stale(&self) -> bool {
         self.task().is_some_and(|task| !task.is_queued())

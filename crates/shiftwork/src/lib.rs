@@ -4,9 +4,11 @@
 //! | Type | For |
 //! |---|---|
 //! | [`Queue`], [`PriorityQueue`], [`DelayQueue`] | passing items between threads |
+//! | [`queue::Select`] | waiting for the first of several queues and tasks |
 //! | [`Pool`] | running closures on threads, with a [`Task`] for each result |
-//! | [`Timer`] | running them later, or again and again |
+//! | [`Timer`] | running them later, again and again, or by the calendar |
 //! | [`Inbox`] | running them on a thread that would otherwise only wait |
+//! | [`sync`] | limiting and meeting: a semaphore, a rate limiter, a latch and a barrier |
 //! | [`Platform`] | owning all of a process's pools, and ending them in order |
 //!
 //! Whatever is accepted ends exactly once, with a reason, so no waiter is left hanging. Whatever is
@@ -23,6 +25,7 @@
 //!
 //! # Features
 //!
+//! - `cron`: timers that follow the calendar, with `timer::Cron`.
 //! - `sim`: virtual time for tests, in the `sim` module.
 //! - `tracing`: a pool's task runs in the span of whoever submitted it.
 
@@ -32,6 +35,7 @@ pub mod pool;
 pub mod queue;
 #[cfg(feature = "sim")]
 pub mod sim;
+pub mod sync;
 pub mod task;
 pub mod time;
 pub mod timer;
@@ -42,10 +46,12 @@ mod histogram;
 mod inbox;
 mod inline_fn;
 mod job;
+mod key;
+mod panic;
 mod platform;
+mod primitives;
 mod ring;
 mod spin_lock;
-mod sync;
 mod wait;
 mod workers;
 

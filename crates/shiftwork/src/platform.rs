@@ -8,8 +8,8 @@ use std::time::Duration;
 use crate::executor::{Executor, RejectReason, Rejected};
 use crate::job::Job;
 use crate::pool::{ConfigError, Pool, PoolBuilder, PoolHandle};
-use crate::sync::Mutex;
-use crate::sync::atomic::{AtomicBool, Ordering};
+use crate::primitives::Mutex;
+use crate::primitives::atomic::{AtomicBool, Ordering};
 use crate::task::Task;
 use crate::timer::{Alarm, Timer, TimerHandle};
 use crate::wait::Deadline;
@@ -183,15 +183,72 @@ impl PlatformHandle {
     /// Refuses new work, runs the timers that are due and every queued task, and joins the threads.
     /// Timers that are not due are dropped. It may be called again. On one of the platform's own
     /// threads it does not wait for the pools.
+    ///
+    /// Its pools refuse each other's work too; [`drain`](Self::drain) lets that finish. A periodic
+    /// task's run that is under way is asked to stop.
     pub fn terminate(&self) {
+        self.0.timer.retire_series();
+        self.0.timer.stop_last_runs();
         self.terminate_by(Deadline::Never)
             .expect("it has all the time it needs");
     }
 
     /// Like [`terminate`](Self::terminate), for at most `wait`. It then drops what is queued, asks
-    /// the running tasks to stop, and leaves their threads to end by themselves.
+    /// the running tasks to stop, and leaves their threads to end by themselves. A periodic task's
+    /// run that is under way has that time too.
     pub fn terminate_timeout(&self, wait: Duration) -> Result<(), Stragglers> {
         self.terminate_by(Deadline::after(wait))
+    }
+
+    /// Lets the pools feed each other until all are idle at once, and then ends as
+    /// [`terminate_timeout`](Self::terminate_timeout) does. Both steps together have `wait`.
+    ///
+    /// No further run of a periodic task starts. All other work is accepted until the pools are idle,
+    /// so stop what comes from outside first. A one-shot timer counts as work only once it is due. On
+    /// one of the platform's own threads, which cannot wait for that moment, it only shuts down.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    ///
+    /// let platform = shiftwork::Platform::new();
+    /// let store = platform.pool("store", |pool| pool.threads(1..=1))?;
+    /// for order in 0..100 {
+    ///     let store = store.clone();
+    ///     platform.execute(move || store.execute(move || println!("stored {order}")).unwrap())?;
+    /// }
+    /// platform.drain(Duration::from_secs(30))?;
+    /// assert_eq!(store.stats().completed, 100);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn drain(&self, wait: Duration) -> Result<(), Stragglers> {
+        let deadline = Deadline::after(wait);
+        self.0.timer.retire_series();
+        while !self.is_own_thread() && self.wait_for_each(deadline) {
+            // Each was idle at both looks and started nothing in between, so all were idle at once.
+            let marks = self.idle_marks();
+            if (marks.is_some() && marks == self.idle_marks()) || deadline.has_passed() {
+                break;
+            }
+        }
+        self.terminate_by(deadline)
+    }
+
+    /// Waits until the timer and each pool have been idle, though perhaps not at the same time.
+    fn wait_for_each(&self, deadline: Deadline) -> bool {
+        self.0.timer.wait_idle_until(deadline)
+            && (self.pools().iter()).all(|pool| pool.wait_idle_until(deadline))
+    }
+
+    fn idle_marks(&self) -> Option<Vec<u64>> {
+        let pools = self.pools();
+        let marks = pools.iter().map(PoolHandle::idle_mark);
+        std::iter::once(self.0.timer.idle_mark())
+            .chain(marks)
+            .collect()
+    }
+
+    fn is_own_thread(&self) -> bool {
+        self.0.timer.is_own_thread() || self.pools().iter().any(PoolHandle::is_own_thread)
     }
 
     fn begin_ending(&self) -> Vec<PoolHandle> {
@@ -207,13 +264,16 @@ impl PlatformHandle {
         pools.iter().for_each(PoolHandle::lift_queue_capacity);
         let late_timer = timer.terminate_by(deadline).err();
         pools.iter().for_each(PoolHandle::shutdown);
-        if timer.is_own_thread() || pools.iter().any(PoolHandle::is_own_thread) {
+        if self.is_own_thread() {
             return Ok(());
         }
         let late = pools
             .iter()
             .filter_map(|pool| pool.terminate_by(deadline).err());
-        let all = late_timer.into_iter().chain(late).reduce(Stragglers::merge);
+        let late: Vec<_> = late.collect();
+        let late_runs = timer.await_last_runs(deadline).err();
+        let all = late.into_iter().chain(late_timer).chain(late_runs);
+        let all = all.reduce(Stragglers::merge);
         all.map_or(Ok(()), Err)
     }
 }
@@ -222,11 +282,19 @@ impl Executor for PlatformHandle {
     fn post(&self, job: Job) -> Result<(), Rejected<Job>> {
         self.0.workers.post(self.unless_ending(job)?)
     }
+
+    fn executor_id(&self) -> Option<usize> {
+        self.0.workers.executor_id()
+    }
 }
 
 impl Executor for Platform {
     fn post(&self, job: Job) -> Result<(), Rejected<Job>> {
         self.0.post(job)
+    }
+
+    fn executor_id(&self) -> Option<usize> {
+        self.0.executor_id()
     }
 }
 

@@ -14,8 +14,8 @@ use std::mem::{self, MaybeUninit};
 use std::sync::Arc;
 use std::vec;
 
-use crate::sync::atomic::{AtomicUsize, Ordering};
-use crate::sync::{Mutex, Padded, UnsafeCell};
+use crate::primitives::atomic::{AtomicUsize, Ordering};
+use crate::primitives::{Mutex, Padded, UnsafeCell};
 
 const FIRST_BLOCK_SLOTS: usize = if cfg!(loom) { 1 } else { 8 };
 const BLOCK_BYTES: usize = if cfg!(loom) { 0 } else { 8 * 1024 };
@@ -236,9 +236,7 @@ impl<T> Reader<T> {
 
 impl<T> Drop for Reader<T> {
     fn drop(&mut self) {
-        while self.has_item() {
-            self.pop();
-        }
+        crate::panic::drop_all(std::iter::from_fn(|| self.has_item().then(|| self.pop())));
     }
 }
 
@@ -250,9 +248,13 @@ impl<T> Gauge<T> {
         self.0.read.load(Ordering::Acquire)
     }
 
+    pub(crate) fn written(&self) -> usize {
+        self.0.written.load(Ordering::Acquire)
+    }
+
     pub(crate) fn len(&self) -> usize {
         let read = self.read();
-        self.0.written.load(Ordering::Acquire).wrapping_sub(read)
+        self.written().wrapping_sub(read)
     }
 }
 

@@ -24,9 +24,10 @@
 use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use crate::job::Job;
+use crate::panic;
 use crate::task::{Details, Draft, Task};
 use crate::wait::Thread;
 use crate::wait::world::{self, Member, World};
@@ -38,7 +39,8 @@ const STALL: Duration = Duration::from_secs(10);
 /// # Panics
 ///
 /// With each thread's name and what it waits for: when all wait with no deadline, when a thread is
-/// left waiting at the end, or when the jumps run out. Those threads then stay blocked for good.
+/// left waiting at the end, or when the jumps run out. Those threads then stay blocked for good,
+/// once they have unwound out of any scoped task.
 pub fn run<R>(test: impl FnOnce() -> R) -> R {
     Builder::new().run(test)
 }
@@ -72,9 +74,15 @@ impl Builder {
         let _watching = watch_for_stalls(world.clone());
         let _entered = founder.enter();
         let result = test();
-        settle();
-        if world.population() > 1 {
-            panic!("{}", world.report("a thread was left waiting at the end"));
+        let ending = panic::catch(|| {
+            settle();
+            if world.population() > 1 {
+                panic!("{}", world.report("a thread was left waiting at the end"));
+            }
+        });
+        if let Err(report) = ending {
+            panic::discard([result]);
+            report.resume();
         }
         result
     }
@@ -93,6 +101,16 @@ impl Default for Builder {
 /// Outside `run`.
 pub fn settle() {
     this_member().settle();
+}
+
+/// Steps this [`run`]'s system clock, as an operator or a machine's sleep would. No time passes for
+/// sleeps and timeouts. Until it is set, that clock counts from the real time at which `run` began.
+///
+/// # Panics
+///
+/// Outside `run`.
+pub fn set_system_time(time: SystemTime) {
+    this_member().set_system_time(time);
 }
 
 /// Starts a thread that shares this [`run`]'s clock.

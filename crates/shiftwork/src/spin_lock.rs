@@ -8,8 +8,8 @@
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 
-use crate::sync::UnsafeCell;
-use crate::sync::atomic::{AtomicBool, Ordering};
+use crate::primitives::UnsafeCell;
+use crate::primitives::atomic::{AtomicBool, Ordering};
 use crate::wait::Backoff;
 
 // The flag comes first, so that it shares a cache line with the fields that it guards most often.

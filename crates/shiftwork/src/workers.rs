@@ -41,7 +41,11 @@ pub struct Stragglers {
 
 impl Stragglers {
     pub(crate) fn merge(mut self, more: Self) -> Self {
-        self.workers.extend(more.workers);
+        // A series' last run is known both to its timer and to the pool that runs it.
+        let known: Vec<_> = self.workers.iter().map(|it| it.name.clone()).collect();
+        let is_new =
+            |worker: &WorkerStats| worker.running_for.is_some() || !known.contains(&worker.name);
+        self.workers.extend(more.workers.into_iter().filter(is_new));
         self.dropped += more.dropped;
         self
     }

@@ -20,13 +20,13 @@ use std::time::Instant;
 
 pub use error::{PutError, TakeError};
 pub(crate) use put::{Frozen, RoomWait};
-pub(crate) use take::Taker;
+pub(crate) use take::{ItemWait, Taker};
 
+use crate::primitives::Padded;
+use crate::primitives::atomic::{AtomicBool, AtomicUsize, Ordering};
 use crate::ring::{self, Gauge, Reader, Writer};
 use crate::spin_lock::SpinLock;
-use crate::sync::Padded;
-use crate::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use crate::wait::{Spinner, Waiters};
+use crate::wait::{self, Spinner, Waiters};
 
 /// How many items may overtake the first of a less urgent lane.
 const MOST_OVERTAKES: u8 = 16;
@@ -47,6 +47,8 @@ struct Back<T, const LANES: usize> {
     lanes: [Writer<T>; LANES],
     /// How many more items surely fit. It saves a look at the front for each.
     credit: usize,
+    /// Room that is set aside for items that are accepted, but may not be taken yet.
+    reserved: usize,
     /// While set, no credit is given, so every item comes in through a [`Frozen`] channel.
     gated: bool,
     sleepers: Waiters<Sleeper>,
@@ -63,7 +65,9 @@ struct Front<T, const LANES: usize> {
     lanes: [Reader<T>; LANES],
     overtakes: [u8; LANES],
     /// Each is owed a wake-up as soon as there is room.
-    putters: Waiters,
+    putters: Waiters<Sleeper>,
+    /// Threads that have been woken from `putters`, and have yet to try again.
+    woken_putters: usize,
     /// Putters that wake by themselves before long, and are woken early only for plenty of room.
     nappers: Waiters,
     /// Zero when no napper is to be woken.
@@ -74,7 +78,7 @@ struct Front<T, const LANES: usize> {
 
 struct Sleeper {
     waker: Waker,
-    /// A woken thread counts as a searcher. A future does not: nobody knows when it is polled.
+    /// Others can rely on a woken thread to look. Not on a future: nobody knows when it is polled.
     is_thread: bool,
 }
 
@@ -98,6 +102,7 @@ impl<T, const LANES: usize> Channel<T, LANES> {
             back: Padded(SpinLock::new(Back {
                 lanes: array::from_fn(|lane| rings[lane].0.take().expect(part)),
                 credit: 0,
+                reserved: 0,
                 gated: false,
                 sleepers: Waiters::default(),
                 wake_order,
@@ -109,6 +114,7 @@ impl<T, const LANES: usize> Channel<T, LANES> {
                 lanes: array::from_fn(|lane| rings[lane].1.take().expect(part)),
                 overtakes: [0; LANES],
                 putters: Waiters::default(),
+                woken_putters: 0,
                 nappers: Waiters::default(),
                 pops_until_napper: 0,
                 waiting_takers: 0,
@@ -122,12 +128,12 @@ impl<T, const LANES: usize> Channel<T, LANES> {
     }
 
     /// Exact under either lock, and otherwise a hint.
-    fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.gauges.iter().map(Gauge::len).sum()
     }
 
     /// How many items have ever been taken. It wraps.
-    fn taken(&self) -> usize {
+    pub(crate) fn taken(&self) -> usize {
         (self.gauges.iter().map(Gauge::read)).fold(0, usize::wrapping_add)
     }
 
@@ -143,11 +149,11 @@ impl<T, const LANES: usize> Channel<T, LANES> {
     /// Makes every waiter look again, after a change to the capacity or a close.
     pub(crate) fn wake_all(&self) {
         let (mut back, mut front) = (self.back.lock(), self.front.lock());
-        let mut wakers = front.putters.pop_all();
+        let mut wakers: Vec<_> = std::iter::from_fn(|| front.next_putter()).collect();
         wakers.extend(front.nappers.pop_all());
         wakers.extend(std::iter::from_fn(|| back.pick_sleeper()));
         drop((front, back));
-        wakers.into_iter().for_each(wake_now);
+        wakers.into_iter().for_each(wait::wake);
     }
 }
 
@@ -219,7 +225,21 @@ impl<T, const LANES: usize> Front<T, LANES> {
                 return self.nappers.pop_newest();
             }
         }
-        self.putters.pop_oldest()
+        // At capacity 0 the only room is a waiting taker, so the pop may have made none.
+        if channel.capacity() == 0 && channel.len() >= self.waiting_takers {
+            return None;
+        }
+        self.next_putter()
+    }
+
+    fn next_putter(&mut self) -> Option<Waker> {
+        let putter = self.putters.pop_oldest()?;
+        Some(self.count_woken(putter))
+    }
+
+    fn count_woken(&mut self, putter: Sleeper) -> Waker {
+        self.woken_putters += usize::from(putter.is_thread);
+        putter.waker
     }
 }
 
@@ -231,12 +251,6 @@ pub(crate) fn bound(capacity: usize) -> Option<usize> {
 #[inline(always)]
 fn wake(waker: Option<Waker>) {
     if let Some(waker) = waker {
-        wake_now(waker);
+        wait::wake(waker);
     }
-}
-
-/// A future's waker is foreign code. Its panic must not cost the caller an item that it has taken.
-#[cold]
-fn wake_now(waker: Waker) {
-    crate::task::contain(|| waker.wake());
 }

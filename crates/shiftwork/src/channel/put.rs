@@ -4,13 +4,15 @@
 //! channel a putter first *naps*: it asks to be woken when half the room is free, and wakes by
 //! itself after a millisecond. Only if there is still no room does it join the line of putters,
 //! each of which is woken by the next pop. The takers have half a channel of work meanwhile.
+//!
+//! The line is served in order. A putter that is woken and finds no room gets its place back.
 
 use std::task::Waker;
 use std::time::Duration;
 
-use super::{Back, Channel, Front, wake};
+use super::{Back, Channel, Front, Sleeper, wake};
+use crate::primitives::atomic::Ordering;
 use crate::spin_lock::SpinGuard;
-use crate::sync::atomic::Ordering;
 use crate::wait::{self, Deadline, WaiterId};
 
 /// The least capacity at which putters nap.
@@ -39,6 +41,25 @@ impl<T, const LANES: usize> Channel<T, LANES> {
         Ok(())
     }
 
+    /// How many items plainly fit. It looks no further once `enough` do.
+    pub(crate) fn room(&self, enough: usize) -> usize {
+        let mut back = self.back.lock();
+        if back.credit < enough {
+            self.renew_credit(&mut back);
+        }
+        back.credit
+    }
+
+    /// Puts an item into room that was reserved, even if the channel has been closed since.
+    /// The caller is to wake the taker that this gives.
+    #[must_use]
+    pub(crate) fn put_reserved(&self, lane: usize, item: T) -> Option<Waker> {
+        let mut back = self.back.lock();
+        back.reserved -= 1;
+        back.lanes[lane].push(|| item);
+        back.sleeper_needed()
+    }
+
     /// Like `offer`, for as many of `items` as plainly fit.
     pub(crate) fn offer_many(&self, items: &mut std::vec::IntoIter<T>) {
         let mut back = self.back.lock();
@@ -56,7 +77,7 @@ impl<T, const LANES: usize> Channel<T, LANES> {
     #[cold]
     fn renew_credit(&self, back: &mut Back<T, LANES>) -> bool {
         if !back.gated && !self.is_closed() {
-            back.credit = self.capacity().saturating_sub(self.len());
+            back.credit = self.capacity().saturating_sub(self.len() + back.reserved);
         }
         back.credit > 0
     }
@@ -80,7 +101,7 @@ impl<T, const LANES: usize> Channel<T, LANES> {
 
     /// For room that was made by other means than a pop.
     pub(crate) fn wake_putter(&self) {
-        let putter = self.front.lock().putters.pop_oldest();
+        let putter = self.front.lock().next_putter();
         wake(putter);
     }
 }
@@ -99,6 +120,41 @@ impl<T, const LANES: usize> Frozen<'_, T, LANES> {
 
     pub(crate) fn waiting_takers(&self) -> usize {
         self.front.waiting_takers
+    }
+
+    /// Room that a putter who would wait anyway is to leave to those who have waited. At capacity 0
+    /// a putter in a loop would otherwise be back before they have got a processor, every time.
+    pub(crate) fn promised(&self) -> usize {
+        match self.channel.capacity() {
+            0 => self.front.woken_putters,
+            _ => 0,
+        }
+    }
+
+    pub(crate) fn reserved(&self) -> usize {
+        self.back.reserved
+    }
+
+    /// Sets room aside for [`Channel::put_reserved`], whatever the capacity.
+    pub(crate) fn reserve(&mut self) {
+        self.back.reserved += 1;
+        self.back.credit = self.back.credit.saturating_sub(1);
+    }
+
+    /// Gives up reserved room, and wakes nobody for it.
+    pub(crate) fn unreserve(&mut self, items: usize) {
+        self.back.reserved -= items;
+    }
+
+    /// Marks the present end of a lane.
+    pub(crate) fn mark(&self, lane: usize) -> usize {
+        self.channel.gauges[lane].written()
+    }
+
+    /// Whether every item that was in the lane when it was marked has left.
+    pub(crate) fn has_passed(&self, lane: usize, mark: usize) -> bool {
+        let read = self.channel.gauges[lane].read();
+        read.wrapping_sub(mark).cast_signed() >= 0
     }
 
     /// While gated, `offer` refuses everything.
@@ -120,12 +176,16 @@ impl<T, const LANES: usize> Frozen<'_, T, LANES> {
     }
 
     /// Puts the item, whatever the capacity.
-    pub(crate) fn push(mut self, lane: usize, item: T) {
+    pub(crate) fn push(self, lane: usize, item: T) {
+        wake(self.push_quietly(lane, item));
+    }
+
+    /// Like `push`, for a caller that has a lock to release before it wakes the taker that this gives.
+    #[must_use]
+    pub(crate) fn push_quietly(mut self, lane: usize, item: T) -> Option<Waker> {
         self.back.credit = 0;
         self.back.lanes[lane].push(|| item);
-        let taker = self.back.sleeper_needed();
-        drop(self);
-        wake(taker);
+        self.back.sleeper_needed()
     }
 
     /// Takes a lane's first item, and wakes nobody for the room.
@@ -151,13 +211,16 @@ impl<T, const LANES: usize> Frozen<'_, T, LANES> {
 pub(crate) struct RoomWait<'a, T, const LANES: usize> {
     channel: &'a Channel<T, LANES>,
     place: Option<Place>,
+    /// Its place in the line of putters, once it has had one.
+    seniority: Option<WaiterId>,
     may_nap: bool,
+    declined: bool,
 }
 
 #[derive(Clone, Copy)]
 enum Place {
     Napping(WaiterId),
-    InLine(WaiterId),
+    InLine { id: WaiterId, is_thread: bool },
 }
 
 impl<'a, T, const LANES: usize> RoomWait<'a, T, LANES> {
@@ -165,8 +228,20 @@ impl<'a, T, const LANES: usize> RoomWait<'a, T, LANES> {
         Self {
             channel,
             place: None,
+            seniority: None,
             may_nap: true,
+            declined: false,
         }
+    }
+
+    /// Whether it has never been in the line.
+    pub(crate) fn is_newcomer(&self) -> bool {
+        self.seniority.is_none()
+    }
+
+    /// Notes that there is room which this putter cannot use, so that the next is woken for it.
+    pub(crate) fn decline_room(&mut self) {
+        self.declined = true;
     }
 
     /// Blocks this thread, which has found the channel full, until it is worth trying again.
@@ -186,35 +261,49 @@ impl<'a, T, const LANES: usize> RoomWait<'a, T, LANES> {
             let left = (deadline.instant()).map(|at| at.saturating_duration_since(wait::now()));
             wait::nap(left.map_or(NAP, |left| left.min(NAP)));
         } else {
-            self.join_line(full, wait::waker());
+            self.enter_line(full, wait::waker(), true);
             wait::park(deadline, awaited);
         }
         self.step_out();
     }
 
     /// Has `waker` woken when it is worth trying again.
-    pub(crate) fn join_line(&mut self, mut full: Frozen<'_, T, LANES>, waker: Waker) {
-        self.place = Some(Place::InLine(full.front.putters.push(waker)));
+    pub(crate) fn join_line(&mut self, full: Frozen<'_, T, LANES>, waker: Waker) {
+        self.enter_line(full, waker, false);
+    }
+
+    fn enter_line(&mut self, mut full: Frozen<'_, T, LANES>, waker: Waker, is_thread: bool) {
+        let front = &mut *full.front;
+        let id = (front.putters).rejoin(self.seniority, Sleeper { waker, is_thread });
+        (self.place, self.seniority) = (Some(Place::InLine { id, is_thread }), Some(id));
+        let next = std::mem::take(&mut self.declined).then(|| front.putters.pop_behind(id));
+        let next = next.flatten().map(|putter| front.count_woken(putter));
+        drop(full);
+        wake(next);
     }
 
     /// Comes before each new try. Says whether this putter had been woken from the line.
     pub(crate) fn step_out(&mut self) -> bool {
-        let Some(place) = self.place.take() else {
-            return false;
-        };
-        let mut front = self.channel.front.lock();
-        let waker = match place {
-            Place::Napping(id) => front.nappers.remove(id),
-            Place::InLine(id) => front.putters.remove(id),
-        };
-        drop(front);
-        waker.is_none() && matches!(place, Place::InLine(_))
+        match self.place.take() {
+            None => false,
+            Some(Place::Napping(id)) => {
+                let _waker = self.channel.front.lock().nappers.remove(id);
+                false
+            }
+            Some(Place::InLine { id, is_thread }) => {
+                let mut front = self.channel.front.lock();
+                let unwoken = front.putters.remove(id);
+                front.woken_putters -= usize::from(is_thread && unwoken.is_none());
+                drop(front);
+                unwoken.is_none()
+            }
+        }
     }
 }
 
 impl<T, const LANES: usize> Drop for RoomWait<'_, T, LANES> {
     fn drop(&mut self) {
-        if self.step_out() {
+        if self.step_out() || self.declined {
             self.channel.wake_putter();
         }
     }

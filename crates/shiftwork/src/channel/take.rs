@@ -86,7 +86,7 @@ impl<T, const LANES: usize> Channel<T, LANES> {
             .filter_map(|_| front.putter_needed(self))
             .collect();
         drop(front);
-        putters.into_iter().for_each(super::wake_now);
+        putters.into_iter().for_each(wait::wake);
         count
     }
 
@@ -146,6 +146,18 @@ impl<T, const LANES: usize> Channel<T, LANES> {
         }
     }
 
+    /// Has `waker` woken for an item or a close, unless there is one already. The waiter need not
+    /// take the item: dropping the wait passes the wake-up on.
+    pub(crate) fn watch(&self, waker: Waker) -> Option<ItemWait<'_, T, LANES>> {
+        let mut wait = ItemWait {
+            channel: self,
+            counted: false,
+            is_thread: false,
+            asleep: None,
+        };
+        wait.join_sleepers(waker).then_some(wait)
+    }
+
     pub(crate) fn take_async(&self) -> TakeFuture<'_, T, LANES> {
         TakeFuture {
             channel: self,
@@ -155,7 +167,7 @@ impl<T, const LANES: usize> Channel<T, LANES> {
 }
 
 /// One taker's wait. Dropping it hands the search on.
-struct ItemWait<'a, T, const LANES: usize> {
+pub(crate) struct ItemWait<'a, T, const LANES: usize> {
     channel: &'a Channel<T, LANES>,
     /// Whether it is among the front's `waiting_takers`.
     counted: bool,
@@ -169,7 +181,7 @@ impl<'a, T, const LANES: usize> ItemWait<'a, T, LANES> {
         let mut front = channel.front.lock();
         front.waiting_takers += 1;
         // At capacity 0, a waiting taker is the room that a putter waits for.
-        let putter = front.putters.pop_oldest();
+        let putter = front.next_putter();
         drop(front);
         let wait = Self {
             channel,

@@ -9,7 +9,7 @@ use super::config::{Config, ConfigError, Growth, Limits, TaskInfo, WhenFull};
 use super::handle::{Pool, PoolHandle};
 use super::shared::Shared;
 use crate::job::Job;
-use crate::sync::thread::{Builder, JoinHandle};
+use crate::primitives::thread::{Builder, JoinHandle};
 use crate::task::Panic;
 use crate::workers::WorkerStats;
 
@@ -52,7 +52,8 @@ impl Pool {
         pool.expect("a fixed pool needs a thread")
     }
 
-    /// One thread, which runs tasks in order, and a queue of 1,024.
+    /// One thread and a queue of 1,024. Tasks of equal priority start in order, except that a task
+    /// which joins a later one runs that first; see [`run_on_join`](PoolBuilder::run_on_join).
     pub fn single() -> Self {
         Self::fixed(1)
     }
@@ -118,6 +119,9 @@ impl PoolBuilder {
 
     /// Whether a worker that joins a task still queued in this pool runs it. It does by default;
     /// turn that off if tasks keep thread-local state that a nested task must not see.
+    ///
+    /// Turned off, it also keeps the tasks of `scope`, `map` and `for_each` from running on their
+    /// caller, unless that is one of the pool's workers, or the pool has shut down or has no thread.
     pub fn run_on_join(mut self, run: bool) -> Self {
         self.config.joins_only_wait = !run;
         self

@@ -7,7 +7,7 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use crate::job::Job;
-use crate::sync::thread::{Builder, JoinHandle};
+use crate::primitives::thread::{Builder, JoinHandle};
 use crate::task::Panic;
 use crate::workers::WorkerStats;
 

@@ -13,7 +13,7 @@ use super::shared::Shared;
 use super::stats::PoolStats;
 use super::worker;
 use crate::job::Job;
-use crate::sync::atomic::Ordering;
+use crate::primitives::atomic::Ordering;
 use crate::task::{TaskError, context};
 use crate::wait::{Deadline, Thread};
 use crate::workers::{Stragglers, WorkerState, WorkerStats};
@@ -142,7 +142,7 @@ impl PoolHandle {
     fn change_limits(&self, change: impl FnOnce(Limits) -> Limits) -> Result<(), ConfigError> {
         let mut roster = self.0.roster.lock();
         let limits = change(roster.limits);
-        limits.check(self.0.channel.capacity())?;
+        limits.check((roster.nominal_capacity).unwrap_or(self.0.channel.capacity()))?;
         roster.limits = limits;
         self.0.follow(&roster, &mut self.0.channel.freeze());
         drop(roster);
@@ -152,8 +152,9 @@ impl PoolHandle {
 
     /// Changes the queue's capacity; `usize::MAX` removes the bound. Shrinking drops no task.
     pub fn set_queue_capacity(&self, capacity: usize) -> Result<(), ConfigError> {
-        let roster = self.0.roster.lock();
+        let mut roster = self.0.roster.lock();
         roster.limits.check(capacity)?;
+        roster.nominal_capacity = None;
         self.0.channel.freeze().set_capacity(capacity);
         drop(roster);
         self.0.channel.wake_all();
@@ -179,7 +180,10 @@ impl PoolHandle {
             !self.is_own_thread(),
             "a pool's own worker cannot wait for it to be idle"
         );
-        let deadline = Deadline::after(wait);
+        self.wait_idle_until(Deadline::after(wait))
+    }
+
+    pub(crate) fn wait_idle_until(&self, deadline: Deadline) -> bool {
         let mut roster = self.0.roster.lock();
         let before = roster.idle_moments;
         roster.idle_waiters += 1;
@@ -192,6 +196,14 @@ impl PoolHandle {
         roster.idle_moments != before
     }
 
+    /// A number that changes whenever a task starts, if the pool is idle now.
+    pub(crate) fn idle_mark(&self) -> Option<u64> {
+        let roster = self.0.roster.lock();
+        // A thread's first task does not pass through the channel.
+        let starts = || (roster.threads_ever).wrapping_add(self.0.channel.taken() as u64);
+        self.0.is_idle(&roster).then(starts)
+    }
+
     /// Refuses new tasks, from the pool's own tasks too. Queued ones still run. It does not wait.
     pub fn shutdown(&self) {
         let roster = self.0.roster.lock();
@@ -200,12 +212,14 @@ impl PoolHandle {
         self.0.channel.wake_all();
     }
 
-    /// Shuts down, asks the running tasks to stop, and returns the queued jobs in order of priority.
-    /// Dropping one ends its task as `ShutDown`.
+    /// Shuts down, asks the running tasks to stop, and returns the queued jobs in order of priority,
+    /// and after them those that waited for a key, in the order accepted. Dropping one ends its task as `ShutDown`.
     pub fn shutdown_now(&self) -> Vec<Job> {
-        let roster = self.0.roster.lock();
+        let mut roster = self.0.roster.lock();
+        let keys = std::mem::take(&mut roster.keys);
         let mut queue = self.0.channel.freeze();
         queue.close();
+        queue.unreserve(queue.reserved());
         let queued = queue.extract(|_| true);
         drop(queue);
         self.0.stopping.store(true, Ordering::Relaxed);
@@ -217,7 +231,7 @@ impl PoolHandle {
         wakers.into_iter().for_each(Waker::wake);
         self.0.channel.wake_all();
 
-        let jobs = queued.into_iter().map(|queued| queued.job);
+        let jobs = (queued.into_iter().chain(keys.into_held())).map(|queued| queued.job);
         let disown = |job: &Job| job.task().into_iter().for_each(|task| task.disown());
         jobs.inspect(disown).filter(|job| !job.is_stale()).collect()
     }
@@ -304,10 +318,9 @@ impl PoolHandle {
 
     /// Makes room for whatever comes, for the last moments before a shutdown.
     pub(crate) fn lift_queue_capacity(&self) {
-        let roster = self.0.roster.lock();
-        // One short of unbounded, which the limits may not allow.
-        self.0.channel.freeze().set_capacity(usize::MAX - 1);
-        drop(roster);
+        let mut roster = self.0.roster.lock();
+        (roster.nominal_capacity).get_or_insert(self.0.channel.capacity());
+        self.0.channel.freeze().set_capacity(usize::MAX);
     }
 }
 

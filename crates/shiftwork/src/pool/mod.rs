@@ -7,13 +7,18 @@
 mod admission;
 mod builder;
 mod config;
+mod for_each;
 mod handle;
+mod keys;
+mod map;
 mod roster;
 mod sampling;
 mod scope;
+mod scope_tasks;
 mod shared;
 mod stats;
 mod submit;
+mod turn;
 mod worker;
 
 pub use crate::workers::{WorkerState, WorkerStats};

@@ -8,8 +8,9 @@ use std::task::Waker;
 use std::time::Instant;
 
 use super::config::Limits;
-use crate::sync::Mutex;
-use crate::sync::atomic::{AtomicU8, AtomicU64, Ordering};
+use super::keys::Keys;
+use crate::primitives::Mutex;
+use crate::primitives::atomic::{AtomicU8, AtomicU64, Ordering};
 use crate::wait::{self, Deadline, Thread};
 use crate::workers::{WorkerState, WorkerStats};
 
@@ -29,6 +30,9 @@ pub(super) struct Roster {
     pub(super) idle_waiters: usize,
     /// How often those waiters have been released.
     pub(super) idle_moments: u64,
+    pub(super) keys: Keys,
+    /// The queue's own capacity, while it has been lifted for a shutdown.
+    pub(super) nominal_capacity: Option<usize>,
 }
 
 impl Roster {
@@ -44,6 +48,8 @@ impl Roster {
             detached: false,
             idle_waiters: 0,
             idle_moments: 0,
+            keys: Keys::default(),
+            nominal_capacity: None,
         }
     }
 

@@ -1,47 +1,36 @@
 //! Tasks that borrow from the caller's stack.
 //!
-//! The scope owns the tasks. The pool gets only `'static` invitations to come and run whatever is
-//! unclaimed, so it may refuse or drop them harmlessly, and the scope's caller runs the rest.
+//! This file erases their lifetimes, and makes sure that no task outlives them. `scope_tasks.rs` gets
+//! them run.
 
 #![allow(unsafe_code)]
 
-use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
 use std::marker::PhantomData;
-use std::mem::{self, ManuallyDrop};
+use std::mem;
 use std::sync::Arc;
-use std::task::Waker;
 
-use super::admission::IfFull;
 use super::handle::PoolHandle;
-use crate::task::{self, Details, Draft, Outcome, Panic, Runnable, TaskError, Unhosted, context};
-use crate::wait::{self, Deadline, Monitor};
+use super::scope_tasks::{Collect, Tasks, Unclaimed, panic_of};
+use super::shared::Shared;
+use super::worker::CallerRun;
+use crate::panic;
+use crate::task::{self, Details, Draft, Outcome, Runnable, TaskError, context};
+use crate::wait::{self, Deadline};
 
 /// Submits tasks that may borrow whatever outlives the call to [`PoolHandle::scope`].
 pub struct Scope<'scope, 'env: 'scope> {
-    pool: &'scope PoolHandle,
-    ledger: &'scope Arc<Monitor<Ledger>>,
+    pub(super) pool: &'scope PoolHandle,
+    pub(super) tasks: &'scope Arc<Tasks>,
     /// Invariant, as in `std::thread::Scope`, so that neither lifetime can be shortened.
     _lifetimes: PhantomData<(&'scope mut &'scope (), &'env mut &'env ())>,
 }
 
-/// The `'static` in these types is a lie, which `Scope::finish` makes harmless.
-#[derive(Default)]
-struct Ledger {
-    unclaimed: VecDeque<Arc<dyn Runnable>>,
-    /// Threads that have taken a task from `unclaimed`, and not yet let go of it.
-    running: usize,
-    /// Each drops the result of a task that nobody has joined, and gives its panic.
-    unjoined: BTreeMap<u64, Box<dyn FnOnce() -> Option<Panic> + Send>>,
-    submitted: u64,
-    /// Invitations that are in the pool, or being acted on.
-    invitations: usize,
-    panic: Option<Panic>,
-}
-
 impl PoolHandle {
     /// Runs tasks that borrow. It returns once they have all ended, and their closures and unjoined
-    /// results are dropped. What no worker has started by then, the caller runs.
+    /// results are dropped. What no worker has started by then, the caller runs, unless
+    /// [`run_on_join`](super::PoolBuilder::run_on_join) is off. Wherever a task runs, the pool's
+    /// hooks and counts see it.
     ///
     /// ```
     /// let pool = shiftwork::Pool::fixed(2);
@@ -61,20 +50,24 @@ impl PoolHandle {
         &self,
         body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> R,
     ) -> R {
-        // If virtual time fails, `finish` unwinds with the other threads frozen for good. The ledger
-        // is then leaked, since nothing in it may be touched later.
-        let ledger = ManuallyDrop::new(Arc::new(Monitor::new(Ledger::default())));
+        let tasks = Tasks::new(&self.0);
         let scope = Scope {
             pool: self,
-            ledger: &ledger,
+            tasks: &tasks,
             _lifetimes: PhantomData,
         };
-        let result = task::catch(|| body(&scope));
-        let unjoined_panic = scope.finish();
-        drop(ManuallyDrop::into_inner(ledger));
-        match (result, unjoined_panic) {
-            (Err(panic), _) | (Ok(_), Some(panic)) => panic.resume(),
-            (Ok(value), None) => value,
+        let result = panic::catch(|| body(&scope));
+        // What is not returned or raised is dropped first, since its destructor may panic too.
+        match (result, tasks.finish(&self.0)) {
+            (Ok(value), Ok(None)) => value,
+            (Err(panic), Ok(other)) => {
+                panic::discard(other);
+                panic.resume()
+            }
+            (result, Ok(Some(panic)) | Err(panic)) => {
+                panic::discard([result]);
+                panic.resume()
+            }
         }
     }
 }
@@ -82,12 +75,11 @@ impl PoolHandle {
 impl<'scope> Scope<'scope, '_> {
     /// Runs `body` on the pool or, failing that, on the scope's caller.
     pub fn execute(&'scope self, body: impl FnOnce() + Send + 'scope) {
-        let contained = move || {
-            if let Err(panic) = task::catch(body) {
-                self.keep_first(panic);
-            }
-        };
-        self.enlist(Draft::new(contained, Details::default()).outcome());
+        let outcome = Draft::new(body, Details::traced()).outcome();
+        self.add(Unclaimed {
+            task: outcome.clone(),
+            unobserved: Some(outcome),
+        });
     }
 
     /// Like [`execute`](Self::execute), with a handle for the result.
@@ -95,111 +87,31 @@ impl<'scope> Scope<'scope, '_> {
         &'scope self,
         body: impl FnOnce() -> T + Send + 'scope,
     ) -> ScopedTask<'scope, T> {
-        let outcome = Draft::new(body, Details::default()).outcome();
+        let outcome = Draft::new(body, Details::traced()).outcome();
         let unjoined = outcome.clone();
-        let collect: Box<dyn FnOnce() -> Option<Panic> + Send + 'scope> =
-            Box::new(move || match unjoined.poll(&|| Waker::noop().clone()) {
-                Some(Err(TaskError::Panicked(panic))) => Some(panic),
-                _ => None,
-            });
-        // SAFETY: only the lifetime changes, and `finish` consumes this before the scope ends.
-        let collect: Box<dyn FnOnce() -> Option<Panic> + Send> = unsafe { mem::transmute(collect) };
-        let mut ledger = self.ledger.lock();
-        ledger.submitted += 1;
-        let number = ledger.submitted;
-        ledger.unjoined.insert(number, collect);
-        drop(ledger);
+        let collect: Collect<'scope> = Box::new(move || panic_of(&*unjoined));
+        // SAFETY: only the lifetime changes, and `Tasks::finish` consumes or leaks this before the
+        // scope ends.
+        let collect = unsafe { mem::transmute::<Collect<'scope>, Collect<'static>>(collect) };
         ScopedTask {
-            erased: self.enlist(outcome.clone()),
+            number: self.tasks.add_unjoined(collect),
+            erased: self.add(Unclaimed {
+                task: outcome.clone(),
+                unobserved: None,
+            }),
             outcome,
-            number,
-            ledger: self.ledger,
+            pool: &self.pool.0,
+            tasks: self.tasks,
         }
     }
 
-    fn enlist(&self, task: Arc<dyn Runnable + 'scope>) -> Arc<dyn Runnable> {
-        // SAFETY: only the lifetime changes. A copy goes to the ledger, and `finish` waits until it
-        // has been run and dropped. The other goes to a `ScopedTask`, which cannot outlive `'scope`.
-        let task: Arc<dyn Runnable> = unsafe { mem::transmute(task) };
-        let most_helpers = self.pool.0.roster.lock().limits.max;
-        let mut ledger = self.ledger.lock();
-        ledger.unclaimed.push_back(task.clone());
-        let invite = ledger.invitations < most_helpers;
-        ledger.invitations += usize::from(invite);
-        ledger.notify_all();
-        if invite {
-            let invitation = Invitation(Some(self.ledger.clone()));
-            let clock = wait::virtual_clock();
-            let help = move || invitation.accept(clock);
-            let _refused = self.pool.task().execute_or(help, IfFull::Forget);
-        }
-        task
-    }
-
-    fn keep_first(&self, panic: Panic) {
-        let mut ledger = self.ledger.lock();
-        if ledger.panic.is_none() {
-            ledger.panic = Some(panic);
-        } else {
-            drop(ledger);
-            panic.dispose();
-        }
-    }
-
-    /// Returns only when the ledger holds no task, and no other thread is touching one.
-    fn finish(&self) -> Option<Panic> {
-        loop {
-            run_unclaimed(self.ledger, |_| ());
-            let settled = |ledger: &Ledger| ledger.running == 0 || !ledger.unclaimed.is_empty();
-            let mut ledger =
-                self.ledger
-                    .lock()
-                    .wait_until(Deadline::Never, "a scope's tasks", settled);
-            if !ledger.unclaimed.is_empty() {
-                continue;
-            }
-            // A result's destructor may submit again, so the loop goes on until none is left.
-            let Some((_, collect)) = ledger.unjoined.pop_first() else {
-                return ledger.panic.take();
-            };
-            drop(ledger);
-            if let Some(panic) = task::catch(collect).unwrap_or_else(Some) {
-                self.keep_first(panic);
-            }
-        }
-    }
-}
-
-/// `when_none_left` is called under the same lock that found none.
-fn run_unclaimed(shared: &Monitor<Ledger>, when_none_left: impl FnOnce(&mut Ledger)) {
-    let mut ledger = shared.lock();
-    while let Some(task) = ledger.unclaimed.pop_front() {
-        ledger.running += 1;
-        drop(ledger);
-        task::contain(|| context::run(task, &Unhosted));
-        ledger = shared.lock();
-        ledger.running -= 1;
-    }
-    when_none_left(&mut ledger);
-    ledger.notify_all();
-}
-
-struct Invitation(Option<Arc<Monitor<Ledger>>>);
-
-impl Invitation {
-    fn accept(mut self, scope_clock: Option<usize>) {
-        // A thread on another clock would not be frozen if the scope's virtual time failed.
-        if let Some(ledger) = self.0.take_if(|_| wait::virtual_clock() == scope_clock) {
-            run_unclaimed(&ledger, |ledger| ledger.invitations -= 1);
-        }
-    }
-}
-
-impl Drop for Invitation {
-    fn drop(&mut self) {
-        if let Some(ledger) = &self.0 {
-            ledger.lock().invitations -= 1;
-        }
+    fn add(&self, task: Unclaimed<'scope>) -> Arc<dyn Runnable> {
+        // SAFETY: only the lifetime changes. `Tasks::finish` waits until this has been run and
+        // dropped, or leaks it. The copy goes to a `ScopedTask`, which cannot outlive `'scope`.
+        let task = unsafe { mem::transmute::<Unclaimed<'scope>, Unclaimed<'static>>(task) };
+        let erased = task.task.clone();
+        self.tasks.add(&self.pool.0, task);
+        erased
     }
 }
 
@@ -208,21 +120,35 @@ pub struct ScopedTask<'scope, T> {
     outcome: Arc<dyn Outcome<T> + 'scope>,
     erased: Arc<dyn Runnable>,
     number: u64,
-    ledger: &'scope Monitor<Ledger>,
+    pool: &'scope Shared,
+    tasks: &'scope Arc<Tasks>,
 }
 
 impl<T> ScopedTask<'_, T> {
-    /// Waits for the result. If the task has not started, this thread runs it.
+    /// Waits for the result. If the task has not started, this thread runs it, as far as
+    /// [`run_on_join`](super::PoolBuilder::run_on_join) allows.
     pub fn join(self) -> Result<T, TaskError> {
-        let _collect = self.ledger.lock().unjoined.remove(&self.number);
-        context::run(self.erased, &Unhosted);
+        let _collect = self.tasks.take_unjoined(self.number);
+        if self.pool.caller_takes_part() {
+            context::run(self.erased, &CallerRun::new(self.pool));
+        }
+        while self.outcome.is_queued() && self.outcome.watch(wait::waker()) {
+            self.tasks.advance(self.pool);
+        }
         let result = task::wait_for(&*self.outcome, Deadline::Never);
         result.expect("a wait without a deadline has a result")
     }
 
     /// The same as [`Task::cancel`](crate::Task::cancel). The scope still waits for a running body.
     pub fn cancel(&self) -> bool {
-        self.outcome.cancel()
+        self.cancel_if_queued() || self.outcome.cancel()
+    }
+
+    /// The same as [`Task::cancel_if_queued`](crate::Task::cancel_if_queued).
+    pub fn cancel_if_queued(&self) -> bool {
+        let cancelled = self.outcome.cancel_if_queued();
+        self.pool.tally.lock().cancelled += u64::from(cancelled);
+        cancelled
     }
 
     /// Whether [`join`](Self::join) would return at once.

@@ -20,8 +20,8 @@ use super::sampling::Stamp;
 use super::stats::{PoolStats, Tally};
 use crate::channel::{Channel, Frozen, WakeOrder, bound};
 use crate::job::Job;
-use crate::sync::atomic::{AtomicBool, AtomicIsize, Ordering};
-use crate::sync::{Mutex, Padded};
+use crate::primitives::atomic::{AtomicBool, AtomicIsize, Ordering};
+use crate::primitives::{Mutex, Padded};
 use crate::timer::{Timer, TimerHandle};
 use crate::wait::{self, Monitor, MonitorGuard};
 
@@ -114,9 +114,9 @@ impl Shared {
         roster.notify_all();
     }
 
-    fn is_idle(&self, roster: &Roster) -> bool {
+    pub(super) fn is_idle(&self, roster: &Roster) -> bool {
         let queue = self.channel.freeze();
-        queue.len() == 0
+        queue.len() + queue.reserved() == 0
             && roster
                 .workers
                 .iter()
@@ -131,7 +131,8 @@ impl Shared {
         let roster = self.roster.lock();
         let queue = self.channel.freeze();
         let waiting = queue.len().saturating_sub(self.stale());
-        let free = roster.free_workers(usize::MAX);
+        let (free, held) = (roster.free_workers(usize::MAX), queue.reserved());
+        let capacity = roster.nominal_capacity.unwrap_or(self.channel.capacity());
         drop(queue);
         let tally = self.tally.lock().clone();
         let by_workers: u64 = roster.workers.iter().map(|worker| worker.completed()).sum();
@@ -144,8 +145,8 @@ impl Shared {
             keep_alive: roster.limits.keep_alive,
             stuck_after: self.config.on_stuck.as_ref().map(|(limit, _)| *limit),
             active: (roster.confirmed() + spoken_for).saturating_sub(free),
-            queued: waiting - spoken_for,
-            queue_capacity: bound(self.channel.capacity()),
+            queued: waiting - spoken_for + held,
+            queue_capacity: bound(capacity),
             completed: tally.completed + by_workers,
             panicked: tally.panicked,
             rejected: tally.rejected,

@@ -22,11 +22,11 @@ pub struct PoolStats {
     pub stuck_after: Option<Duration>,
     /// Workers that have a task, or are about to take one.
     pub active: usize,
-    /// Tasks that wait for a worker.
+    /// Tasks that wait for a worker, or for their key.
     pub queued: usize,
     /// The most tasks that may wait, or `None` without a bound.
     pub queue_capacity: Option<usize>,
-    /// Tasks that ran on a worker, including those that panicked or were cancelled meanwhile.
+    /// Tasks that ran on a worker or on the caller of their scope, including those that panicked or were cancelled meanwhile.
     pub completed: u64,
     /// Those of the completed tasks that panicked.
     pub panicked: u64,
@@ -48,7 +48,7 @@ pub struct PoolStats {
 /// The totals that change too seldom to need more than a mutex.
 #[derive(Clone, Default)]
 pub(super) struct Tally {
-    /// By threads that have left, and by workers that ran a task that they joined.
+    /// By threads that have left, and by threads that ran a task while they waited for it.
     pub(super) completed: u64,
     pub(super) panicked: u64,
     pub(super) rejected: u64,

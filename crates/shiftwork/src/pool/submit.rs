@@ -1,6 +1,7 @@
 //! The ways to give a pool a task.
 
 use std::fmt;
+use std::hash::Hash;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -10,9 +11,10 @@ use super::handle::{Pool, PoolHandle};
 use super::shared::Shared;
 use crate::executor::{Executor, Rejected};
 use crate::job::Job;
+use crate::key::Key;
 use crate::task::{Details, Draft, Origin, Task};
 
-/// One task's name, priority and deadline, from [`PoolHandle::task`].
+/// One task's name, priority, deadline and key, from [`PoolHandle::task`].
 ///
 /// ```
 /// use std::time::Duration;
@@ -35,10 +37,11 @@ pub struct TaskBuilder<'a> {
     name: Option<Arc<str>>,
     priority: Priority,
     deadline: Option<Instant>,
+    key: Option<Key>,
 }
 
 impl PoolHandle {
-    /// Begins a task that has a name, a priority or a deadline.
+    /// Begins a task that has a name, a priority, a deadline or a key.
     #[inline(always)]
     pub fn task(&self) -> TaskBuilder<'_> {
         TaskBuilder {
@@ -46,6 +49,7 @@ impl PoolHandle {
             name: None,
             priority: Priority::Normal,
             deadline: None,
+            key: None,
         }
     }
 }
@@ -70,6 +74,28 @@ impl<'a> TaskBuilder<'a> {
         self
     }
 
+    /// Tasks with equal keys run one at a time, in the order accepted, whatever their priorities.
+    /// Other tasks pass them, and no worker waits. Keys of different types are never equal.
+    ///
+    /// A task that waits for its key takes a place in the queue. It runs only on the pool: when that
+    /// is full, [`CallerRuns`](super::WhenFull::CallerRuns) waits as `Block` does, and the handler of
+    /// `on_full` is passed over for a rejection. Keys are compared under a lock, so `eq` may not use
+    /// the pool.
+    ///
+    /// ```
+    /// let (pool, log) = (shiftwork::Pool::fixed(4), shiftwork::Queue::unbounded());
+    /// for step in ["ordered", "paid", "shipped"] {
+    ///     let log = log.clone();
+    ///     pool.task().key("customer 7").execute(move || _ = log.put(step))?;
+    /// }
+    /// assert!(log.iter().take(3).eq(["ordered", "paid", "shipped"]));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn key(mut self, key: impl Hash + Eq + Send + Sync + 'static) -> Self {
+        self.key = Some(Key::new(key));
+        self
+    }
+
     #[inline(always)]
     fn task(self) -> TaskBuilder<'a> {
         self
@@ -82,19 +108,15 @@ impl<'a> TaskBuilder<'a> {
         if !tracing::Span::current().is_none() {
             return false;
         }
-        self.name.is_none() && self.deadline.is_none()
+        self.name.is_none() && self.deadline.is_none() && self.key.is_none()
     }
 
     fn draft<F: FnOnce() -> T + Send, T: Send>(self, body: F) -> Draft<F, T> {
         let details = Details {
             name: self.name,
             deadline: self.deadline,
-            origin: Some(Origin {
-                home: self.pool.this.clone(),
-                token: 0,
-            }),
-            #[cfg(feature = "tracing")]
-            span: Some(tracing::Span::current()),
+            origin: Some(Origin::new(self.pool.this.clone(), 0, self.key)),
+            ..Details::traced()
         };
         Draft::new(body, details)
     }
@@ -124,7 +146,11 @@ impl<'a> TaskBuilder<'a> {
     {
         let (pool, priority, draft) = (self.pool, self.priority, self.draft(body));
         let task = draft.task();
-        match pool.admit(draft, Job::of_task, priority, if_full) {
+        let outcome = match key_of(&task) {
+            None => pool.admit(draft, Job::of_task, priority, if_full),
+            key => pool.admit_slowly(draft, Job::of_task, pool.request(priority, key), if_full),
+        };
+        match outcome {
             Ok(()) => Ok(task),
             Err(rejected) => Err(rejected.map(Draft::into_body)),
         }
@@ -137,11 +163,16 @@ impl<'a> TaskBuilder<'a> {
     {
         let (pool, priority, draft) = (self.pool, self.priority, self.draft(body));
         let task = draft.task();
-        match pool.admit_async(draft, Job::of_task, priority).await {
+        let request = pool.request(priority, key_of(&task));
+        match pool.admit_async(draft, Job::of_task, request).await {
             Ok(()) => Ok(task),
             Err(rejected) => Err(rejected.map(Draft::into_body)),
         }
     }
+}
+
+fn key_of<T>(task: &Task<T>) -> Option<&Key> {
+    task.0.origin()?.key.as_ref()
 }
 
 macro_rules! submitting_methods {
@@ -242,11 +273,19 @@ impl Executor for PoolHandle {
         self.0
             .admit(job, |job| job, Priority::Normal, IfFull::Refuse)
     }
+
+    fn executor_id(&self) -> Option<usize> {
+        Some(Arc::as_ptr(&self.0).addr())
+    }
 }
 
 impl Executor for Pool {
     fn post(&self, job: Job) -> Result<(), Rejected<Job>> {
         PoolHandle::post(self, job)
+    }
+
+    fn executor_id(&self) -> Option<usize> {
+        self.0.executor_id()
     }
 }
 
@@ -256,6 +295,6 @@ impl fmt::Debug for TaskBuilder<'_> {
             .field("name", &self.name)
             .field("priority", &self.priority)
             .field("deadline", &self.deadline)
-            .finish()
+            .finish_non_exhaustive()
     }
 }

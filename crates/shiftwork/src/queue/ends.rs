@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::fifo::Fifo;
 use crate::channel::{PutError, TakeError, bound};
-use crate::sync::atomic::Ordering;
+use crate::primitives::atomic::Ordering;
 use crate::wait::Deadline;
 
 /// A blocking first-in, first-out queue for any number of threads and futures. Clones share it.
@@ -28,13 +28,13 @@ use crate::wait::Deadline;
 /// assert_eq!(consumer.join().unwrap(), 5050);
 /// # Ok::<(), shiftwork::PutError<u32>>(())
 /// ```
-pub struct Queue<T>(Arc<Fifo<T>>);
+pub struct Queue<T>(pub(super) Arc<Fifo<T>>);
 
 /// The putting end of a [`Queue`]. Dropping the last one closes the queue.
 pub struct Producer<T>(Arc<Fifo<T>>);
 
 /// The taking end of a [`Queue`]. Dropping the last one closes the queue and drops what is inside.
-pub struct Consumer<T>(Arc<Fifo<T>>);
+pub struct Consumer<T>(pub(super) Arc<Fifo<T>>);
 
 impl<T> Queue<T> {
     /// A queue of at most `capacity` items. Memory is taken as they arrive.
@@ -142,12 +142,13 @@ macro_rules! putting_methods {
             }
 
             /// Puts all the items in order, waiting for room as needed; other producers' items may
-            /// then come between them. If the queue closes, the error holds those not put.
+            /// then come between them. The iterator is read only as far as its items fit, and one more.
+            /// If the queue closes, the error holds those not put, the unread ones included.
             pub fn put_batch(
                 &self,
                 items: impl IntoIterator<Item = T>,
             ) -> Result<(), PutError<Vec<T>>> {
-                self.0.put_batch(items.into_iter().collect())
+                self.0.put_batch(items.into_iter())
             }
         }
     )*};
@@ -274,8 +275,9 @@ impl<T> Drop for Consumer<T> {
     fn drop(&mut self) {
         if self.0.consumers.fetch_sub(1, Ordering::AcqRel) == 1 {
             self.close();
-            // A `Vec` drops the other items even if one of them panics.
-            self.0.channel.pop_many(&mut Vec::new(), usize::MAX);
+            let mut items = Vec::new();
+            self.0.channel.pop_many(&mut items, usize::MAX);
+            crate::panic::drop_all(items);
         }
     }
 }

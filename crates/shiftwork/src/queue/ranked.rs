@@ -5,7 +5,7 @@ use std::collections::BinaryHeap;
 use std::task::Waker;
 
 use crate::channel::{PutError, TakeError, bound};
-use crate::sync::{Mutex, MutexGuard};
+use crate::primitives::{Mutex, MutexGuard};
 use crate::wait::{self, Deadline, Waiters};
 
 /// What the heap holds. The least comes out first.

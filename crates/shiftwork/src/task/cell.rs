@@ -3,6 +3,9 @@
 //! A task moves forward through [`Stage`], under its mutex. Whoever moves it out of `Queued` owns
 //! the closure, and whoever moves it to `Finished` has decided the result. So it runs at most once
 //! and ends exactly once, however cancelling, expiry, shutdown and running race.
+//!
+//! A promise's task has no closure, and begins as `Running`. So does a composed task, which also
+//! knows its [`Sources`], so that a cancel can reach them.
 
 use std::mem;
 use std::sync::Arc;
@@ -10,11 +13,11 @@ use std::task::Waker;
 
 use super::context;
 use super::error::TaskError;
-use super::panic::{catch, contain};
-use super::roles::{Details, Host, Interrupt, Origin, Outcome, Runnable};
-use crate::sync::atomic::{AtomicU8, Ordering};
-use crate::sync::{Mutex, MutexGuard};
-use crate::wait::Deadline;
+use super::roles::{Awaited, Details, Host, Interrupt, Origin, Outcome, Runnable, Sources, Wakers};
+use crate::panic::{catch, contain, contain_if_unwinding};
+use crate::primitives::atomic::{AtomicU8, Ordering};
+use crate::primitives::{Mutex, MutexGuard};
+use crate::wait::{self, Deadline};
 
 enum Stage<F, T> {
     Queued(F),
@@ -30,6 +33,7 @@ const CANCELLED: u8 = 4;
 const DISOWNED: u8 = 8;
 /// Its closure is being dropped unrun, and the result is decided.
 const DISCARDED: u8 = 16;
+const COMPOSED: u8 = 32;
 
 pub(super) struct Cell<F, T> {
     flags: AtomicU8,
@@ -41,6 +45,7 @@ struct State<F, T> {
     stage: Stage<F, T>,
     joiner: Option<Waker>,
     sleeper: Option<Waker>,
+    sources: Option<Box<Sources>>,
 }
 
 impl<F, T> Cell<F, T> {
@@ -52,6 +57,7 @@ impl<F, T> Cell<F, T> {
                 stage: body.map_or(Stage::Running, Stage::Queued),
                 joiner: None,
                 sleeper: None,
+                sources: None,
             }),
             details,
         })
@@ -85,27 +91,31 @@ impl<F, T> Cell<F, T> {
     pub(super) fn finish(&self, result: Result<T, TaskError>) {
         let state = self.state.lock();
         if matches!(state.stage, Stage::Running) {
-            self.resolve(state, result, 0);
+            wake(self.resolve(state, result, 0));
         }
     }
 
+    /// Records what a composed task waits for now. Fails if it has ended.
+    pub(super) fn set_sources(&self, sources: Sources) -> bool {
+        let (sources, mut state) = (Box::new(sources), self.state.lock());
+        let is_running = matches!(state.stage, Stage::Running);
+        if is_running {
+            state.sources = Some(sources);
+            self.set(COMPOSED, &state);
+        }
+        is_running
+    }
+
+    #[must_use]
     fn resolve(
         &self,
         mut state: MutexGuard<'_, State<F, T>>,
         result: Result<T, TaskError>,
         flags: u8,
-    ) {
-        state.stage = Stage::Finished(result);
+    ) -> Wakers {
+        (state.stage, state.sources) = (Stage::Finished(result), None);
         self.set(FINISHED | flags, &state);
-        let wakers = [state.joiner.take(), state.sleeper.take()];
-        drop(state);
-        wakers.into_iter().flatten().for_each(Waker::wake);
-    }
-
-    /// Drops the closure before the result shows, so that a waiter finds what it held released.
-    fn discard(&self, body: F, why: TaskError) {
-        contain(|| drop(body));
-        self.finish(Err(why));
+        [state.joiner.take(), state.sleeper.take()]
     }
 
     fn is_overdue(&self) -> bool {
@@ -113,7 +123,58 @@ impl<F, T> Cell<F, T> {
     }
 }
 
+fn wake(wakers: Wakers) {
+    wakers.into_iter().flatten().for_each(wait::wake);
+}
+
+impl<F, T> Drop for Cell<F, T> {
+    fn drop(&mut self) {
+        // A result that nobody took, or a panic's payload, may panic as it is dropped.
+        let stage = mem::replace(&mut self.state.get_mut().stage, Stage::Joined);
+        if !matches!(stage, Stage::Joined) {
+            contain_if_unwinding(|| drop(stage));
+        }
+    }
+}
+
 impl<F: FnOnce() -> T + Send, T: Send> Cell<F, T> {
+    /// Drops the closure before the result shows, so that a waiter finds what it held released.
+    fn discard(&self, body: F, why: TaskError) {
+        self.release_key();
+        contain(|| drop(body));
+        self.finish(Err(why));
+    }
+
+    /// For whoever has claimed the closure, once it can no longer run.
+    fn release_key(&self) {
+        if let Some(origin) = self.origin()
+            && let Some(key) = &origin.key
+            && let Some(home) = origin.home.upgrade()
+        {
+            home.release_key(self, key, origin);
+        }
+    }
+
+    /// Cancels a composed task and all that it waits for, in a loop, since a chain can be long.
+    fn cancel_chain(&self) -> bool {
+        let Some(first) = self.cancel_link() else {
+            return false;
+        };
+        let (mut links, mut waiters) = (vec![first], Vec::new());
+        while let Some((sources, wakers)) = links.pop() {
+            // Last first, so that no queued task starts on a worker that an earlier cancel has freed.
+            links.extend(sources.iter().rev().filter_map(|task| task.cancel_link()));
+            waiters.push(wakers);
+        }
+        // Only now, so that a waiter finds the work cancelled.
+        waiters.into_iter().rev().for_each(wake);
+        true
+    }
+
+    fn expiring_source(&self) -> Option<Arc<dyn Awaited>> {
+        self.sources()?.expiring?.upgrade()
+    }
+
     /// Ends a queued task behind the back of whoever holds its ticket.
     fn withdraw(&self, why: TaskError) -> bool {
         let Some(body) = self.claim(DISCARDED) else {
@@ -122,7 +183,7 @@ impl<F: FnOnce() -> T + Send, T: Send> Cell<F, T> {
         if let Some(origin) = self.origin()
             && let Some(home) = origin.home.upgrade()
         {
-            home.withdrawn(origin.token, why == TaskError::Expired);
+            home.withdrawn(origin.token(), why == TaskError::Expired);
         }
         self.discard(body, why);
         true
@@ -131,12 +192,15 @@ impl<F: FnOnce() -> T + Send, T: Send> Cell<F, T> {
 
 impl<F: FnOnce() -> T + Send, T: Send> Interrupt for Cell<F, T> {
     fn cancel(&self) -> bool {
+        if self.has(COMPOSED) {
+            return self.cancel_chain();
+        }
         let state = self.state.lock();
         if self.has(FINISHED | DISCARDED) {
             return false;
         }
         if matches!(state.stage, Stage::Running) {
-            self.resolve(state, Err(TaskError::Cancelled), CANCELLED);
+            wake(self.resolve(state, Err(TaskError::Cancelled), CANCELLED));
             return true;
         }
         drop(state);
@@ -172,6 +236,7 @@ impl<F: FnOnce() -> T + Send, T: Send> Runnable for Cell<F, T> {
         host.begin(name);
         let result = catch(body);
         host.end(name, result.as_ref().err());
+        self.release_key();
         self.finish(result.map_err(TaskError::Panicked));
     }
 
@@ -194,15 +259,64 @@ impl<F: FnOnce() -> T + Send, T: Send> Runnable for Cell<F, T> {
     }
 }
 
-impl<F: FnOnce() -> T + Send, T: Send> Outcome<T> for Cell<F, T> {
+impl<F: FnOnce() -> T + Send, T: Send> Awaited for Cell<F, T> {
     fn is_finished(&self) -> bool {
         self.has(FINISHED)
     }
 
-    fn poll(&self, waker: &dyn Fn() -> Waker) -> Option<Result<T, TaskError>> {
-        if self.is_queued() && self.is_overdue() {
+    fn watch(&self, waker: Waker) -> bool {
+        // Declared first, so that whichever waker it ends up holding is dropped after the lock.
+        let mut waker = Some(waker);
+        let mut state = self.state.lock();
+        let waits = !self.is_finished();
+        if waits {
+            mem::swap(&mut state.joiner, &mut waker);
+        }
+        waits
+    }
+
+    fn expiry(&self) -> Deadline {
+        if let Some(source) = self.expiring_source() {
+            return source.expiry();
+        }
+        let deadline = self.details.deadline.filter(|_| self.is_queued());
+        deadline.map_or(Deadline::Never, Deadline::At)
+    }
+
+    fn expire_if_overdue(&self) {
+        if let Some(source) = self.expiring_source() {
+            source.expire_if_overdue();
+        } else if self.is_queued() && self.is_overdue() {
             self.withdraw(TaskError::Expired);
         }
+    }
+
+    fn cancel_if_queued(&self) -> bool {
+        self.withdraw(TaskError::Cancelled)
+    }
+
+    fn sources(&self) -> Option<Sources> {
+        let state = self.has(COMPOSED).then(|| self.state.lock())?;
+        state.sources.as_deref().cloned()
+    }
+
+    fn cancel_link(&self) -> Option<(Sources, Wakers)> {
+        if !self.has(COMPOSED) {
+            self.cancel();
+            return None;
+        }
+        let mut state = self.state.lock();
+        let sources = *state.sources.take()?;
+        Some((
+            sources,
+            self.resolve(state, Err(TaskError::Cancelled), CANCELLED),
+        ))
+    }
+}
+
+impl<F: FnOnce() -> T + Send, T: Send> Outcome<T> for Cell<F, T> {
+    fn poll(&self, waker: &dyn Fn() -> Waker) -> Option<Result<T, TaskError>> {
+        self.expire_if_overdue();
         // Declared first, so that whichever waker it ends up holding is dropped after the lock.
         let mut waker = (!self.is_finished()).then(waker);
         let mut state = self.state.lock();
@@ -219,11 +333,6 @@ impl<F: FnOnce() -> T + Send, T: Send> Outcome<T> for Cell<F, T> {
 
     fn holds(&self, test: fn(&T) -> bool) -> bool {
         matches!(&self.state.lock().stage, Stage::Finished(Ok(value)) if test(value))
-    }
-
-    fn expiry(&self) -> Deadline {
-        let deadline = self.details.deadline.filter(|_| self.is_queued());
-        deadline.map_or(Deadline::Never, Deadline::At)
     }
 }
 
@@ -259,7 +368,7 @@ impl<F, T> Clone for Draft<F, T> {
 }
 
 /// The duty to run a task. Dropping it ends the task as `ShutDown`.
-pub(crate) struct Ticket(Arc<dyn Runnable>);
+pub(crate) struct Ticket(pub(crate) Arc<dyn Runnable>);
 
 impl Ticket {
     pub(crate) fn new<F, T>(draft: Draft<F, T>) -> Self

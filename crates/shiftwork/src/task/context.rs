@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::error::Cancelled;
-use super::roles::{Home, Host, Interrupt, Runnable};
-use crate::sync::per_thread;
+use super::roles::{Awaited, Home, Host, Interrupt, Runnable, Sources};
+use crate::primitives::per_thread;
 use crate::wait::{self, Deadline};
 
 per_thread! {
@@ -84,9 +84,28 @@ pub(crate) fn works_for(home: &dyn Home) -> bool {
     employer().is_some_and(|employer| std::ptr::addr_eq(Arc::as_ptr(&employer), home))
 }
 
-/// This thread's employer, if `task` is waiting in its queue.
-pub(super) fn employer_holding(task: &dyn Runnable) -> Option<Arc<dyn Home>> {
-    let (employer, origin) = (employer()?, task.origin()?);
-    let same = std::ptr::addr_eq(Arc::as_ptr(&employer), origin.home.as_ptr());
-    (same && task.is_queued()).then_some(employer)
+/// Offers this thread's employer to run here whatever `task` waits for that is queued with it.
+pub(super) fn help(task: Arc<dyn Awaited>) {
+    let Some(employer) = employer() else {
+        return;
+    };
+    // A composed task is visited again after its sources, since their results may give it new ones.
+    let mut path: Vec<(_, Option<Sources>)> = Vec::new();
+    let mut next = Some((task, None));
+    while let Some((task, visited)) = next.take().or_else(|| path.pop()) {
+        match task.sources() {
+            Some(sources) if visited.is_some_and(|visited| visited.is(&sources)) => {}
+            Some(sources) => {
+                path.push((task, Some(sources.clone())));
+                path.extend(sources.iter().rev().map(|source| (source, None)));
+            }
+            None if is_queued_with(&*task, &employer) => employer.help(task),
+            None => {}
+        }
+    }
+}
+
+fn is_queued_with(task: &dyn Runnable, home: &Arc<dyn Home>) -> bool {
+    let origin = task.origin().filter(|_| task.is_queued());
+    origin.is_some_and(|origin| std::ptr::addr_eq(Arc::as_ptr(home), origin.home.as_ptr()))
 }

@@ -3,7 +3,7 @@
 use std::error::Error;
 use std::fmt;
 
-use super::panic::Panic;
+use crate::panic::Panic;
 
 /// Why a task has no value.
 #[derive(Debug, PartialEq, Eq)]
@@ -12,12 +12,26 @@ pub enum TaskError {
     Panicked(Panic),
     /// It was cancelled, before or while it ran.
     Cancelled,
-    /// A when-full policy dropped it. It has not run.
+    /// A when-full policy dropped it, or the executor of `apply_on` had no room. It has not run.
     Dropped,
     /// Its deadline passed while it was queued. It has not run.
     Expired,
-    /// Whatever held it was shut down or dropped. It has not run.
+    /// Whatever held it, an executor or a [`Promise`](super::Promise), was shut down or dropped. It
+    /// has not run.
     ShutDown,
+}
+
+impl TaskError {
+    /// A copy, but for a panic's payload.
+    pub(super) fn duplicate(&self) -> Self {
+        match self {
+            Self::Panicked(panic) => Self::Panicked(panic.duplicate()),
+            Self::Cancelled => Self::Cancelled,
+            Self::Dropped => Self::Dropped,
+            Self::Expired => Self::Expired,
+            Self::ShutDown => Self::ShutDown,
+        }
+    }
 }
 
 impl fmt::Display for TaskError {
@@ -27,7 +41,9 @@ impl fmt::Display for TaskError {
             Self::Cancelled => Cancelled.fmt(f),
             Self::Dropped => f.write_str("the task was dropped because the pool was full"),
             Self::Expired => f.write_str("the task's deadline passed before it could start"),
-            Self::ShutDown => f.write_str("the task's executor shut down before it could start"),
+            Self::ShutDown => {
+                f.write_str("whatever was to complete the task was shut down or dropped")
+            }
         }
     }
 }

@@ -10,8 +10,9 @@ use std::time::Duration;
 use super::cell::{Cell, Draft};
 use super::context;
 use super::error::TaskError;
-use super::roles::{Details, Interrupt, Outcome};
-use crate::sync::per_thread;
+use super::roles::{Awaited, Details, Interrupt, Outcome};
+use super::step;
+use crate::primitives::per_thread;
 use crate::wait::{self, Deadline, Spinner};
 
 /// The result of work that runs elsewhere. Join it, or await it on any runtime. Dropping it lets
@@ -34,7 +35,7 @@ impl<T> Task<T> {
     /// Waits for the result.
     ///
     /// A pool's worker that joins a task still queued in the same pool runs that task itself, so
-    /// workers that wait for their children cannot starve them.
+    /// workers that wait for their children cannot starve them. The task may thereby overtake others.
     pub fn join(self) -> Result<T, TaskError> {
         self.help();
         wait_for(&*self.0, Deadline::Never).expect("a wait without a deadline has a result")
@@ -49,8 +50,15 @@ impl<T> Task<T> {
     ///
     /// A queued task's closure is dropped at once. A running one is asked to stop, through
     /// [`is_cancelled`](super::is_cancelled) and [`sleep`](super::sleep), and its result is discarded.
+    /// A composed task also cancels the tasks that it waits for.
     pub fn cancel(&self) -> bool {
         self.0.cancel()
+    }
+
+    /// Cancels the task only if it has not started, and says whether it did. If so, it never runs.
+    /// A promise's task and a composed task count as started.
+    pub fn cancel_if_queued(&self) -> bool {
+        self.0.cancel_if_queued()
     }
 
     /// A handle that cancels this task from elsewhere.
@@ -65,8 +73,9 @@ impl<T> Task<T> {
 
     /// Offers to run the task on this thread, if it is queued in this thread's own pool.
     pub(super) fn help(&self) {
-        if let Some(home) = context::employer_holding(&*self.0) {
-            home.help(self.0.clone());
+        step::run_deferred();
+        if !self.is_finished() {
+            context::help(self.0.clone());
         }
     }
 }
@@ -84,6 +93,9 @@ pub(crate) fn wait_for<T>(
     }
     loop {
         let result = task.poll(&wait::waker);
+        if result.is_none() && step::run_deferred() {
+            continue;
+        }
         if result.is_some() || deadline.has_passed() {
             return result;
         }
@@ -119,12 +131,17 @@ impl<F: FnOnce() -> T + Send + 'static, T: Send + 'static> Draft<F, T> {
 
 /// Cancels one [`Task`], from any thread.
 #[derive(Clone)]
-pub struct Canceller(Arc<dyn Interrupt>);
+pub struct Canceller(Arc<dyn Awaited>);
 
 impl Canceller {
     /// The same as [`Task::cancel`].
     pub fn cancel(&self) -> bool {
         self.0.cancel()
+    }
+
+    /// The same as [`Task::cancel_if_queued`].
+    pub fn cancel_if_queued(&self) -> bool {
+        self.0.cancel_if_queued()
     }
 }
 
@@ -150,7 +167,7 @@ pub fn promise<T: Send + 'static>() -> (Promise<T>, Task<T>) {
 }
 
 /// Supplies a task's result. Dropping it instead ends the task as [`TaskError::ShutDown`].
-pub struct Promise<T>(Arc<Cell<fn() -> T, T>>);
+pub struct Promise<T>(pub(super) Arc<Cell<fn() -> T, T>>);
 
 impl<T: Send> Promise<T> {
     /// Gives the task its value. If the task was cancelled, the value is dropped.

@@ -1,11 +1,13 @@
 //! How a task looks to those who deal with it, and how they look to the task.
 
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 use std::task::Waker;
 use std::time::Instant;
 
 use super::error::TaskError;
-use super::panic::Panic;
+use crate::key::Key;
+use crate::panic::Panic;
 use crate::wait::Deadline;
 
 /// Work that can be asked to stop.
@@ -30,15 +32,64 @@ pub(crate) trait Runnable: Interrupt {
     fn disown(&self);
 }
 
-/// A task, as the one who wants its result sees it.
-pub(crate) trait Outcome<T>: Runnable {
+/// A task, as those who wait for it see it, whatever the type of its value.
+pub(crate) trait Awaited: Runnable {
     fn is_finished(&self) -> bool;
+    /// Has `waker`, instead of any earlier one, woken when there is a result. Fails if there is one.
+    fn watch(&self, waker: Waker) -> bool;
+    /// When a waiter should call [`expire_if_overdue`](Self::expire_if_overdue).
+    fn expiry(&self) -> Deadline;
+    fn expire_if_overdue(&self);
+    /// Says whether this call ended it.
+    fn cancel_if_queued(&self) -> bool;
+    /// What it waits for, if it was composed from other tasks and has not ended.
+    fn sources(&self) -> Option<Sources>;
+    /// Cancels a composed task, and leaves the rest to the caller. Any other is cancelled outright.
+    fn cancel_link(&self) -> Option<(Sources, Wakers)>;
+}
+
+pub(crate) type Wakers = [Option<Waker>; 2];
+
+/// The tasks that a composed task waits for. The links are weak, so that no drop recurses along a
+/// chain. An unfinished task is kept alive by its ticket or its promise.
+#[derive(Clone, Default)]
+pub(crate) struct Sources {
+    pub(super) tasks: [Option<Weak<dyn Awaited>>; 2],
+    /// The queued task, however far up the chain, whose deadline comes first.
+    pub(super) expiring: Option<Weak<dyn Awaited>>,
+}
+
+impl Sources {
+    pub(super) fn of<const N: usize>(tasks: [Arc<dyn Awaited>; N]) -> Self {
+        let first = tasks.iter().map(|task| (task.expiry(), task));
+        let first = first.filter(|(expiry, _)| *expiry != Deadline::Never);
+        let expiring = first.min_by_key(|(expiry, _)| *expiry);
+        Self {
+            tasks: std::array::from_fn(|index| tasks.get(index).map(Arc::downgrade)),
+            expiring: expiring.and_then(|(_, task)| match task.sources() {
+                Some(sources) => sources.expiring,
+                None => Some(Arc::downgrade(task)),
+            }),
+        }
+    }
+
+    pub(super) fn iter(&self) -> impl DoubleEndedIterator<Item = Arc<dyn Awaited>> {
+        self.tasks.iter().flatten().filter_map(Weak::upgrade)
+    }
+
+    /// Whether both name the same tasks.
+    pub(super) fn is(&self, other: &Self) -> bool {
+        let address = |task: &Option<Weak<dyn Awaited>>| task.as_ref().map(|t| t.as_ptr().addr());
+        (self.tasks.iter().map(address)).eq(other.tasks.iter().map(address))
+    }
+}
+
+/// A task, as the one who wants its result sees it.
+pub(crate) trait Outcome<T>: Awaited {
     /// Takes the result, or has `waker` woken when there is one.
     fn poll(&self, waker: &dyn Fn() -> Waker) -> Option<Result<T, TaskError>>;
     /// Whether it holds a value that passes `test`, which runs under its lock.
     fn holds(&self, test: fn(&T) -> bool) -> bool;
-    /// When a waiter should poll again, to find the task expired.
-    fn expiry(&self) -> Deadline;
 }
 
 /// The executor's side of one run. Each call comes before the result can be seen.
@@ -61,6 +112,9 @@ pub(crate) trait Home: Send + Sync {
     /// A task was cancelled, or found expired, while its ticket waited here.
     fn withdrawn(&self, token: u64, expired: bool);
 
+    /// A task with a key has run, or never will.
+    fn release_key(&self, _task: &dyn Runnable, _key: &Key, _origin: &Origin) {}
+
     /// Whether whatever runs on its threads has been asked to stop.
     fn is_stopping(&self) -> bool {
         false
@@ -72,8 +126,24 @@ pub(crate) trait Home: Send + Sync {
 
 pub(crate) struct Origin {
     pub(crate) home: Weak<dyn Home>,
-    /// Whatever lets the home find the ticket.
-    pub(crate) token: u64,
+    /// Whatever lets the home find the ticket. It is changed only under a lock of the home's.
+    token: AtomicU64,
+    pub(crate) key: Option<Key>,
+}
+
+impl Origin {
+    pub(crate) fn new(home: Weak<dyn Home>, token: u64, key: Option<Key>) -> Self {
+        let token = AtomicU64::new(token);
+        Self { home, token, key }
+    }
+
+    pub(crate) fn token(&self) -> u64 {
+        self.token.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn set_token(&self, token: u64) {
+        self.token.store(token, Ordering::Relaxed);
+    }
 }
 
 #[derive(Default)]
@@ -83,4 +153,15 @@ pub(crate) struct Details {
     pub(crate) origin: Option<Origin>,
     #[cfg(feature = "tracing")]
     pub(crate) span: Option<tracing::Span>,
+}
+
+impl Details {
+    /// For a task that is to run in the current span.
+    pub(crate) fn traced() -> Self {
+        Self {
+            #[cfg(feature = "tracing")]
+            span: Some(tracing::Span::current()),
+            ..Self::default()
+        }
+    }
 }

@@ -6,7 +6,7 @@ use crate::executor::Executor;
 use crate::task::Panic;
 
 /// What shutdown does with one-shot tasks that are not due yet. Those that are due always run, and
-/// periodic tasks are always cancelled.
+/// no further run of a periodic task starts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum OnShutdown {

@@ -8,13 +8,14 @@ use std::time::{Duration, Instant};
 
 use super::config::OnShutdown;
 use super::driver;
-use super::schedule::Schedule;
+use super::schedule::{Plan, Schedule};
 use super::shared::{Entry, SeriesOwner, Shared, State};
 use super::stats::TimerStats;
 use super::wheel::Key;
 use crate::executor::{Executor, Refusal, RejectReason, Rejected};
 use crate::inline_fn::InlineFn;
-use crate::task::{self, Details, Draft, Origin, Task, Ticket, context};
+use crate::panic;
+use crate::task::{Details, Draft, Origin, Task, Ticket, context};
 use crate::wait::{Deadline, Thread};
 use crate::workers::{Stragglers, WorkerState, WorkerStats};
 
@@ -83,7 +84,8 @@ impl TimerHandle {
     }
 
     /// A handle whose tasks run on `executor`, as with [`run_on`](super::TimerBuilder::run_on).
-    /// While it is full, the timer's other tasks go on.
+    /// While it is full, its runs wait in order, and the timer's other tasks go on. An executor of
+    /// your own counts as the same one only through one such handle, or as one `Arc`.
     pub fn on(&self, executor: impl Executor + 'static) -> Self {
         Self {
             shared: self.shared.clone(),
@@ -124,7 +126,7 @@ impl TimerHandle {
         let mut task = None;
         self.set(self.shared.time_after(delay), body, |body, key| {
             let (home, token) = (Arc::<Shared>::downgrade(&self.shared), key.into());
-            let origin = Some(Origin { home, token });
+            let origin = Some(Origin::new(home, token, None));
             let draft = Draft::new(
                 body,
                 Details {
@@ -144,16 +146,31 @@ impl TimerHandle {
     where
         F: FnMut() + Send + 'static,
     {
-        let first = self.shared.time_after(schedule.first);
-        let key = self.set(first, body, |body, key| {
-            Entry::Series(SeriesOwner::new(
-                &self.shared,
-                key,
-                schedule,
-                first,
-                Box::new(body),
-            ))
+        self.series(Plan::Periodic(schedule), body)
+    }
+
+    pub(super) fn series<F>(&self, mut plan: Plan, body: F) -> Result<Alarm, Rejected<F>>
+    where
+        F: FnMut() + Send + 'static,
+    {
+        let mut state = self.shared.state.lock();
+        if state.refuses_series {
+            return Err(Rejected::new(RejectReason::ShutDown, body));
+        }
+        // Under the lock, so that the thread sees the series if it sees a later step of the clock.
+        let now = self.shared.now();
+        let (first, is_by_calendar) = (plan.first(now), plan.dates().is_some());
+        let key = self.insert(&mut state, first, body, |body, key| {
+            let body = Box::new(body);
+            Entry::Series(SeriesOwner::new(&self.shared, key, plan, first, body))
         })?;
+        if is_by_calendar {
+            // All the series are then placed by the same setting of the system's clock.
+            state.follow_system_clock(now);
+            state.calendars.add(key);
+        }
+        // For a calendar, the thread has to begin looking at the system's clock.
+        Shared::wake_for(state, if is_by_calendar { 0 } else { first });
         Ok(self.alarm(key))
     }
 
@@ -170,15 +187,26 @@ impl TimerHandle {
         entry: impl FnOnce(F, Key) -> Entry,
     ) -> Result<Key, Rejected<F>> {
         let mut state = self.shared.state.lock();
-        if let Err(refusal) = self.make_ready(&mut state) {
-            return Err(refusal.of(body));
-        }
-        let key = state.wheel.insert(due, |key| match &self.route {
-            None => entry(body, key),
-            Some(executor) => Entry::Routed(Box::new(entry(body, key)), executor.clone()),
-        });
+        let key = self.insert(&mut state, due, body, entry)?;
         Shared::wake_for(state, due);
         Ok(key)
+    }
+
+    #[inline]
+    fn insert<F>(
+        &self,
+        state: &mut State,
+        due: u64,
+        body: F,
+        entry: impl FnOnce(F, Key) -> Entry,
+    ) -> Result<Key, Rejected<F>> {
+        if let Err(refusal) = self.make_ready(state) {
+            return Err(refusal.of(body));
+        }
+        Ok(state.wheel.insert(due, |key| match &self.route {
+            None => entry(body, key),
+            Some(executor) => Entry::Routed(Box::new(entry(body, key)), executor.clone()),
+        }))
     }
 
     #[inline]
@@ -216,25 +244,41 @@ impl TimerHandle {
     /// Refuses new tasks, cancels the periodic ones, and treats those not yet due as [`OnShutdown`]
     /// says. What is due still runs. It does not wait.
     pub fn shutdown(&self) {
-        let drops_pending = self.shared.config.on_shutdown == OnShutdown::Drop;
-        self.close(|entry, is_due| entry.series().is_some() || (drops_pending && !is_due));
+        self.shut_down_gently();
+        self.stop_last_runs();
     }
 
-    /// Says how many entries it dropped.
-    fn close(&self, unwanted: impl Fn(&Entry, bool) -> bool) -> usize {
+    /// Like `shutdown`, but a series' run that is under way is not asked to stop.
+    fn shut_down_gently(&self) {
+        let drops_pending = self.shared.config.on_shutdown == OnShutdown::Drop;
+        self.close(|is_due| drops_pending && !is_due);
+    }
+
+    /// Drops the series and the `unwanted` one-shot tasks, and says how many that were.
+    fn close(&self, unwanted: impl Fn(bool) -> bool) -> usize {
         let mut state = self.shared.state.lock();
         state.shut_down = true;
         // Read under the lock, so that a task accepted with no delay a moment ago counts as due.
         let now = self.shared.now();
-        let entries = state
-            .wheel
-            .extract(|due, entry| unwanted(entry, due <= now));
+        let mut entries = state.retire_series();
+        entries.extend(state.wheel.extract(|due, _| unwanted(due <= now)));
         state.notify_all();
         let dropped = entries.len();
-        entries
-            .into_iter()
-            .for_each(|entry| task::contain(|| drop(entry)));
+        panic::discard(entries);
         dropped
+    }
+
+    /// Refuses new series and lets none start another run. One-shot tasks go on.
+    pub(crate) fn retire_series(&self) {
+        let ended = self.shared.state.lock().retire_series();
+        panic::discard(ended);
+    }
+
+    pub(crate) fn stop_last_runs(&self) {
+        let mut state = self.shared.state.lock();
+        let last_runs = std::mem::take(&mut state.last_runs);
+        state.notify_all();
+        panic::discard(last_runs);
     }
 
     /// Whether shutdown has begun.
@@ -243,20 +287,67 @@ impl TimerHandle {
     }
 
     /// Shuts down, waits until the remaining tasks have run or been posted, and joins the thread.
-    /// It may be called again. On the timer's own thread it only shuts down.
+    /// It does not wait for runs on another executor. It may be called again. On the timer's own
+    /// thread it only shuts down.
     pub fn terminate(&self) {
+        self.shutdown();
         self.terminate_by(Deadline::Never)
             .expect("it has all the time it needs");
     }
 
     /// Like [`terminate`](Self::terminate), for at most `wait`. It then drops the remaining tasks and
     /// leaves the thread to end by itself.
+    ///
+    /// A series' run that is under way, on whichever executor, has that time to finish. Only then is
+    /// it asked to stop.
     pub fn terminate_timeout(&self, wait: Duration) -> Result<(), Stragglers> {
-        self.terminate_by(Deadline::after(wait))
+        let deadline = Deadline::after(wait);
+        self.terminate_by(deadline)?;
+        self.await_last_runs(deadline)
     }
 
+    /// Waits for the runs that the series were in when they were retired, and then stops them.
+    pub(crate) fn await_last_runs(&self, deadline: Deadline) -> Result<(), Stragglers> {
+        if self.is_own_thread() {
+            return Ok(());
+        }
+        let over = |state: &State| state.last_runners().next().is_none();
+        let state = self.shared.state.lock();
+        let state = state.wait_until(deadline, "a periodic task's last run", over);
+        let workers = last_runners(&state);
+        drop(state);
+        if workers.is_empty() {
+            return Ok(());
+        }
+        self.stop_last_runs();
+        let dropped = 0;
+        Err(Stragglers { workers, dropped })
+    }
+
+    /// Waits for a moment when no task is due, waits for its executor, or is a series' last run.
+    pub(crate) fn wait_idle_until(&self, deadline: Deadline) -> bool {
+        let mut state = self.shared.state.lock();
+        while !self.is_idle(&state) && !deadline.has_passed() {
+            state.idle_awaited = state.last_runs.is_empty();
+            state = state.wait(deadline, "a timer to be idle");
+        }
+        self.is_idle(&state)
+    }
+
+    /// A number that changes whenever a task comes due, if the timer is idle now.
+    pub(crate) fn idle_mark(&self) -> Option<u64> {
+        let state = self.shared.state.lock();
+        self.is_idle(&state).then_some(state.stats.fired)
+    }
+
+    fn is_idle(&self, state: &State) -> bool {
+        let sleeps = !state.thread_runs || state.wakes_at > self.shared.now();
+        sleeps && state.backlogged == 0 && state.last_runs.is_empty()
+    }
+
+    /// Leaves alone a series' run that is under way, unless the time runs out.
     pub(crate) fn terminate_by(&self, deadline: Deadline) -> Result<(), Stragglers> {
-        self.shutdown();
+        self.shut_down_gently();
         if self.is_own_thread() {
             return Ok(());
         }
@@ -273,28 +364,40 @@ impl TimerHandle {
             // Another caller has given up on the thread.
             return Ok(());
         }
-        let busy = (state.wakes_at == 0).then(|| WorkerStats {
-            name: self.name().to_owned(),
-            state: WorkerState::Running,
-            task: None,
-            running_for: None,
-        });
-        let backlogged = std::mem::take(&mut state.backlogged);
+        let busy = Stragglers {
+            workers: Vec::from_iter((state.wakes_at == 0).then(|| running(self.name()))),
+            dropped: std::mem::take(&mut state.backlogged),
+        };
+        let workers = last_runners(&state);
         drop(state);
-        Err(Stragglers {
-            workers: Vec::from_iter(busy),
-            dropped: backlogged + self.abandon(),
-        })
+        let dropped = self.abandon();
+        Err(busy.merge(Stragglers { workers, dropped }))
     }
 
     /// Gives up on an orderly end, and says how many entries that took from the wheel.
     pub(crate) fn abandon(&self) -> usize {
         self.shared.state.lock().abandoned = true;
-        self.close(|_, _| true)
+        let dropped = self.close(|_| true);
+        self.stop_last_runs();
+        dropped
     }
 
     pub(crate) fn is_own_thread(&self) -> bool {
         context::works_for(&*self.shared)
+    }
+}
+
+fn last_runners(state: &State) -> Vec<WorkerStats> {
+    let runners = state.last_runners();
+    (runners.map(|thread| running(thread.name().unwrap_or_default()))).collect()
+}
+
+fn running(thread: &str) -> WorkerStats {
+    WorkerStats {
+        name: thread.to_owned(),
+        state: WorkerState::Running,
+        task: None,
+        running_for: None,
     }
 }
 

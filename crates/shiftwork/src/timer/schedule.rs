@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use super::calendar::Dates;
+
 const SHORTEST_PERIOD: Duration = Duration::from_micros(1);
 
 /// When the runs of a periodic task start. They never overlap.
@@ -23,7 +25,7 @@ const SHORTEST_PERIOD: Duration = Duration::from_micros(1);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[must_use]
 pub struct Schedule {
-    pub(super) first: Duration,
+    first: Duration,
     period: Duration,
     /// `None` for a fixed delay, which cannot miss a run.
     missed: Option<MissedRuns>,
@@ -81,8 +83,7 @@ impl Schedule {
         Self { missed, ..self }
     }
 
-    /// The time of the run after the one that was planned for `planned` and ended at `now`.
-    pub(super) fn next(&self, planned: u64, now: u64) -> u64 {
+    fn next(&self, planned: u64, now: u64) -> u64 {
         let period = nanos(self.period);
         let on_time = planned.saturating_add(period);
         match self.missed {
@@ -93,6 +94,41 @@ impl Schedule {
                 let missed = now.saturating_sub(on_time).div_ceil(period);
                 on_time.saturating_add(missed.saturating_mul(period))
             }
+        }
+    }
+}
+
+/// What decides the times of a series.
+pub(super) enum Plan {
+    Periodic(Schedule),
+    Calendar(Dates),
+}
+
+impl Plan {
+    #[cfg_attr(not(feature = "cron"), expect(dead_code))]
+    pub(super) fn by_calendar(calendar: impl super::calendar::Calendar + 'static) -> Self {
+        Self::Calendar(Dates::new(calendar))
+    }
+
+    pub(super) fn first(&mut self, now: u64) -> u64 {
+        match self {
+            Self::Periodic(schedule) => now.saturating_add(nanos(schedule.first)),
+            Self::Calendar(dates) => dates.advance(now),
+        }
+    }
+
+    /// The time of the run after the one that was planned for `planned` and ended at `now`.
+    pub(super) fn next(&mut self, planned: u64, now: u64) -> u64 {
+        match self {
+            Self::Periodic(schedule) => schedule.next(planned, now),
+            Self::Calendar(dates) => dates.advance(now),
+        }
+    }
+
+    pub(super) fn dates(&mut self) -> Option<&mut Dates> {
+        match self {
+            Self::Periodic(_) => None,
+            Self::Calendar(dates) => Some(dates),
         }
     }
 }

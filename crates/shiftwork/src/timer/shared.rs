@@ -5,15 +5,17 @@
 
 use std::sync::{Arc, Weak};
 use std::task::Waker;
+use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
+use super::calendar::Calendars;
 use super::config::Config;
-use super::schedule::{Schedule, nanos};
+use super::schedule::{Plan, nanos};
 use super::stats::TimerStats;
 use super::wheel::{Key, Wheel};
 use crate::executor::Executor;
 use crate::inline_fn::InlineFn;
-use crate::sync::Mutex;
+use crate::primitives::Mutex;
 use crate::task::{self, Home, Host, Interrupt, Panic, Ticket, context};
 use crate::wait::{self, Deadline, Monitor, MonitorGuard, Thread};
 
@@ -49,11 +51,52 @@ pub(super) struct State {
     pub(super) wakes_at: u64,
     /// Runs that the thread holds for executors that had no room.
     pub(super) backlogged: usize,
+    pub(super) calendars: Calendars,
+    /// Series that have left the wheel during a run, which may go on for now.
+    pub(super) last_runs: Vec<(Key, Entry)>,
+    /// Whether somebody wants to hear when the thread next has nothing to do.
+    pub(super) idle_awaited: bool,
+    pub(super) refuses_series: bool,
     pub(super) thread: Option<Thread>,
     pub(super) thread_runs: bool,
     pub(super) shut_down: bool,
     /// Termination has been given up: nothing more is to run, and nobody is to wait for the thread.
     pub(super) abandoned: bool,
+}
+
+impl State {
+    pub(super) fn follow_system_clock(&mut self, now: u64) {
+        for key in self.calendars.displaced(now) {
+            let series = self.wheel.get(key).and_then(|entry| entry.series());
+            if let Some(due) = series.and_then(|series| series.reconsider(now)) {
+                self.wheel.reschedule(key, due);
+            }
+        }
+    }
+
+    /// Takes every series out of the wheel, so that no further run starts.
+    pub(super) fn retire_series(&mut self) -> Vec<(Key, Entry)> {
+        (self.refuses_series, self.calendars) = (true, Calendars::default());
+        let all = self.wheel.extract(|_, entry| entry.series().is_some());
+        let is_running = |entry: &Entry| entry.series().is_some_and(|series| series.retire());
+        let (running, ended) = all.into_iter().partition(|(_, entry)| is_running(entry));
+        self.last_runs.extend::<Vec<_>>(running);
+        ended
+    }
+
+    /// The threads that are in a series' last run, apart from this one.
+    pub(super) fn last_runners(&self) -> impl Iterator<Item = thread::Thread> {
+        let this: ThreadId = thread::current().id();
+        let series = (self.last_runs.iter()).filter_map(|(_, entry)| entry.series());
+        let runners = series.filter_map(|series| series.state.lock().runner.clone());
+        runners.filter(move |runner| runner.id() != this)
+    }
+
+    #[cold]
+    fn remove_last_run(&mut self, key: Key) -> Option<Entry> {
+        let index = self.last_runs.iter().position(|run| run.0 == key)?;
+        Some(self.last_runs.swap_remove(index).1)
+    }
 }
 
 impl Shared {
@@ -64,6 +107,10 @@ impl Shared {
                 stats: TimerStats::default(),
                 wakes_at: 0,
                 backlogged: 0,
+                calendars: Calendars::default(),
+                last_runs: Vec::new(),
+                idle_awaited: false,
+                refuses_series: false,
                 thread: None,
                 thread_runs: false,
                 shut_down: false,
@@ -108,9 +155,14 @@ impl Shared {
     #[inline]
     pub(super) fn cancel(&self, key: Key) -> bool {
         let mut state = self.state.lock();
-        let entry = state.wheel.remove(key);
-        if state.shut_down {
-            // The thread may have been staying on for this entry.
+        let mut entry = state.wheel.remove(key);
+        if entry.as_ref().is_some_and(|entry| entry.series().is_some()) {
+            state.calendars.remove(key);
+        }
+        // Every ending begins by refusing series.
+        if state.refuses_series {
+            entry = entry.or_else(|| state.remove_last_run(key));
+            // The thread, or whoever ends the timer, may have been waiting for this entry.
             state.notify_all();
         } else {
             drop(state);
@@ -163,7 +215,6 @@ impl Host for Shared {
 pub(super) struct Series {
     timer: Weak<Shared>,
     pub(super) key: Key,
-    schedule: Schedule,
     /// Locked after the timer, if both are.
     state: Mutex<SeriesState>,
 }
@@ -171,6 +222,9 @@ pub(super) struct Series {
 struct SeriesState {
     /// Absent during a run, and once the series has ended.
     body: Option<Box<dyn FnMut() + Send>>,
+    /// Present during a run.
+    runner: Option<thread::Thread>,
+    plan: Plan,
     planned: u64,
     phase: Phase,
     sleeper: Option<Waker>,
@@ -182,6 +236,8 @@ enum Phase {
     Running,
     /// Reset during the run, so `planned` is the time of the next one already.
     RunningReplanned,
+    /// No further run starts, but one that is under way has not been asked to stop.
+    Retired,
     Ended,
 }
 
@@ -192,16 +248,17 @@ impl SeriesOwner {
     pub(super) fn new(
         timer: &Arc<Shared>,
         key: Key,
-        schedule: Schedule,
+        plan: Plan,
         first: u64,
         body: Box<dyn FnMut() + Send>,
     ) -> Self {
         Self(Arc::new(Series {
             timer: Arc::downgrade(timer),
             key,
-            schedule,
             state: Mutex::new(SeriesState {
                 body: Some(body),
+                runner: None,
+                plan,
                 planned: first,
                 phase: Phase::Waiting,
                 sleeper: None,
@@ -225,10 +282,35 @@ impl Series {
     fn replan(&self, due: u64) -> bool {
         let mut state = self.state.lock();
         state.planned = due;
+        if state.phase == Phase::Waiting
+            && let Some(dates) = state.plan.dates()
+        {
+            dates.leave_calendar_once();
+        }
         if state.phase == Phase::Running {
             state.phase = Phase::RunningReplanned;
         }
         state.phase == Phase::Waiting
+    }
+
+    /// Its new time on the wheel, if it has one, after the system's clock has been set.
+    fn reconsider(&self, now: u64) -> Option<u64> {
+        let mut state = self.state.lock();
+        let is_waiting = state.phase == Phase::Waiting;
+        state.plan.dates().filter(|_| is_waiting)?.reconsider(now)
+    }
+
+    /// A later time on the wheel, if it has come due there but not yet on the system's clock.
+    pub(super) fn postponement(&self, now: u64) -> Option<u64> {
+        let due = self.state.lock().plan.dates()?.due(now);
+        due.filter(|&due| due > now)
+    }
+
+    /// Lets no further run start, and says whether one is under way.
+    fn retire(&self) -> bool {
+        let mut state = self.state.lock();
+        state.phase = Phase::Retired;
+        state.runner.is_some()
     }
 }
 
@@ -260,12 +342,19 @@ impl Turn {
 
     pub(super) fn run(self) {
         let series = &self.0;
-        let mut body = series.state.lock().body.take();
+        let mut state = series.state.lock();
+        if state.phase == Phase::Retired {
+            return;
+        }
+        let mut body = state.body.take();
+        state.runner = Some(thread::current());
+        drop(state);
         if let (Some(body), Some(timer)) = (&mut body, series.timer.upgrade()) {
             timer.run_reported(|| context::within(Some(series.clone()), body));
         }
         let mut state = series.state.lock();
-        if state.phase != Phase::Ended {
+        state.runner = None;
+        if !matches!(state.phase, Phase::Retired | Phase::Ended) {
             state.body = body.take();
         }
     }
@@ -279,11 +368,17 @@ impl Drop for Turn {
         };
         let mut timer_state = timer.state.lock();
         if timer_state.wheel.get(series.key).is_none() {
-            return;
+            drop(timer_state);
+            // If this was a last run, somebody may be waiting for it.
+            return task::contain(|| _ = timer.cancel(series.key));
         }
         let (mut state, now) = (series.state.lock(), timer.now());
+        let planned = state.planned;
+        let next = state.plan.next(planned, now);
         if std::mem::replace(&mut state.phase, Phase::Waiting) == Phase::Running {
-            state.planned = series.schedule.next(state.planned, now);
+            state.planned = next;
+        } else if let Some(dates) = state.plan.dates() {
+            dates.leave_calendar_once();
         }
         // A series that is behind takes its turn among the others, rather than ahead of them all.
         let due = state.planned.max(now);

@@ -151,7 +151,7 @@ impl<E> Wheel<E> {
     }
 
     /// Removes the entries that `unwanted` picks by their time and content.
-    pub(super) fn extract(&mut self, unwanted: impl Fn(u64, &E) -> bool) -> Vec<E> {
+    pub(super) fn extract(&mut self, unwanted: impl Fn(u64, &E) -> bool) -> Vec<(Key, E)> {
         let nodes = (0..).zip(self.chunks.iter().flatten());
         let keys: Vec<_> = nodes
             .filter(|(_, node)| {
@@ -165,7 +165,7 @@ impl<E> Wheel<E> {
             })
             .collect();
         keys.into_iter()
-            .filter_map(|key| self.remove(key))
+            .filter_map(|key| Some((key, self.remove(key)?)))
             .collect()
     }
 

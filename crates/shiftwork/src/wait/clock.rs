@@ -1,6 +1,6 @@
-//! The one clock.
+//! The two clocks: the one that only goes forward, and the system's, which can be set.
 
-use std::time::Instant;
+use std::time::{Instant, SystemTime};
 
 use super::os;
 #[cfg(feature = "sim")]
@@ -12,4 +12,12 @@ pub(crate) fn now() -> Instant {
         return member.now();
     }
     os::now()
+}
+
+pub(crate) fn system_now() -> SystemTime {
+    #[cfg(feature = "sim")]
+    if let Some(member) = world::member() {
+        return member.system_now();
+    }
+    SystemTime::now()
 }

@@ -77,9 +77,9 @@ impl Backoff {
         match self.tries {
             0..6 => os::pause(Duration::from_nanos(50 << self.tries)),
             // The holder has lost its processor, perhaps to this thread.
-            6..8 => crate::sync::thread::yield_now(),
+            6..8 => crate::primitives::thread::yield_now(),
             // Not `doze`, which would swallow a wake-up meant for the wait that this lock is part of.
-            _ if cfg!(loom) => crate::sync::thread::yield_now(),
+            _ if cfg!(loom) => crate::primitives::thread::yield_now(),
             _ => std::thread::sleep(Duration::from_micros(20)),
         }
         self.tries = self.tries.saturating_add(1);

@@ -3,7 +3,7 @@
 use std::io;
 
 use super::os;
-use crate::sync::thread::{Builder, JoinHandle};
+use crate::primitives::thread::{Builder, JoinHandle};
 
 /// Wraps the body of a thread that is about to start. In virtual time the thread counts as
 /// computing from this moment, so that the clock cannot jump before it has begun.

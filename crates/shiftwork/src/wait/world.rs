@@ -4,18 +4,25 @@
 //! it gets to run, so there is no moment when work is on its way and everybody seems to wait. The
 //! thread that is the last to wait moves the world on.
 //!
-//! When the world fails, its first member panics with the report. The others never run again.
+//! When the world fails, its first member panics with the report. The others never run again, except
+//! to end a borrow: a member inside a scoped task unwinds out of that task first, since threads that
+//! the task has started may still be using the stack of the scope's caller.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::task::Wake;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 const FOUNDER: u64 = 0;
 
 thread_local!(static MEMBER: RefCell<Option<Arc<Member>>> = const { RefCell::new(None) });
+
+thread_local! {
+    /// How many scoped tasks this thread is inside.
+    static BORROWS: Cell<usize> = const { Cell::new(0) };
+}
 
 /// This thread's place in a world, if it has one.
 pub(crate) fn member() -> Option<Arc<Member>> {
@@ -27,6 +34,8 @@ pub(crate) struct World(Mutex<State>);
 struct State {
     start: Instant,
     now: Instant,
+    /// When the system's clock was last set, and to what.
+    system_time: (Instant, SystemTime),
     jumps: u64,
     max_jumps: u64,
     enrolments: u64,
@@ -58,6 +67,7 @@ impl World {
         let world = Arc::new(Self(Mutex::new(State {
             start,
             now: start,
+            system_time: (start, SystemTime::now()),
             jumps: 0,
             max_jumps,
             enrolments: FOUNDER,
@@ -135,6 +145,8 @@ impl State {
     fn fail(&mut self, headline: &str) {
         self.failure = Some(self.report(headline));
         self.threads.entry(FOUNDER).and_modify(Record::resume);
+        // Each looks whether it has a borrow to end.
+        (self.threads.values()).for_each(|thread| thread.resume.notify_one());
     }
 
     fn report(&self, headline: &str) -> String {
@@ -164,6 +176,13 @@ impl Record {
         self.doing = Doing::Computing;
         self.resume.notify_one();
     }
+
+    fn wake(&mut self) {
+        match self.doing {
+            Doing::Waiting(..) => self.resume(),
+            _ => self.woken = true,
+        }
+    }
 }
 
 pub(crate) struct Member {
@@ -174,6 +193,45 @@ pub(crate) struct Member {
 impl Member {
     pub(crate) fn now(&self) -> Instant {
         self.world.lock().now
+    }
+
+    pub(crate) fn system_now(&self) -> SystemTime {
+        let state = self.world.lock();
+        let (set_at, set_to) = state.system_time;
+        set_to + (state.now - set_at)
+    }
+
+    /// Wakes every member, so that none has to poll for a step of the clock.
+    pub(crate) fn set_system_time(&self, time: SystemTime) {
+        let mut state = self.world.lock();
+        state.system_time = (state.now, time);
+        state.threads.values_mut().for_each(Record::wake);
+    }
+
+    pub(crate) fn borrowing<R>(&self, work: impl FnOnce() -> R) -> R {
+        struct Borrow;
+
+        impl Drop for Borrow {
+            fn drop(&mut self) {
+                BORROWS.set(BORROWS.get() - 1);
+            }
+        }
+
+        BORROWS.set(BORROWS.get() + 1);
+        let borrow = Borrow;
+        let result = work();
+        drop(borrow);
+        if self.id != FOUNDER && BORROWS.get() == 0 {
+            self.halt_if_failed();
+        }
+        result
+    }
+
+    fn halt_if_failed(&self) {
+        let state = self.world.lock();
+        if state.failure.is_some() {
+            self.wait(state, Doing::Computing);
+        }
     }
 
     pub(crate) fn world_id(&self) -> usize {
@@ -209,9 +267,23 @@ impl Member {
         loop {
             match state.failure.clone() {
                 None if self.record(&mut state).doing == Doing::Computing => return,
+                // A destructor that waits cannot be unwound again, but its sleep can be cut short.
+                Some(_)
+                    if std::thread::panicking()
+                        && (self.id == FOUNDER || BORROWS.get() > 0)
+                        && let Doing::Waiting(Some(deadline), _) = doing =>
+                {
+                    state.now = state.now.max(deadline);
+                    return;
+                }
                 Some(report) if self.id == FOUNDER => {
                     drop(state);
                     panic!("{report}");
+                }
+                Some(report) if BORROWS.get() > 0 => {
+                    drop(state);
+                    // Without the panic hook: the first member prints the report.
+                    std::panic::resume_unwind(Box::new(report));
                 }
                 _ => state = resume.wait(state).unwrap_or_else(PoisonError::into_inner),
             }
@@ -222,10 +294,7 @@ impl Member {
 impl Wake for Member {
     fn wake(self: Arc<Self>) {
         if let Some(record) = self.world.lock().threads.get_mut(&self.id) {
-            match record.doing {
-                Doing::Waiting(..) => record.resume(),
-                _ => record.woken = true,
-            }
+            record.wake();
         }
     }
 }
@@ -236,12 +305,7 @@ pub(crate) struct Membership(Arc<Member>);
 impl Membership {
     pub(crate) fn enter(self) -> Self {
         MEMBER.set(Some(self.0.clone()));
-        let state = self.0.world.lock();
-        if state.failure.is_some() {
-            self.0.wait(state, Doing::Computing);
-        } else {
-            drop(state);
-        }
+        self.0.halt_if_failed();
         self
     }
 }
@@ -257,5 +321,20 @@ impl Drop for Membership {
         if state.failure.is_none() {
             state.move_on();
         }
+    }
+}
+
+/// Takes this thread off its virtual clock, until it is dropped.
+pub(crate) struct Absence(Option<Arc<Member>>);
+
+impl Absence {
+    pub(crate) fn begin() -> Self {
+        Self(MEMBER.take())
+    }
+}
+
+impl Drop for Absence {
+    fn drop(&mut self) {
+        MEMBER.set(self.0.take());
     }
 }

@@ -7,7 +7,7 @@ use super::serve::serve;
 use crate::job::Job;
 use crate::pool::roster::Worker;
 use crate::pool::shared::{Queued, Shared};
-use crate::sync::thread::Builder;
+use crate::primitives::thread::Builder;
 use crate::task::{self, Promise, context};
 use crate::wait::{self, Thread};
 

@@ -5,3 +5,4 @@ mod run;
 mod serve;
 
 pub(super) use hire::hire;
+pub(super) use run::CallerRun;

@@ -5,15 +5,17 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use crate::job::Job;
+use crate::key::Key;
 use crate::pool::config::TaskInfo;
 use crate::pool::roster::{Activity, Worker};
 use crate::pool::sampling::Stamp;
 use crate::pool::shared::{Queued, Shared};
-use crate::sync::atomic::Ordering;
-use crate::sync::per_thread;
+use crate::primitives::atomic::Ordering;
+use crate::primitives::per_thread;
 use crate::task::{self, Home, Host, Origin, Panic, Runnable, context};
 use crate::timer::Alarm;
 use crate::wait;
+use crate::workers::{WorkerState, WorkerStats};
 
 per_thread! {
     static HAS_PANICKED: Cell<bool> = Cell::new(false);
@@ -146,6 +148,47 @@ impl Host for NestedRun<'_> {
     }
 }
 
+/// A scoped task that runs on the thread which waits for it.
+pub(in crate::pool) struct CallerRun<'a> {
+    pool: &'a Shared,
+    stuck_alarm: Cell<Option<Alarm>>,
+}
+
+impl<'a> CallerRun<'a> {
+    pub(in crate::pool) fn new(pool: &'a Shared) -> Self {
+        let stuck_alarm = Cell::new(None);
+        Self { pool, stuck_alarm }
+    }
+
+    fn set_stuck_alarm(&self) -> Option<Alarm> {
+        // A worker has an alarm already, for the task that it is in.
+        let on_stuck = self.pool.config.on_stuck.as_ref();
+        let (limit, callback) = on_stuck.filter(|_| !context::works_for(self.pool))?.clone();
+        let (thread, began) = (std::thread::current(), wait::now());
+        let report = move || {
+            callback(&WorkerStats {
+                name: thread.name().unwrap_or_default().to_owned(),
+                state: WorkerState::Running,
+                task: None,
+                running_for: Some(wait::now() - began),
+            });
+        };
+        self.pool.stuck_timer.as_ref()?.after(limit, report).ok()
+    }
+}
+
+impl Host for CallerRun<'_> {
+    fn begin(&self, name: Option<&Arc<str>>) {
+        self.stuck_alarm.set(self.set_stuck_alarm());
+        before_task(self.pool, name);
+    }
+
+    fn end(&self, name: Option<&Arc<str>>, panic: Option<&Panic>) {
+        NestedRun(self.pool).end(name, panic);
+        self.stuck_alarm.take().inspect(|alarm| _ = alarm.cancel());
+    }
+}
+
 impl Home for Shared {
     fn withdrawn(&self, _token: u64, expired: bool) {
         let mut tally = self.tally.lock();
@@ -158,14 +201,29 @@ impl Home for Shared {
         self.ticket_went_stale();
     }
 
+    fn release_key(&self, task: &dyn Runnable, key: &Key, origin: &Origin) {
+        self.pass_key_on(task, key, origin.token());
+    }
+
     fn is_stopping(&self) -> bool {
         // The worker's own lock orders this with the wake-up that follows the store.
         self.stopping.load(Ordering::Relaxed)
     }
 
     fn help(&self, task: Arc<dyn Runnable>) {
-        if !self.config.joins_only_wait {
-            context::run(task, &NestedRun(self));
+        if self.config.joins_only_wait {
+            return;
+        }
+        let Some(key) = task.origin().and_then(|origin| origin.key.as_ref()) else {
+            return context::run(task, &NestedRun(self));
+        };
+        // Its predecessors come first. One that is running has a thread, which will go on from there.
+        while task.is_queued() {
+            let holder = self.roster.lock().keys.holder(key).cloned();
+            match holder.filter(|holder| holder.is_queued()) {
+                Some(holder) => context::run(holder, &NestedRun(self)),
+                None => return,
+            }
         }
     }
 }

@@ -9,8 +9,8 @@ use crate::channel::{TakeError, Taker};
 use crate::pool::roster::{Activity, Worker};
 use crate::pool::sampling::Stamp;
 use crate::pool::shared::{Queued, Shared};
-use crate::sync::atomic::Ordering;
-use crate::wait::{self, Deadline};
+use crate::primitives::atomic::Ordering;
+use crate::wait::{self, Backoff, Deadline};
 
 /// Serves the queue until the worker leaves the roster, or `replace` has passed its place to a new thread.
 pub(super) fn serve(
@@ -46,7 +46,7 @@ pub(super) fn serve(
 /// Says whether the worker is still on the roster.
 #[inline(never)]
 fn await_task(pool: &Shared, worker: &Worker, next: &mut Option<Queued>) -> bool {
-    let idling = Idling::new(pool, worker);
+    let (idling, mut backoff) = (Idling::new(pool, worker), Backoff::default());
     loop {
         let reason = match pool.channel.wait_for_item(&idling) {
             Ok(queued) => {
@@ -59,6 +59,8 @@ fn await_task(pool: &Shared, worker: &Worker, next: &mut Option<Queued>) -> bool
         if leave(pool, worker, reason) {
             return false;
         }
+        // Whoever keeps this worker from leaving may need its processor for a moment.
+        backoff.snooze();
     }
 }
 
@@ -119,11 +121,13 @@ fn leave(pool: &Shared, worker: &Worker, reason: Reason) -> bool {
     let mut roster = pool.roster.lock();
     // Frozen, so that no task comes in between seeing the queue empty and closing the fast path.
     let mut queue = pool.channel.freeze();
+    // A task that waits for its key is about to be queued by whoever has just ended its predecessor.
+    let is_needed = queue.len() > 0 || (queue.reserved() > 0 && roster.confirmed() == 1);
     let may_leave = match reason {
         Reason::Surplus => roster.confirmed() > roster.limits.max,
         // Asked anew: another worker may have left meanwhile, for the very reason that woke this one.
-        Reason::IdleSince(since) => queue.len() == 0 && roster.retirement(since).has_passed(),
-        Reason::Drained => true,
+        Reason::IdleSince(since) => !is_needed && roster.retirement(since).has_passed(),
+        Reason::Drained => !is_needed,
     };
     if may_leave {
         roster.remove(worker);

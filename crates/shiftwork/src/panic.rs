@@ -1,4 +1,7 @@
 //! Catches the panics of user code.
+//!
+//! A destructor is user code too, and one that panics while its thread is unwinding aborts the
+//! process. So whatever may hold a user's value at such a time drops it through this module.
 
 use std::any::Any;
 use std::error::Error;
@@ -38,6 +41,14 @@ impl Panic {
     /// Goes on with the panic on this thread.
     pub fn resume(self) -> ! {
         panic::resume_unwind(self.into_payload())
+    }
+
+    /// A panic with the same message. Its payload is that message, or `()`.
+    pub(crate) fn duplicate(&self) -> Self {
+        match self.message() {
+            Some(message) => Self::new(Box::new(message.to_owned())),
+            None => Self::new(Box::new(())),
+        }
     }
 
     /// Drops it, even if the payload's destructor panics in turn.
@@ -83,4 +94,27 @@ pub(crate) fn catch<R>(user_code: impl FnOnce() -> R) -> Result<R, Panic> {
 /// panic hook has reported it already.
 pub(crate) fn contain(user_code: impl FnOnce()) {
     catch(user_code).unwrap_or_else(Panic::dispose);
+}
+
+/// Drops values whose panics have nobody to go to.
+pub(crate) fn discard<T>(values: impl IntoIterator<Item = T>) {
+    (values.into_iter()).for_each(|value| contain(|| drop(value)));
+}
+
+/// Runs user code from a destructor. Its panic goes on to the caller, unless that would abort.
+pub(crate) fn contain_if_unwinding(user_code: impl FnOnce()) {
+    if std::thread::panicking() {
+        contain(user_code);
+    } else {
+        user_code();
+    }
+}
+
+/// Drops every value, from a destructor. The first panic then goes on, unless that would abort.
+pub(crate) fn drop_all<T>(values: impl IntoIterator<Item = T>) {
+    let mut values = values.into_iter();
+    if let Err(first) = catch(|| values.by_ref().for_each(drop)) {
+        discard(values);
+        contain_if_unwinding(|| first.resume());
+    }
 }
