@@ -5,7 +5,6 @@
 
 use std::sync::{Arc, Weak};
 use std::task::Waker;
-use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
 use super::calendar::Calendars;
@@ -15,7 +14,7 @@ use super::stats::TimerStats;
 use super::wheel::{Key, Wheel};
 use crate::executor::Executor;
 use crate::inline_fn::InlineFn;
-use crate::primitives::Mutex;
+use crate::primitives::{Mutex, thread};
 use crate::task::{self, Home, Host, Interrupt, Panic, Ticket, context};
 use crate::wait::{self, Deadline, Monitor, MonitorGuard, Thread};
 
@@ -86,7 +85,7 @@ impl State {
 
     /// The threads that are in a series' last run, apart from this one.
     pub(super) fn last_runners(&self) -> impl Iterator<Item = thread::Thread> {
-        let this: ThreadId = thread::current().id();
+        let this = thread::current().id();
         let series = (self.last_runs.iter()).filter_map(|(_, entry)| entry.series());
         let runners = series.filter_map(|series| series.state.lock().runner.clone());
         runners.filter(move |runner| runner.id() != this)
