@@ -216,7 +216,7 @@ impl Tasks {
         mut ledger: MonitorGuard<'a, Ledger>,
         takes_part: bool,
     ) {
-        let may_run = takes_part || ledger.workers_keep_out;
+        let may_run = takes_part || ledger.workers_keep_out || self.most_helpers == 0;
         if ledger.unclaimed.is_empty() || !(may_run || ledger.is_deserted()) {
             ledger.wait(Deadline::Never, "a scope's tasks");
             return;

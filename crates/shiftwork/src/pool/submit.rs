@@ -112,12 +112,9 @@ impl<'a> TaskBuilder<'a> {
     }
 
     fn draft<F: FnOnce() -> T + Send, T: Send>(self, body: F) -> Draft<F, T> {
-        let details = Details {
-            name: self.name,
-            deadline: self.deadline,
-            origin: Some(Origin::new(self.pool.this.clone(), 0, self.key)),
-            ..Details::traced()
-        };
+        let mut details = Details::traced();
+        (details.name, details.deadline) = (self.name, self.deadline);
+        details.origin = Some(Origin::new(self.pool.this.clone(), 0, self.key));
         Draft::new(body, details)
     }
 

@@ -177,12 +177,13 @@ impl<T: Send + 'static> Next<T> {
 }
 
 /// A combined task and the values that it has so far, until it has ended.
-type Pair<T, U> = Mutex<Option<(Next<(T, U)>, (Option<T>, Option<U>))>>;
+type Pair<T, U> = Mutex<Option<(Next<(T, U)>, Both<T, U>)>>;
+type Both<T, U> = (Option<T>, Option<U>);
 
 fn fill<T: Send + 'static, U: Send + 'static, V>(
     pair: &Pair<T, U>,
     result: Result<V, TaskError>,
-    slot: fn(&mut (Option<T>, Option<U>)) -> &mut Option<V>,
+    slot: fn(&mut Both<T, U>) -> &mut Option<V>,
 ) {
     let mut waiting = pair.lock();
     let Some((next, mut both)) = waiting.take() else {

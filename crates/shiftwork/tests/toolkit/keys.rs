@@ -223,7 +223,7 @@ fn keys_keep_their_order_among_racing_submitters_cancels_and_retiring_workers() 
             .when_full(policy)
             .build()
             .unwrap();
-        let ran: Arc<[Mutex<Vec<(u64, u32)>>; KEYS]> = Arc::default();
+        let ran = Arc::new([(); KEYS].map(|()| Mutex::new(Vec::new())));
         std::thread::scope(|scope| {
             for submitter in 0..3 {
                 let (pool, ran) = (&pool, &ran);
