@@ -141,7 +141,7 @@ impl TimerHandle {
     }
 
     /// Runs `body` again and again, until the alarm is cancelled, the body calls
-    /// [`task::cancel_current`], or the timer shuts down. A panic ends only that run.
+    /// [`cancel_current`](crate::task::cancel_current), or the timer shuts down. A panic ends only that run.
     pub fn repeat<F>(&self, schedule: Schedule, body: F) -> Result<Alarm, Rejected<F>>
     where
         F: FnMut() + Send + 'static,
