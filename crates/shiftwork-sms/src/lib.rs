@@ -17,25 +17,23 @@ mod watchdog;
 
 // Storing and sending.
 mod dispatch;
-mod ledger;
+mod intake;
+mod lifecycle;
 mod maintenance;
 mod message;
-mod progress;
 mod routing;
 mod schema;
 mod service;
+mod storage;
 
-// Reading what is stored, and serving it.
+// Serving it.
 mod http;
-mod intake;
 mod pages;
-mod records;
 mod retention;
 mod serve;
 mod webhook;
 
 // The command line.
-mod campaign;
 mod commands;
 mod files;
 mod opt_out;

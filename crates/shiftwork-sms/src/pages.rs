@@ -13,7 +13,7 @@ use axum::{Json, Router};
 use serde::Serialize;
 use shiftwork_console::seam::{Asset, History, Newer, Pages, Problem, Recent};
 
-use crate::records::{Counts, Filter, Records};
+use crate::storage::read::{Counts, Filter, Records};
 
 const SCRIPTS: &[Asset] = shiftwork_console::assets!("pages":
     "service.js", "campaigns.js", "gateways.js", "message.js", "messages.js", "overview.js",

@@ -39,7 +39,10 @@ impl Server {
         let deliver = |webhook| webhook::start_delivery(&outbox, webhook, settings.retry.lease);
         let webhooks = settings.webhook.as_ref().map(deliver).transpose()?;
 
-        let (taker, mut purge) = (service.clone(), Purge::new(service.clone(), outbox));
+        let (taker, mut purge) = (
+            service.intake().clone(),
+            Purge::new(service.clone(), outbox),
+        );
         let chores = [
             Chore::start("sms_send", intake::POLL, Duration::ZERO, move || {
                 Ok(intake::take_rows(&taker)?)

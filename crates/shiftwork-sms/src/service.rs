@@ -1,10 +1,7 @@
 //! The service as commands, HTTP handlers and pages see it. Calls block unless they return a task.
 
 mod control;
-mod gathering;
-mod import;
 mod reschedule;
-mod submit;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,20 +10,18 @@ use shiftwork::Platform;
 use shiftwork_store::{Result, Store, Tx, Via};
 
 use crate::dispatch::Board;
-use crate::ledger::{Context, history};
+use crate::intake::Intake;
 use crate::message::MessageId;
-use crate::records::Records;
 use crate::schema;
 use crate::settings::{Database, Settings};
+use crate::storage::read::Records;
+use crate::storage::write::{Context, history};
 use crate::webhook::Webhooks;
 
 pub(crate) use crate::dispatch::{Dispatcher, GatewayState, GatewayStatus, Scope};
-pub(crate) use crate::ledger::intake::NotAdmitted;
-pub(crate) use crate::ledger::pauses::{Pause, Target};
-pub(crate) use crate::ledger::walk::{Selection, Tally};
+pub(crate) use crate::storage::write::pauses::{Pause, Target};
+pub(crate) use crate::storage::write::walk::{Selection, Tally};
 pub(crate) use control::Change;
-pub(crate) use gathering::{Stored, SubmitError};
-pub(crate) use import::StoredRow;
 pub(crate) use reschedule::RescheduleError;
 
 /// A database of messages and the settings to send them by. Clones share it.
@@ -34,7 +29,7 @@ pub(crate) use reschedule::RescheduleError;
 pub(crate) struct Service {
     context: Arc<Context>,
     board: Arc<Board>,
-    gathering: Arc<gathering::Gathering>,
+    intake: Intake,
     platform: Arc<Platform>,
     store: Store,
 }
@@ -49,13 +44,21 @@ impl Service {
         schema::migrate(&store)?;
         schema::set_number_style(&store, settings.numbering.style)?;
         let webhooks = Webhooks::new(&settings);
+        let (store, context) = (
+            store.via(Via::Pool),
+            Arc::new(Context { settings, webhooks }),
+        );
         Ok(Self {
-            board: Arc::new(Board::new(&settings)),
-            context: Arc::new(Context { settings, webhooks }),
-            gathering: Arc::default(),
+            board: Arc::new(Board::new(&context.settings)),
+            intake: Intake::new(store.clone(), context.clone()),
             platform: Arc::new(Platform::new()),
-            store: store.via(Via::Pool),
+            context,
+            store,
         })
+    }
+
+    pub(crate) fn intake(&self) -> &Intake {
+        &self.intake
     }
 
     pub(crate) fn settings(&self) -> &Settings {

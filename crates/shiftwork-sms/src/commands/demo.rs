@@ -17,11 +17,11 @@ use super::output::{counted, notice};
 use super::rehearsal::Rehearsal;
 use super::watch::Watch;
 use crate::message::{Checked, Draft, Status};
-use crate::records::{Filter, Message, Order, UsageFilter};
 use crate::serve::Server;
 use crate::service::{Scope, Service};
 use crate::settings::{Priority, Settings};
 use crate::signal::StopSignal;
+use crate::storage::read::{Filter, Message, Order, UsageFilter};
 
 const CAMPAIGN: u64 = 2000;
 const CODE_EVERY: Duration = Duration::from_millis(100);
@@ -120,6 +120,7 @@ fn send_traffic(context: &Context, service: &Service, interrupt: &StopSignal) ->
         .check(service.settings(), Timestamp::now())
     });
     service
+        .intake()
         .submit(messages.collect::<Result<_, _>>()?)
         .join()??;
 
@@ -152,7 +153,7 @@ fn send_traffic(context: &Context, service: &Service, interrupt: &StopSignal) ->
 /// Sends login codes until the alarm is cancelled.
 fn send_codes(service: &Service) -> Result<shiftwork::Alarm> {
     let sender = service.clone();
-    let send = move || drop(sender.submit(vec![login_code(sender.settings())]));
+    let send = move || drop(sender.intake().submit(vec![login_code(sender.settings())]));
     let alarm = service
         .platform()
         .timer()

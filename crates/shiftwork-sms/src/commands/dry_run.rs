@@ -12,7 +12,7 @@ use super::context::{self, Context, Exit};
 use super::listing::{Fields, Format, Listing};
 use super::output::{counted, printable};
 use super::schedule::point_out_unapplied;
-use crate::campaign::{self, Plan, PlannedRow, Run, Unapplied};
+use crate::intake::campaign::{self, Plan, PlannedRow, Run, Unapplied};
 use crate::message::Checked;
 use crate::recipient::Recipient;
 use crate::service::Service;
@@ -95,7 +95,7 @@ impl DryRun {
         let run = self
             .service
             .as_ref()
-            .map(|service| Run::of(service, plan.campaign(), append));
+            .map(|service| Run::of(service.intake(), plan.campaign(), append));
         let continues = run.transpose()?.is_some_and(|run| run != Run::New);
         let (mut listing, settings) = (self.listing(context)?, self.settings.clone());
         let mut unapplied = Unapplied::default();
@@ -103,7 +103,7 @@ impl DryRun {
             let mut batch = batch?;
             if let Some(service) = self.service.as_ref().filter(|_| continues) {
                 let size = batch.len();
-                batch = campaign::without_stored(service, plan, batch, &mut unapplied)?;
+                batch = campaign::without_stored(service.intake(), plan, batch, &mut unapplied)?;
                 self.totals.skipped += (size - batch.len()) as u64;
             }
             self.preview(&mut listing, &batch)?;

@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use crate::message::Status;
-use crate::records::Filter;
 use crate::settings::{Priority, Settings};
+use crate::storage::read::Filter;
 use crate::time::{parse_end, parse_moment};
 
 #[derive(Args)]

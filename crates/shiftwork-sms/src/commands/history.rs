@@ -9,8 +9,8 @@ use super::listing::{Fields, FormatFlag, Listing};
 use super::lookup::{check_campaign, find_message};
 use super::output::{counted, notice};
 use crate::message::{MessageId, Status};
-use crate::records::{Filter, Order};
 use crate::service::Service;
+use crate::storage::read::{Filter, Order};
 
 /// The statuses that a message may have before it ends.
 const WAITING: [Status; 5] = [

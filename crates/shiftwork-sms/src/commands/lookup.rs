@@ -3,8 +3,8 @@
 use anyhow::{Context, Result, ensure};
 
 use crate::message::MessageId;
-use crate::records::Message;
 use crate::service::Service;
+use crate::storage::read::Message;
 
 pub(super) fn find_message(service: &Service, id: MessageId) -> Result<Message> {
     let message = service.records().message(id)?;

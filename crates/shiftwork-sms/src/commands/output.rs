@@ -6,7 +6,7 @@ use std::io::{self, BufWriter, Stdout, Write};
 use anyhow::{Context, Result};
 use indicatif::HumanCount;
 
-use crate::records::Counts;
+use crate::storage::read::Counts;
 
 /// Like `eprintln!`, but a closed standard error never stops a command half-way.
 macro_rules! notice {

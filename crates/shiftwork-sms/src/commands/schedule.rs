@@ -12,7 +12,7 @@ use super::context::{Context, Exit};
 use super::filter::time_flag;
 use super::lookup::check_campaign;
 use super::output::{counted, notice};
-use crate::campaign::{Field, Plan, Unapplied};
+use crate::intake::campaign::{Field, Plan, Unapplied};
 use crate::service::{RescheduleError, Tally};
 use crate::settings::Settings;
 use crate::time::{local, parse_moment};

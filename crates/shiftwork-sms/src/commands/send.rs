@@ -18,13 +18,13 @@ use super::output::{count_lines, counted, notice, printable};
 use super::rehearsal::{self, Rehearsal};
 use super::schedule::{confirm_sending_now, point_out_unapplied, warn_if_past};
 use super::watch::{Progress, Watch};
-use crate::campaign::{self, Plan, Repeat, Run, Unapplied};
 use crate::files::Template;
+use crate::intake::campaign::{self, Plan, Repeat, Run, Unapplied};
 use crate::message::{Checked, Draft, Status};
-use crate::records::{Counts, Filter};
 use crate::service::{Scope, Service};
 use crate::settings::{Priority, Secrets, Settings};
 use crate::signal::StopSignal;
+use crate::storage::read::{Counts, Filter};
 use crate::time::{local, parse_moment};
 use crate::watchdog::Watchdog;
 
@@ -195,7 +195,7 @@ impl Send {
         message: Checked,
     ) -> Result<Exit> {
         let interrupt = StopSignal::listen()?;
-        let id = service.submit(vec![message]).join()??[0].id;
+        let id = service.intake().submit(vec![message]).join()??[0].id;
         let watch = Watch {
             context,
             service,
@@ -241,7 +241,7 @@ impl Send {
         plan: &Plan,
     ) -> Result<Exit> {
         let name = plan.campaign();
-        let run = Run::of(service, name, self.append)?;
+        let run = Run::of(service.intake(), name, self.append)?;
         let records = service.records();
         let filter = Filter {
             campaign: Some(name.into()),
@@ -337,7 +337,7 @@ fn store(
     interrupt: &StopSignal,
 ) -> Result<u64> {
     let (mut progress, mut done) = (Progress::new("Storing", 0, plan.valid), 0);
-    campaign::import(service, plan, unapplied, |rows| {
+    campaign::import(service.intake(), plan, unapplied, |rows| {
         ensure!(
             !interrupt.is_raised(),
             "interrupted, so nothing of this file was stored"

@@ -15,8 +15,8 @@ use super::lookup::{check_campaign, find_message};
 use super::output::{count_lines, counted, printable};
 use super::pauses::{describe_pause, describe_paused_message, pause_json};
 use crate::message::MessageId;
-use crate::records::{Campaign, Filter, Paging};
 use crate::service::Service;
+use crate::storage::read::{Campaign, Filter, Paging};
 use crate::time::local;
 
 const RECENT_CAMPAIGNS: usize = 10;

@@ -10,7 +10,7 @@ use super::context::{Context, Exit};
 use super::listing::{Fields, FormatFlag, Listing};
 use super::lookup::check_campaign;
 use super::output::counted;
-use crate::records::UsageFilter;
+use crate::storage::read::UsageFilter;
 
 const FIELDS: Fields = Fields::all(&["day", "gateway", "campaign", "accepted", "unknown"]);
 

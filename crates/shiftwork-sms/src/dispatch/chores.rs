@@ -10,12 +10,12 @@ use shiftwork_store::{Result, Tx, params};
 
 use super::recovery;
 use super::shared::Shared;
-use crate::ledger::walk::{BATCH, Selection, Walk};
-use crate::ledger::{Changeset, Entry, TOPIC, evidence_clock, imports, inbound, reports};
+use crate::lifecycle::Moment;
 use crate::maintenance::Chore;
-use crate::progress::Moment;
-use crate::routing;
 use crate::schema::COMMITTED;
+use crate::storage::write::walk::{BATCH, Selection, Walk};
+use crate::storage::write::{Changeset, Entry, TOPIC, evidence_clock, inbound, reports};
+use crate::{intake, routing};
 
 const TICK_EVERY: Duration = Duration::from_millis(250);
 const CHECK_EVERY: Duration = Duration::from_millis(500);
@@ -24,8 +24,11 @@ const TIDY_EVERY: Duration = Duration::from_secs(15);
 /// A cancel that has stood still for this many milliseconds has lost its process.
 const CANCEL_ABANDONED_AFTER: i64 = 5_000;
 
+/// Does a little, and tells whether there is more to do.
+type Step = Box<dyn FnMut(&Shared) -> Result<bool> + Send>;
+
 pub(super) fn start(shared: &Arc<Shared>) -> anyhow::Result<[Chore; 4]> {
-    let start = |name, period, mut step: Box<dyn FnMut(&Shared) -> Result<bool> + Send>| {
+    let start = |name, period, mut step: Step| {
         let shared = shared.clone();
         Chore::start(name, period, Duration::ZERO, move || Ok(step(&shared)?))
     };
@@ -85,7 +88,7 @@ fn tidy(Shared { store, context, .. }: &Shared) -> Result<bool> {
     let tidied =
         store.write(move |tx| inbound::tidy(tx, &context).and_then(|()| reports::purge(tx)));
     tidied.wait()?;
-    imports::discard_a_stale_batch(store)
+    intake::discard_a_stale_batch(store)
 }
 
 /// Moves messages whose route has gone from the settings, and then finishes abandoned cancels.

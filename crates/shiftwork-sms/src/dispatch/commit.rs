@@ -16,14 +16,14 @@ use shiftwork_outbox::seam::{Claim, Claimed, Commit, QueueKey};
 use shiftwork_store::{Error, Result, Tx};
 
 use super::shared::Shared;
-use crate::ledger::inbound::{self, Joiner, Received};
-use crate::ledger::pauses::{self, Target};
-use crate::ledger::reports::{Answered, Lookup};
-use crate::ledger::{CachedMessage, Changeset, Entry, evidence_clock};
+use crate::lifecycle::{Answer, Fault, Moment, Report};
 use crate::opt_out;
-use crate::progress::{Answer, Fault, Moment, Report};
 use crate::routing;
 use crate::settings::{Gateway, Priority};
+use crate::storage::write::inbound::{self, Joiner, Received};
+use crate::storage::write::pauses::{self, Target};
+use crate::storage::write::reports::{Answered, Lookup};
+use crate::storage::write::{CachedMessage, Changeset, Entry, evidence_clock};
 
 /// Has a claim give the recipient of a message that an opt-out would stop. 2 is `bulk`.
 pub(super) const RECIPIENT_IF_BULK: &str = "CASE priority WHEN 2 THEN (SELECT recipient FROM sms_message m WHERE m.id = outbox_items.id) END";

@@ -12,7 +12,7 @@ use super::recovery;
 use super::shared::{Scope, Shared, cannot_start};
 use super::status::Board;
 use super::supervisor::{POLL, Supervisor};
-use crate::ledger::{Context, TOPIC};
+use crate::storage::write::{Context, TOPIC};
 
 /// Dispatches until it is dropped. It then starts nothing new, waits for the answers in flight,
 /// records them, and logs out.

@@ -6,10 +6,10 @@ use std::collections::BTreeMap;
 use shiftwork_outbox::seam::{self, Claimed};
 use shiftwork_store::{Result, Tx, params};
 
-use crate::ledger::reports::{self, Answered};
-use crate::ledger::walk::BATCH;
-use crate::ledger::{Changeset, Context, Entry, evidence_clock};
-use crate::progress::{Answer, Moment};
+use crate::lifecycle::{Answer, Moment};
+use crate::storage::write::reports::{self, Answered};
+use crate::storage::write::walk::BATCH;
+use crate::storage::write::{Changeset, Context, Entry, evidence_clock};
 
 const AWAITED: &str = "
 SELECT id, recipient, coalesce(gateway, ''),

@@ -8,11 +8,11 @@ use shiftwork_outbox::seam::{Route, Wakeup};
 use shiftwork_store::{Error, Result, Store, Tx};
 
 use super::status::Board;
-use crate::ledger::Context;
-use crate::ledger::pauses::{self, Target};
 use crate::message::MessageId;
 use crate::routing;
 use crate::settings::Gateway;
+use crate::storage::write::Context;
+use crate::storage::write::pauses::{self, Target};
 
 /// Which messages a process dispatches.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -120,7 +120,13 @@ impl Process {
 
     fn send_all(&self, drafts: Vec<Draft>) -> Vec<MessageId> {
         let messages = drafts.into_iter().map(|it| self.check(it)).collect();
-        let stored = self.service.submit(messages).join().unwrap().unwrap();
+        let stored = self
+            .service
+            .intake()
+            .submit(messages)
+            .join()
+            .unwrap()
+            .unwrap();
         stored.iter().map(|it| it.id).collect()
     }
 

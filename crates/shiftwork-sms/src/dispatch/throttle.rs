@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use shiftwork_carrier::{Outcome, Refusal};
 
-use crate::progress::{Answer, Fault};
+use crate::lifecycle::{Answer, Fault};
 
 const SHORTEST_REST: Duration = Duration::from_millis(10);
 const LONGEST_REST: Duration = Duration::from_secs(1);

@@ -17,12 +17,12 @@ use super::commit::{GatewayEvents, Outgoing, RECIPIENT_IF_BULK};
 use super::shared::{Scope, Shared, WorkerHandle, cannot_start};
 use super::status::{self, GatewayState, GatewayStatus};
 use super::throttle::Throttle;
-use crate::ledger::inbound::Received;
-use crate::ledger::reports::Answered;
-use crate::ledger::{CachedMessage, pauses};
-use crate::progress::{Answer, Report, Verdict};
+use crate::lifecycle::{Answer, Report, Verdict};
 use crate::routing::{self, Stage};
 use crate::settings::Gateway;
+use crate::storage::write::inbound::Received;
+use crate::storage::write::reports::Answered;
+use crate::storage::write::{CachedMessage, pauses};
 use crate::watchdog::Heartbeat;
 
 /// The most answers in one commit, and the most notices. Answers free the window, so they do not

@@ -7,8 +7,8 @@ use shiftwork_console::seam::{Keys, bearer, same_key};
 
 use super::api::Api;
 use super::refusal::Refusal;
-use crate::records::Message;
 use crate::settings::{Scope, Settings};
+use crate::storage::read::Message;
 
 /// The holder of an API key. When the settings have none, the server admits only this machine,
 /// and every caller is an admin.

@@ -8,9 +8,9 @@ use shiftwork::{Growth, PoolHandle, Task};
 use tokio::sync::Semaphore;
 
 use super::refusal::Refusal;
-use crate::records::{Paging, Records};
 use crate::service::Service;
 use crate::settings::Settings;
+use crate::storage::read::{Paging, Records};
 
 /// How long a request waits for a database that has stopped answering.
 const PATIENCE: Duration = Duration::from_secs(20);

@@ -7,8 +7,8 @@ use super::api::{Answer, Api};
 use super::refusal::Refusal;
 use super::uri::{Name, PagingParameters, Parameters};
 use crate::message::Status;
-use crate::records::{Campaign, Page};
 use crate::service::{Selection, Service, Target};
+use crate::storage::read::{Campaign, Page};
 
 /// List campaigns
 #[utoipa::path(

@@ -10,8 +10,8 @@ use serde::Serialize;
 use super::api::{Answer, Api};
 use super::refusal::Refusal;
 use super::uri::Name;
-use crate::records::{Counts, Filter, Submission};
 use crate::service::{GatewayStatus, Service, Target};
+use crate::storage::read::{Counts, Filter, Submission};
 
 pub(super) fn routes() -> Router<Api> {
     Router::new()

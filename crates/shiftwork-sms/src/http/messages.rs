@@ -8,9 +8,9 @@ use super::api::{Answer, Api};
 use super::refusal::Refusal;
 use super::uri::{Name, PagingParameters, Parameters};
 use crate::message::{MessageId, Status};
-use crate::records::{Filter, Inbound, InboundFilter, Message, Page};
 use crate::service::{Change, Service};
 use crate::settings::{Priority, Scope};
+use crate::storage::read::{Filter, Inbound, InboundFilter, Message, Page};
 use crate::time::{parse_end, parse_moment};
 
 /// List messages

@@ -15,11 +15,10 @@ use super::batch::Batch;
 use super::body::Body;
 use super::key::HeaderKey;
 use super::refusal::Refusal;
-use crate::intake::NewMessage;
+use crate::intake::{NewMessage, NotAdmitted, Stored, SubmitError};
 use crate::message::{Checked, Draft, Fingerprint, Invalid};
-use crate::records::Message;
-use crate::service::{NotAdmitted, Stored, SubmitError};
 use crate::settings::Scope;
+use crate::storage::read::Message;
 
 /// Send a message
 ///
@@ -45,7 +44,7 @@ pub(super) async fn one(
     // The usual way needs no thread but this one and the writer.
     let mut answers = match check(&api, &caller, draft, read) {
         Ok(message) => {
-            let stored = in_time(api.service.submit(vec![message])).await?;
+            let stored = in_time(api.service.intake().submit(vec![message])).await?;
             let stored = stored.map_err(|error| refuse(error, |_| String::new()))?;
             if stored[0].repeated {
                 api.answer(move |api| describe(api, &caller, stored))
@@ -129,7 +128,7 @@ fn store_all(
     let mut answers = BTreeMap::from_iter(places.into_iter().zip(excused));
 
     let (places, fit): (Vec<_>, _) = fit.into_iter().unzip();
-    let stored = api.service.submit(fit).join()?;
+    let stored = api.service.intake().submit(fit).join()?;
     let stored = stored.map_err(|error| refuse(error, |index| path(places[index])))?;
     answers.extend(places.into_iter().zip(describe(api, caller, stored)?));
     Ok(Accepted {

@@ -13,8 +13,8 @@ use utoipa::IntoParams;
 
 use super::refusal::Refusal;
 use crate::recipient::{Numbering, RecipientError};
-use crate::records::{Order, Paging};
 use crate::settings::Settings;
+use crate::storage::read::{Order, Paging};
 
 /// The one variable in a route's path.
 pub(super) struct Name(pub(super) String);

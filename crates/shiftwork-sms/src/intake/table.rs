@@ -6,9 +6,9 @@ use std::time::Duration;
 use jiff::tz::TimeZone;
 use shiftwork_store::{Result, Row, Tx, params};
 
+use super::Intake;
 use super::fields::NewMessage;
 use crate::message::{Draft, Invalid};
-use crate::service::Service;
 
 /// How often to look. A trigger that notified would slow every application's commit.
 pub(crate) const POLL: Duration = Duration::from_millis(100);
@@ -26,8 +26,8 @@ const RETURNING: &str = "RETURNING id,
 ";
 
 /// Takes a batch of rows, and tells whether more may be waiting.
-pub(crate) fn take_rows(service: &Service) -> Result<bool> {
-    let store = service.store();
+pub(crate) fn take_rows(intake: &Intake) -> Result<bool> {
+    let store = &intake.store;
     // An idle service should not write.
     if store
         .read(|tx| tx.query_opt("SELECT id FROM sms_send LIMIT 1", params![]))?
@@ -35,12 +35,12 @@ pub(crate) fn take_rows(service: &Service) -> Result<bool> {
     {
         return Ok(false);
     }
-    let service = service.clone();
+    let intake = intake.clone();
     let taken = store.write(move |tx| {
         // A login code does not wait behind a campaign that was inserted just before it.
         let mut rows = delete(tx, "priority = 'urgent'")?;
         rows.extend(delete(tx, "TRUE")?);
-        service.submit_in(tx, rows.iter().map(read).collect::<Result<_>>()?)?;
+        intake.submit_in(tx, rows.iter().map(read).collect::<Result<_>>()?)?;
         Ok(rows.len())
     });
     Ok(taken.wait()? >= BATCH)

@@ -9,8 +9,8 @@ use prometheus_client::metrics::gauge::ConstGauge;
 use shiftwork_outbox::Outbox;
 
 use crate::message::Status;
-use crate::records::Filter;
 use crate::service::{GatewayState, GatewayStatus, Service};
+use crate::storage::read::Filter;
 use crate::{logging, webhook};
 
 pub(super) struct Metrics {

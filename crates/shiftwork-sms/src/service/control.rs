@@ -3,11 +3,12 @@
 use shiftwork_store::{Result, Tx, params};
 
 use super::{Pause, Scope, Selection, Service, Tally, Target};
-use crate::ledger::walk::Walk;
-use crate::ledger::{Changeset, Entry, pauses};
+use crate::lifecycle::Moment;
 use crate::message::{MessageId, Status};
-use crate::progress::Moment;
-use crate::schema::{COMMITTED, IN_TROUBLE};
+use crate::schema::COMMITTED;
+use crate::storage::read::Remaining;
+use crate::storage::write::walk::Walk;
+use crate::storage::write::{Changeset, Entry, pauses};
 
 /// What came of asking to change one message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,15 +17,6 @@ pub(crate) enum Change {
     /// The message, which has this status, is past that.
     TooLate(Status),
     NotFound,
-}
-
-/// Messages that have not ended.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Remaining {
-    /// Scheduled, queued, being sent, or `unknown` and waiting for evidence.
-    pub(crate) active: u64,
-    /// Exhausted, or `unknown` and held for an operator.
-    pub(crate) stalled: u64,
 }
 
 impl Service {
@@ -98,11 +90,11 @@ impl Service {
 
     /// Cheap enough to ask several times a second, however many messages there are.
     pub(crate) fn remaining(&self, scope: &Scope) -> Result<Remaining> {
-        self.store.read(|tx| match scope {
-            Scope::Everything => remaining_of_many(tx, None),
-            Scope::Campaign(name) => remaining_of_many(tx, Some(name)),
-            Scope::Message(id) => remaining_of_one(tx, *id),
-        })
+        match scope {
+            Scope::Everything => self.records().remaining(None),
+            Scope::Campaign(name) => self.records().remaining(Some(name)),
+            Scope::Message(id) => self.records().remaining_of_one(*id),
+        }
     }
 
     fn change(&self, id: MessageId, action: fn(&mut Entry, Moment) -> bool) -> Result<Change> {
@@ -151,36 +143,4 @@ fn set_paused(entry: &mut Entry, paused: bool) -> bool {
         entry.progress.paused = paused;
     }
     entry.progress.is_live()
-}
-
-fn remaining_of_one(tx: &mut Tx, id: MessageId) -> Result<Remaining> {
-    let select =
-        "SELECT status IN ('queued', 'sending') OR evidence_deadline IS NOT NULL FROM sms_message
-                  WHERE id = $1 AND finished_at IS NULL";
-    let is_active = tx.query_opt(select, params![id.0])?.map(|row| row.get(0));
-    let is_active = is_active.transpose()?;
-    Ok(Remaining {
-        active: (is_active == Some(true)).into(),
-        stalled: (is_active == Some(false)).into(),
-    })
-}
-
-fn remaining_of_many(tx: &mut Tx, campaign: Option<&str>) -> Result<Remaining> {
-    let counted = tx.query_one(
-        "SELECT CAST(coalesce(sum(n) FILTER (WHERE status IN ('queued', 'sending')), 0) AS BIGINT),
-             CAST(coalesce(sum(n) FILTER (WHERE status = 'exhausted'), 0) AS BIGINT)
-         FROM sms_count WHERE $1 OR campaign = $2",
-        params![campaign.is_none(), campaign],
-    )?;
-    let select = format!(
-        "SELECT count(evidence_deadline), count(*) - count(evidence_deadline) FROM sms_message
-         --sqlite INDEXED BY sms_message_trouble
-         WHERE status = 'unknown' AND {IN_TROUBLE} AND finished_at IS NULL
-             AND ($1 OR campaign = $2)"
-    );
-    let unknown = tx.query_one(&select, params![campaign.is_none(), campaign])?;
-    Ok(Remaining {
-        active: counted.get::<u64>(0)? + unknown.get::<u64>(0)?,
-        stalled: counted.get::<u64>(1)? + unknown.get::<u64>(1)?,
-    })
 }

@@ -3,12 +3,12 @@
 use jiff::Timestamp;
 use shiftwork_store::{Error, Tx, params};
 
-use super::gathering::timestamp;
 use super::{Selection, Service, Tally};
-use crate::ledger::walk::Walk;
-use crate::progress::is_default_expiry;
+use crate::lifecycle::is_default_expiry;
 use crate::schema::COMMITTED;
 use crate::settings::{Priority, Settings};
+use crate::storage::write::time;
+use crate::storage::write::walk::Walk;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum RescheduleError {
@@ -33,7 +33,7 @@ impl Service {
         if expires_at.is_none() {
             let find = |tx: &mut Tx| given_expiry_by(tx, self.settings(), campaign, send_at);
             if let Some(expiry) = self.store.read(find)? {
-                return Err(RescheduleError::WouldExpire(timestamp(expiry)?));
+                return Err(RescheduleError::WouldExpire(time(expiry)));
             }
         }
         let selection = Selection {

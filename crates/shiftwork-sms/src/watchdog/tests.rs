@@ -181,7 +181,7 @@ fn waiting_for_a_gateway_is_no_stall_until_its_timeout_is_overdue() {
             ..Draft::default()
         };
         let message = draft.check(service.settings(), jiff::Timestamp::now());
-        drop(service.submit(vec![message.unwrap()]));
+        drop(service.intake().submit(vec![message.unwrap()]));
         eventually("a part in flight", || {
             service.gateways_in_memory()[0].in_flight == 1
         });

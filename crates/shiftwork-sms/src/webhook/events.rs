@@ -8,8 +8,8 @@ use serde::Serialize;
 use shiftwork_outbox::{Item, seam};
 use shiftwork_store::{Error, Result, Tx};
 
-use crate::records::{Inbound, Message};
 use crate::settings::Settings;
+use crate::storage::read::{Inbound, Message};
 
 pub(crate) const TOPIC: &str = "sms.webhook";
 

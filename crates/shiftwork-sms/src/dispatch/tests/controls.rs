@@ -1,8 +1,8 @@
 //! Pause, resume, cancel, retry, sending hours and erasure.
 
 use super::*;
-use crate::ledger::walk::Walk;
 use crate::service::{Change, Selection, Tally, Target};
+use crate::storage::write::walk::Walk;
 
 on_both_stores!(
     a_cancel_takes_hold_within_a_window_while_urgent_messages_go_on,

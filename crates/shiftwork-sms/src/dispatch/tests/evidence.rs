@@ -1,8 +1,8 @@
 //! Unknown outcomes, delivery reports and inbound messages.
 
 use super::*;
-use crate::ledger::evidence_clock;
 use crate::service::Change;
+use crate::storage::write::evidence_clock;
 
 on_both_stores!(
     a_late_answer_makes_an_unknown_message_sent,

@@ -1,7 +1,8 @@
 //! Checks, keys, limits and imports.
 
 use super::*;
-use crate::service::{Change, SubmitError};
+use crate::intake::SubmitError;
+use crate::service::Change;
 
 on_both_stores!(
     a_draft_is_refused_with_its_field,
@@ -85,6 +86,7 @@ fn a_key_stores_one_message_for_each_owner(database: &str) {
     let submit = |_| {
         process
             .service
+            .intake()
             .submit(vec![process.check(keyed("a", None)); 2])
     };
     let tasks: Vec<_> = (0..50).map(submit).collect();
@@ -103,7 +105,7 @@ fn a_batch_over_a_limit_stores_nothing(database: &str) {
     let process = Process::open(database, &gateway("main", &cmpp(), TWO_AN_HOUR));
     let submit = |keys: &[&str]| {
         let messages = keys.iter().map(|key| process.check(keyed(key, None)));
-        process.service.submit(messages.collect())
+        process.service.intake().submit(messages.collect())
     };
     let [first, too_many, second, repeat] = [&["a"][..], &["b", "c"], &["b"], &["a"]].map(submit);
 
@@ -135,7 +137,7 @@ fn a_bad_row_from_sql_enters_history_and_holds_up_nothing(database: &str) {
         reference: Some(junk.clone()),
         ..draft(&junk, &junk)
     };
-    let rows = vec![
+    let rows = [
         bad,
         keyed("a", None),
         keyed("a", None),
@@ -144,7 +146,9 @@ fn a_bad_row_from_sql_enters_history_and_holds_up_nothing(database: &str) {
     ];
     let service = process.service.clone();
     let stored = process.service.store().write(move |tx| {
-        service.submit_in(tx, rows.iter().map(|it| (it.clone(), Ok(()))).collect())
+        service
+            .intake()
+            .submit_in(tx, rows.iter().map(|it| (it.clone(), Ok(()))).collect())
     });
     stored.wait().unwrap();
 
@@ -167,14 +171,14 @@ fn an_import_is_all_or_nothing(database: &str) {
         let rows = drafts(count, Priority::Bulk, Some("file")).into_iter();
         rows.map(|it| (process.check(it), 0)).collect()
     };
-    let mut dropped = service.begin_import("file").unwrap();
+    let mut dropped = service.intake().begin_import("file").unwrap();
     dropped.add(rows(600)).unwrap();
     drop(dropped);
     assert_eq!(process.count("sms_message"), 0);
 
-    let mut overtaken = service.begin_import("file").unwrap();
+    let mut overtaken = service.intake().begin_import("file").unwrap();
     overtaken.add(rows(5)).unwrap();
-    let mut import = service.begin_import("file").unwrap();
+    let mut import = service.intake().begin_import("file").unwrap();
     assert!(overtaken.commit().is_err());
     import.add(rows(10)).unwrap();
     let meanwhile = process.send(Draft {
@@ -183,7 +187,12 @@ fn an_import_is_all_or_nothing(database: &str) {
     });
     process.wait_for(meanwhile, Status::Delivered);
     assert_eq!(texts(&main.accepted()), ["meanwhile"]);
-    let stored = || service.campaign_rows("file", &["13900000003"]).unwrap();
+    let stored = || {
+        service
+            .intake()
+            .campaign_rows("file", &["13900000003"])
+            .unwrap()
+    };
     assert!(stored().is_empty());
 
     import.commit().unwrap();

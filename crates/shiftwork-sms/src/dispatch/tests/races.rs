@@ -131,7 +131,12 @@ fn postgres_key_or_limit_on_three_nodes_admits_one_message() {
             together.wait();
             let ids = BTreeSet::from_iter(node.send_all(keyed).iter().map(|id| id.0));
             together.wait();
-            let _ = node.service.submit(vec![node.check(code)]).join().unwrap();
+            let _ = node
+                .service
+                .intake()
+                .submit(vec![node.check(code)])
+                .join()
+                .unwrap();
             ids
         });
         rounds.collect::<Vec<_>>()

@@ -6,23 +6,24 @@ use shiftwork::Task;
 use shiftwork::task::promise;
 use shiftwork_store::{Result, Tx, Via};
 
-use super::Service;
-use super::gathering::{Request, Stored, SubmitError, timestamp};
-use crate::ledger::intake::Admission;
-use crate::ledger::rejected::{self, Rejected};
+use super::Intake;
+use super::admission::Admission;
+use super::rejected::{self, Rejected};
+use super::submit_batch::{Request, Stored, SubmitError};
 use crate::message::{Checked, Draft, Invalid};
+use crate::storage::write::time;
 
-impl Service {
+impl Intake {
     /// Stores all of `messages` or none. Never blocks; the task ends once they are on disk.
     pub(crate) fn submit(&self, messages: Vec<Checked>) -> Task<Result<Vec<Stored>, SubmitError>> {
         let (reply, task) = promise();
-        if let Some(batch) = self.gathering.add(Request { messages, reply }) {
-            let (context, gathering) = (self.context.clone(), self.gathering.clone());
-            let (same_gathering, same_batch) = (gathering.clone(), batch.clone());
+        if let Some(batch) = self.open_batch.add(Request { messages, reply }) {
+            let (context, open) = (self.context.clone(), self.open_batch.clone());
+            let (same_open, same_batch) = (open.clone(), batch.clone());
             self.store.via(Via::Shared).write_then(
-                move |tx| gathering.close(&batch).store(tx, &context.settings),
+                move |tx| open.close(&batch).store(tx, &context.settings),
                 move |decisions| {
-                    let batch = mem::take(&mut *same_gathering.close(&same_batch));
+                    let batch = mem::take(&mut *same_open.close(&same_batch));
                     batch.reply(decisions);
                 },
             );
@@ -38,7 +39,7 @@ impl Service {
         tx: &mut Tx,
         drafts: Vec<(Draft, Result<(), Invalid>)>,
     ) -> Result<()> {
-        let now = timestamp(tx.now())?;
+        let now = time(tx.now());
         let (mut messages, mut refused) = (Vec::new(), Vec::new());
         for (draft, read) in drafts {
             match read.and_then(|()| draft.clone().check(self.settings(), now)) {

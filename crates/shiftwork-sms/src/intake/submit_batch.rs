@@ -6,9 +6,10 @@ use jiff::Timestamp;
 use shiftwork::task::Promise;
 use shiftwork_store::{Error, Result, Tx};
 
-use crate::ledger::intake::{Admission, Admitted, NotAdmitted};
+use super::admission::{Admission, Admitted, NotAdmitted};
 use crate::message::{Checked, MessageId};
 use crate::settings::Settings;
+use crate::storage::write::time;
 
 /// A batch takes no more requests once it has this many messages, so that no write is long.
 const BATCH_FULL: usize = 1000;
@@ -33,7 +34,7 @@ pub(crate) enum SubmitError {
 
 /// The batch that requests may still join, because the writer has not reached it.
 #[derive(Default)]
-pub(super) struct Gathering(Mutex<Option<Arc<Mutex<Batch>>>>);
+pub(super) struct OpenBatch(Mutex<Option<Arc<Mutex<Batch>>>>);
 
 #[derive(Default)]
 pub(super) struct Batch {
@@ -55,7 +56,7 @@ pub(super) struct Decisions {
     now: Timestamp,
 }
 
-impl Gathering {
+impl OpenBatch {
     /// Returns the batch that the request joined, if that is new and so has yet to be written.
     pub(super) fn add(&self, request: Request) -> Option<Arc<Mutex<Batch>>> {
         let mut open = lock(&self.0);
@@ -85,7 +86,7 @@ impl Batch {
                 .map(|it| admission.admit_all(&it.messages))
                 .collect(),
             ids: admission.store(tx)?,
-            now: timestamp(tx.now())?,
+            now: time(tx.now()),
         })
     }
 
@@ -125,10 +126,6 @@ impl Decisions {
         });
         Ok(stored.collect())
     }
-}
-
-pub(super) fn timestamp(millis: i64) -> Result<Timestamp> {
-    Timestamp::from_millisecond(millis).map_err(|error| Error::bug(error.to_string()))
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -15,8 +15,8 @@ use shiftwork_store::{Batch, Reply, Result, Row, Tx, params};
 
 use super::rows::read_verdict;
 use super::{Changeset, Context};
-use crate::progress::matching::{self, Candidate, Recipients};
-use crate::progress::{self, Answer, EVIDENCE_HORIZON, GatewayId, Moment, Report, Verdict};
+use crate::lifecycle::matching::{self, Candidate, Recipients};
+use crate::lifecycle::{self, Answer, EVIDENCE_HORIZON, GatewayId, Moment, Report, Verdict};
 use crate::settings::{Gateway, Settings};
 
 /// How many of the latest uses of an id, strays of a handset and messages to a number are read. A
@@ -292,7 +292,7 @@ impl Matching<'_> {
             let entries = changes.entries.values_mut();
             let entries = entries.filter(|entry| ids.binary_search(&entry.id).is_ok());
             let mut messages: Vec<_> = entries.map(|entry| &mut entry.progress).collect();
-            let used = progress::settle(&mut messages, self.gateway, &strays, at);
+            let used = lifecycle::settle(&mut messages, self.gateway, &strays, at);
             self.spent.extend(used.into_iter().cloned());
         }
         let rows = self.spent.iter();

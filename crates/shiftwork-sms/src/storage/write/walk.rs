@@ -6,8 +6,8 @@ use shiftwork_store::{Param, Result, Store, Tx, params};
 
 use super::pauses::{self, Target};
 use super::{Changeset, Context, Entry};
+use crate::lifecycle::Moment;
 use crate::message::Status;
-use crate::progress::Moment;
 use crate::schema::COMMITTED;
 
 /// The messages in one transaction.

@@ -16,9 +16,10 @@ use shiftwork::Queue;
 pub(crate) use plan::{Plan, PlannedRow, Repeat};
 pub(crate) use unapplied::{Field, Unapplied};
 
+use super::Intake;
+use super::import::StoredRow;
 use crate::message::Status;
-use crate::records::Campaign;
-use crate::service::{Scope, Service, StoredRow};
+use crate::storage::read::Campaign;
 use crate::time::local;
 
 /// What sending a file does to the campaign of that name.
@@ -32,15 +33,15 @@ pub(crate) enum Run {
 
 impl Run {
     /// Refuses a finished campaign unless `append` is set.
-    pub(crate) fn of(service: &Service, name: &str, append: bool) -> Result<Self> {
-        let Some(campaign) = service
+    pub(crate) fn of(intake: &Intake, name: &str, append: bool) -> Result<Self> {
+        let Some(campaign) = intake
             .records()
             .campaign(name)?
             .filter(|campaign| campaign.total > 0)
         else {
             return Ok(Self::New);
         };
-        let remaining = service.remaining(&Scope::Campaign(name.into()))?;
+        let remaining = intake.records().remaining(Some(name))?;
         if remaining.active + remaining.stalled > 0 {
             return Ok(Self::Resume);
         }
@@ -48,7 +49,7 @@ impl Run {
             bail!(
                 "the campaign {name:?} {}. To send the whole file anew, give it another name \
                  with --campaign; to send only its new rows, use --append",
-                how_it_ended(&campaign, &service.settings().timezone)
+                how_it_ended(&campaign, &intake.settings().timezone)
             );
         }
         Ok(Self::Append)
@@ -75,22 +76,22 @@ fn how_it_ended(campaign: &Campaign, zone: &TimeZone) -> String {
 ///
 /// `progress` hears how many rows each batch had, and may call the import off with an error.
 pub(crate) fn import(
-    service: &Service,
+    intake: &Intake,
     plan: &Plan,
     unapplied: &mut Unapplied,
     mut progress: impl FnMut(usize) -> Result<()>,
 ) -> Result<u64> {
-    let mut import = service.begin_import(plan.campaign())?;
+    let mut import = intake.begin_import(plan.campaign())?;
     // Asked only now: until this import began, another could still have committed.
-    let is_new = Run::of(service, plan.campaign(), true)? == Run::New;
+    let is_new = Run::of(intake, plan.campaign(), true)? == Run::New;
     let mut added = 0;
     read_ahead(
-        plan.batches(service.settings(), Timestamp::now())?,
+        plan.batches(intake.settings(), Timestamp::now())?,
         |batch| {
             let mut batch = batch?;
             let size = batch.len();
             if !is_new {
-                batch = without_stored(service, plan, batch, unapplied)?;
+                batch = without_stored(intake, plan, batch, unapplied)?;
             }
             if !batch.is_empty() {
                 added += batch.len() as u64;
@@ -120,14 +121,14 @@ fn read_ahead<B: Send>(
 /// Drops the rows that the campaign has already. One whose text has changed is an error, and
 /// other changes are noted in `unapplied`.
 pub(crate) fn without_stored(
-    service: &Service,
+    intake: &Intake,
     plan: &Plan,
     batch: Vec<PlannedRow>,
     unapplied: &mut Unapplied,
 ) -> Result<Vec<PlannedRow>> {
     let (campaign, now) = (plan.campaign(), Timestamp::now());
     let recipients: Vec<&str> = batch.iter().map(|row| row.message.to.as_str()).collect();
-    let stored = service.campaign_rows(campaign, &recipients)?;
+    let stored = intake.campaign_rows(campaign, &recipients)?;
     let stored = stored
         .iter()
         .map(|it| ((it.recipient.as_str(), it.place), it));
@@ -141,7 +142,7 @@ pub(crate) fn without_stored(
                 // A row's sender may have gained a `+`.
                 let mut asked = plan.common().clone();
                 asked.from = row.message.from;
-                unapplied.note(same, &asked, now, &service.settings().timezone);
+                unapplied.note(same, &asked, now, &intake.settings().timezone);
             }
             Some(StoredRow { text, .. }) => bail!(
                 "line {}: the text for {} has changed since the campaign {campaign:?} stored it, \

@@ -142,7 +142,7 @@ fn likeliest<'c>(writes: impl Iterator<Item = &'c Candidate>) -> Option<&'c Cand
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::progress::tests::report;
+    use crate::lifecycle::tests::report;
 
     const NOW: i64 = 2 * EVIDENCE_HORIZON;
 

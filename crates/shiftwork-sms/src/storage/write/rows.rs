@@ -6,10 +6,10 @@ use jiff::Timestamp;
 use shiftwork_store::{Batch, Error, Param, Result, Row, Tx, params};
 
 use super::edits::{Edits, Table};
+use crate::lifecycle::{Fault, GatewayId, Moment, Outcome, Progress, Verdict, Write};
 use crate::message::MessageId;
-use crate::progress::{Fault, GatewayId, Moment, Outcome, Progress, Verdict, Write};
 use crate::recipient::Numbering;
-use crate::records::Message;
+use crate::storage::read::Message;
 
 const LOAD_MESSAGES: &str = "
 SELECT id, recipient, sender, text, campaign, status, priority, parts, attempts, round_attempts,
@@ -307,12 +307,12 @@ pub(super) fn read_verdict(row: &Row, column: usize) -> Result<Option<Verdict>> 
     Ok(stored.and_then(|text| Verdict::parse(&text)))
 }
 
-pub(super) fn parse<T: std::str::FromStr<Err: ToString>>(stored: String) -> Result<T> {
+pub(crate) fn parse<T: std::str::FromStr<Err: ToString>>(stored: String) -> Result<T> {
     let parsed = stored.parse::<T>();
     parsed.map_err(|error| Error::bug(error.to_string()))
 }
 
 /// A stored time. One that is out of range can only be an expiry that never comes.
-pub(super) fn time(milliseconds: i64) -> Timestamp {
+pub(crate) fn time(milliseconds: i64) -> Timestamp {
     Timestamp::from_millisecond(milliseconds).unwrap_or(Timestamp::MAX)
 }

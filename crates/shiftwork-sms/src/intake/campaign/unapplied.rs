@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
+use crate::intake::import::StoredRow;
 use crate::message::Draft;
-use crate::service::StoredRow;
 use crate::time::local;
 
 /// Something that all rows of a run share.

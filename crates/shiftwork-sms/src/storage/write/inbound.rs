@@ -8,7 +8,7 @@ use shiftwork_store::{Batch, Param, Reply, Result, Row, Tx, params};
 use super::Context;
 use super::rows::{parse, time};
 use crate::opt_out;
-use crate::records::Inbound;
+use crate::storage::read::Inbound;
 
 /// How long the parts of a long message are waited for. What has come by then is stored as it is.
 const JOIN_WITHIN: i64 = 10 * 60 * 1000;

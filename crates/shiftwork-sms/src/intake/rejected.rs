@@ -3,13 +3,13 @@
 use shiftwork_outbox::seam;
 use shiftwork_store::{Batch, Result, Tx, params};
 
-use super::intake::{NotAdmitted, Origin, count};
-use super::{Context, TOPIC};
+use super::admission::{NotAdmitted, Origin, count};
+use crate::lifecycle::Fault;
 use crate::message::{Checked, Draft, Invalid, MessageId, Status};
-use crate::progress::Fault;
-use crate::records::Message;
 use crate::routing;
 use crate::settings::Settings;
+use crate::storage::read::Message;
+use crate::storage::write::{Context, TOPIC};
 
 const INSERT: Batch = Batch::insert(
     "sms_message (id, recipient, sender, text, priority, campaign, reference, import, place, status,

@@ -6,12 +6,12 @@ use std::time::Duration;
 use shiftwork_outbox::seam::{self, Place};
 use shiftwork_store::{Batch, Dialect, Error, Result, Tx, params};
 
-use super::rows::parse;
-use super::{Counts, TOPIC};
+use crate::lifecycle::millis;
 use crate::message::{Checked, Fingerprint, MessageId, Status};
-use crate::progress::millis;
 use crate::routing::{self, QueueName, Stage};
 use crate::settings::{Priority, RecipientLimit, Settings};
+use crate::storage::write::parse;
+use crate::storage::write::{Counts, TOPIC};
 
 const INSERT: Batch = Batch::insert(
     "sms_message (id, recipient, sender, text, priority, campaign, reference, owner, key, import,

@@ -8,6 +8,7 @@ mod counts;
 mod inbound;
 mod message;
 mod page;
+mod remaining;
 mod search;
 mod sql;
 mod timeline;
@@ -25,6 +26,7 @@ pub(crate) use self::counts::Counts;
 pub(crate) use self::inbound::{Inbound, InboundFilter};
 pub(crate) use self::message::Message;
 pub(crate) use self::page::{Order, Page, Paging};
+pub(crate) use self::remaining::Remaining;
 pub(crate) use self::search::Filter;
 pub(crate) use self::timeline::Submission;
 pub(crate) use self::usage::{Usage, UsageFilter};
@@ -40,6 +42,15 @@ pub(crate) struct Records {
 impl Records {
     pub(crate) fn new(store: Store, numbering: Numbering) -> Self {
         Self { store, numbering }
+    }
+
+    /// Of one campaign, or of everything.
+    pub(crate) fn remaining(&self, campaign: Option<&str>) -> Result<Remaining> {
+        self.store.read(|tx| remaining::of_many(tx, campaign))
+    }
+
+    pub(crate) fn remaining_of_one(&self, id: MessageId) -> Result<Remaining> {
+        self.store.read(|tx| remaining::of_one(tx, id))
     }
 
     pub(crate) fn message(&self, id: MessageId) -> Result<Option<Message>> {

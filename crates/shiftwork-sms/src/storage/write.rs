@@ -8,11 +8,8 @@ mod counts;
 mod edits;
 pub(crate) mod evidence_clock;
 pub(crate) mod history;
-pub(crate) mod imports;
 pub(crate) mod inbound;
-pub(crate) mod intake;
 pub(crate) mod pauses;
-pub(crate) mod rejected;
 pub(crate) mod reports;
 mod rows;
 pub(crate) mod walk;
@@ -22,14 +19,14 @@ use std::collections::BTreeMap;
 use shiftwork_outbox::seam::{self, Place};
 use shiftwork_store::{Dialect, Reply, Result, Tx, params};
 
+use crate::lifecycle::{Moment, Progress};
 use crate::message::Status;
-use crate::progress::{Moment, Progress};
 use crate::routing::{self, QueueName, Stage};
 use crate::settings::Settings;
 use crate::webhook::Webhooks;
 
 pub(crate) use counts::Counts;
-pub(crate) use rows::{CachedMessage, Entry};
+pub(crate) use rows::{CachedMessage, Entry, parse, time};
 
 /// The service's topic in the outbox.
 pub(crate) const TOPIC: &str = "_sms";

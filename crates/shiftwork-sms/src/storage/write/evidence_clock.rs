@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use shiftwork_store::{Batch, Reply, Result, Tx, params};
 
-use crate::progress::millis;
+use crate::lifecycle::millis;
 
 /// The most that one tick counts. In a longer gap the worker was not reading its links.
 pub(crate) const LONGEST_TICK: Duration = Duration::from_millis(500);

@@ -1,0 +1,226 @@
+//! Stores a campaign's file in small transactions, so that it neither hogs the writer nor half
+//! happens.
+//!
+//! An import is open for as long as it has a row in `sms_import`. Its messages wait in queues of
+//! their own, which have no heads meanwhile, so one small commit releases them all.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use shiftwork_outbox::seam::{self, QueueKey};
+use shiftwork_store::{Error, Result, Store, Tx, params};
+
+use super::Intake;
+use super::admission::{self, Admission, Origin};
+use super::rejected::{self, Rejected};
+use crate::message::{Checked, Status};
+use crate::schema::COMMITTED;
+use crate::storage::write::TOPIC;
+use crate::storage::write::time;
+use crate::storage::write::walk::BATCH;
+
+/// An import that has stored nothing for this many milliseconds has lost its process.
+const STALE_AFTER: i64 = 15 * 60 * 1000;
+
+/// An import that is open. Its messages are neither sent nor shown until it is committed, and
+/// dropping it removes them.
+pub(crate) struct Import {
+    intake: Intake,
+    id: i64,
+    campaign: String,
+    queued: i64,
+    failed: i64,
+    /// When each of its queues is first due.
+    heads: BTreeMap<QueueKey, i64>,
+}
+
+/// A row of a campaign that an earlier import stored.
+pub(crate) struct StoredRow {
+    pub(crate) recipient: String,
+    pub(crate) place: u32,
+    /// Empty once it is erased.
+    pub(crate) text: String,
+    /// Whether it has yet to go out.
+    pub(crate) is_waiting: bool,
+    pub(crate) send_at: Option<Timestamp>,
+    pub(crate) expires_at: Timestamp,
+    pub(crate) priority: String,
+    pub(crate) from: Option<String>,
+    pub(crate) reference: Option<String>,
+}
+
+impl Intake {
+    /// Opens an import. Any other of the campaign that is still open is removed, and fails.
+    pub(crate) fn begin_import(&self, campaign: &str) -> Result<Import> {
+        Ok(Import {
+            id: open(&self.store, campaign)?,
+            intake: self.clone(),
+            campaign: campaign.to_owned(),
+            queued: 0,
+            failed: 0,
+            heads: BTreeMap::new(),
+        })
+    }
+
+    /// The campaign's committed rows for these recipients.
+    pub(crate) fn campaign_rows(
+        &self,
+        campaign: &str,
+        recipients: &[&str],
+    ) -> Result<Vec<StoredRow>> {
+        let select = format!(
+            "SELECT recipient, place, text, status = 'queued', send_at, expires_at, priority,
+                 sender, reference
+             FROM sms_message
+             --sqlite INDEXED BY sms_message_recipient
+             WHERE recipient = ANY($2) AND campaign = $1 AND place IS NOT NULL AND {COMMITTED}"
+        );
+        self.store.read(|tx| {
+            tx.query_map(&select, params![campaign, recipients], |row| {
+                Ok(StoredRow {
+                    recipient: row.get(0)?,
+                    place: row.get(1)?,
+                    text: row.get(2)?,
+                    is_waiting: row.get(3)?,
+                    send_at: row.get::<Option<i64>>(4)?.map(time),
+                    expires_at: time(row.get(5)?),
+                    priority: row.get(6)?,
+                    from: row.get(7)?,
+                    reference: row.get(8)?,
+                })
+            })
+        })
+    }
+}
+
+impl Import {
+    /// Stores some messages of the campaign in one transaction, each with its place among the
+    /// rows for its recipient. One that is over a limit on its recipient is stored as `failed`.
+    pub(crate) fn add(&mut self, rows: Vec<(Checked, u32)>) -> Result<()> {
+        let (context, import, count) = (self.intake.context.clone(), self.id, rows.len() as i64);
+        let stored = self.intake.store.write(move |tx| {
+            touch(tx, import)?;
+            let messages = rows.iter().map(|(message, _)| message);
+            let mut admission = Admission::open(tx, &context.settings, messages)?;
+            let mut refused = Vec::new();
+            for &(ref message, place) in &rows {
+                let origin = Some(Origin { import, place });
+                let why = admission.admit(message, origin).err();
+                refused.extend(why.map(|why| Rejected::new(message, &why, origin)));
+            }
+            rejected::store(tx, &context, refused)?;
+            let places = admission.places()?;
+            admission.store(tx).map(|_| places)
+        });
+        let places = stored.wait()?;
+        let queued = places.len() as i64;
+        for (queue, due) in places {
+            let first = self.heads.entry(queue).or_insert(due);
+            *first = due.min(*first);
+        }
+        self.queued += queued;
+        self.failed += count - queued;
+        Ok(())
+    }
+
+    /// Releases every row at once.
+    pub(crate) fn commit(self) -> Result<()> {
+        let (import, campaign) = (self.id, self.campaign.clone());
+        let added = [(Status::Queued, self.queued), (Status::Failed, self.failed)];
+        let heads = Vec::from_iter(self.heads.clone());
+        let committed = self.intake.store.write(move |tx| {
+            touch(tx, import)?;
+            for (status, count) in added.into_iter().filter(|&(_, count)| count > 0) {
+                admission::count(tx, status, [(Some(campaign.as_str()), count)])?;
+            }
+            seam::add_heads(tx, TOPIC, &heads)?;
+            close(tx, import)
+        });
+        committed.wait()
+    }
+}
+
+impl Drop for Import {
+    fn drop(&mut self) {
+        if let Err(error) = discard(&self.intake.store, self.id, &self.campaign) {
+            tracing::warn!("an unfinished import stays in the database for now, unsent: {error}");
+        }
+    }
+}
+
+/// Opens an import, having removed any earlier one of the campaign that was not committed.
+fn open(store: &Store, campaign: &str) -> Result<i64> {
+    let name = campaign.to_owned();
+    let opened = store.write(move |tx| {
+        tx.lock([format!("import {name}")])?;
+        let abandon = "UPDATE sms_import SET abandoned = TRUE WHERE campaign = $1 RETURNING id";
+        let earlier: Vec<i64> = tx.query_map(abandon, params![&name], |row| row.get(0))?;
+        let insert = "INSERT INTO sms_import (campaign, touched_at) VALUES ($1, $2) RETURNING id";
+        let id = tx.query_one(insert, params![&name, tx.now()])?.get(0)?;
+        Ok((id, earlier))
+    });
+    let (id, earlier) = opened.wait()?;
+    for import in earlier {
+        discard(store, import, campaign)?;
+    }
+    Ok(id)
+}
+
+/// Fails unless the import is still open, and keeps it from going stale.
+fn touch(tx: &mut Tx, import: i64) -> Result<()> {
+    let touch = "UPDATE sms_import SET touched_at = $2 WHERE id = $1 AND NOT abandoned";
+    match tx.execute(touch, params![import, tx.now()])? {
+        0 => Err(Error::bug(
+            "this import was given up: another of the same campaign began, or it stood still too long",
+        )),
+        _ => Ok(()),
+    }
+}
+
+fn close(tx: &mut Tx, import: i64) -> Result<()> {
+    (tx.send("DELETE FROM sms_import WHERE id = $1", params![import])).map(drop)
+}
+
+/// Removes an import's rows, unless it was committed.
+fn discard(store: &Store, import: i64, campaign: &str) -> Result<()> {
+    let mut after = Some(0);
+    while let Some(id) = after {
+        after = discard_a_batch(store, import, campaign, id)?;
+    }
+    Ok(())
+}
+
+/// Removes some rows of an import whose process has gone. Returns whether there was one.
+pub(crate) fn discard_a_stale_batch(store: &Store) -> Result<bool> {
+    let select = "SELECT id, campaign FROM sms_import WHERE touched_at < $1 LIMIT 1";
+    let stale = store.read(|tx| tx.query_opt(select, params![tx.now() - STALE_AFTER]))?;
+    if let Some(row) = &stale {
+        discard_a_batch(store, row.get(0)?, &row.get::<String>(1)?, 0)?;
+    }
+    Ok(stale.is_some())
+}
+
+/// Returns the id to go on after, or `None` when the import is gone.
+fn discard_a_batch(store: &Store, import: i64, campaign: &str, after: i64) -> Result<Option<i64>> {
+    let campaign = campaign.to_owned();
+    let discarded = store.write(move |tx| {
+        let abandon = "UPDATE sms_import SET abandoned = TRUE WHERE id = $1";
+        if tx.execute(abandon, params![import])? == 0 {
+            return Ok(None);
+        }
+        let ids: Vec<i64> = tx.query_map(
+            "DELETE FROM sms_message WHERE id IN (
+                 SELECT id FROM sms_message WHERE campaign = $1 AND id > $2 AND import = $3
+                 ORDER BY id LIMIT $4
+             ) RETURNING id",
+            params![&campaign, after, import, BATCH],
+            |row| row.get(0),
+        )?;
+        seam::remove(tx, &ids)?;
+        if ids.is_empty() {
+            close(tx, import)?;
+        }
+        Ok(ids.into_iter().max())
+    });
+    discarded.wait()
+}
