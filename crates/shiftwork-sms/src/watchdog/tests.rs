@@ -108,6 +108,19 @@ fn a_panic_in_a_request_is_contained_and_one_on_a_timer_is_not() {
 }
 
 #[test]
+fn a_panic_that_ends_a_watched_loop_is_never_contained() {
+    passes_alone(|_| {
+        watch_panics();
+        let server = thread::Builder::new().name("http".into()).spawn(|| {
+            let _heartbeat = Heartbeat::start("the HTTP server");
+            panic!("a bug");
+        });
+        assert!(server.unwrap().join().is_err());
+        assert_eq!(failure(), Some("the HTTP server has panicked"));
+    });
+}
+
+#[test]
 fn a_loop_has_stalled_once_it_stops_beating_but_not_once_it_has_ended() {
     passes_alone(|database| {
         let mut rounds = Rounds::new(&open(database, ""), STALLED);
