@@ -6,10 +6,10 @@ use std::time::Duration;
 use shiftwork_call::{Cause, ClientBuilder, Connector, State, Stats};
 
 use crate::error::Error;
-use crate::protocol::{Dubbo, HEADER_LEN};
+use crate::protocol::{self, Dubbo};
+use crate::provider::Provider;
 use crate::service::Service;
-
-const PAYLOAD: usize = 8 << 20;
+use crate::url::Url;
 
 /// One connection to one provider, shared by its clones and made again whenever it is lost.
 ///
@@ -31,47 +31,64 @@ const PAYLOAD: usize = 8 << 20;
 #[derive(Clone, Debug)]
 pub struct Client {
     calls: shiftwork_call::Client<Dubbo>,
+    /// The URL that `connect` was given.
+    provider: Option<Arc<Provider>>,
 }
 
 impl Client {
-    /// Connects to `host:port` or `dubbo://host:port`, on an I/O thread of its own. Fails if the
-    /// first attempt does.
+    /// Connects to `host:port`, on an I/O thread of its own. Fails if the first attempt does.
+    ///
+    /// It also takes a provider's URL, such as `dubbo://host:20880/com.example.Users?version=2.0`.
+    /// That service then starts from the URL's version, group, timeout and token.
     pub fn connect(address: impl ToString) -> Result<Self, Error> {
-        let address = address.to_string();
+        let provider = Provider::parse(&address.to_string()).map_err(Error::Invalid)?;
+        let address = &provider.address;
+        if let Some(obstacle) = &provider.obstacle {
+            return Err(Error::Invalid(format!("{address} {obstacle}")));
+        }
+        if provider.needs_tls {
+            return Err(Error::Invalid(format!(
+                "{address} needs TLS, which takes a builder"
+            )));
+        }
         let failed = |cause| Error::Connect {
             address: address.clone(),
             cause,
         };
         let connector = Connector::new().map_err(|error| failed(Cause::Io(Arc::new(error))))?;
-        let built = Self::builder(&connector, &address).build();
+        let built = protocol::builder(&connector, address).build();
         let calls = built.map_err(|error| Error::Invalid(error.to_string()))?;
         // The connect timeout ends the attempt.
         match calls.wait_state(Duration::MAX, |state| !matches!(state, State::Connecting)) {
             State::Down(cause) => Err(failed(cause)),
-            _ => Ok(Self { calls }),
+            _ => Ok(Self {
+                calls,
+                provider: Some(Arc::new(provider)),
+            }),
         }
     }
 
     /// A call client's builder with Dubbo's defaults: a timeout of 1 second, 3 seconds to connect, a
     /// heartbeat after 60 seconds, and bodies of up to 8 MiB.
     ///
-    /// What it builds converts into a `Client`, and does not need the provider to be up yet.
+    /// What it builds converts into a `Client`, and does not need the provider to be up yet. Of a
+    /// provider's URL it takes only the host and the port.
     pub fn builder(connector: &Connector, address: impl ToString) -> ClientBuilder<Dubbo> {
         let address = address.to_string();
-        connector
-            .client(
-                address.trim_start_matches("dubbo://").trim_end_matches('/'),
-                Dubbo,
-            )
-            .timeout(Duration::from_secs(1))
-            .connect_timeout(Duration::from_secs(3))
-            .heartbeat(Duration::from_secs(60), Duration::from_secs(180))
-            .max_frame(HEADER_LEN + PAYLOAD)
+        let url = Url::parse(&address);
+        match url.scheme.as_deref() {
+            Some("dubbo") | None => protocol::builder(connector, &url.hosts),
+            // `build` refuses it.
+            Some(other) => protocol::builder(connector, &format!("{other}://{}", url.hosts)),
+        }
     }
 
     /// The service that implements the Java interface with this full name.
     pub fn service(&self, interface: impl Into<String>) -> Service {
-        Service::new(self.calls.clone(), interface.into())
+        let interface = interface.into();
+        let is_its = |url: &Arc<Provider>| url.interface.as_ref().is_none_or(|it| *it == interface);
+        let provider = self.provider.clone().filter(is_its);
+        Service::of_client(self.calls.clone(), provider, interface)
     }
 
     /// Where the connection stands. A provider that is shutting down makes it [`State::Draining`].
@@ -98,6 +115,9 @@ impl Client {
 
 impl From<shiftwork_call::Client<Dubbo>> for Client {
     fn from(calls: shiftwork_call::Client<Dubbo>) -> Self {
-        Self { calls }
+        Self {
+            calls,
+            provider: None,
+        }
     }
 }

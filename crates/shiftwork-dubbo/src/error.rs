@@ -45,6 +45,22 @@ pub enum Error {
         /// Why it failed.
         cause: Cause,
     },
+    /// No provider of the service can take the call. Nothing was sent.
+    #[non_exhaustive]
+    NoProvider {
+        /// The service, as `group/interface:version`.
+        service: String,
+        /// What stands in the way of each provider, or why none is known.
+        reason: String,
+    },
+    /// The method ran, but its result does not fit the Rust type that was asked for.
+    #[non_exhaustive]
+    Mismatch {
+        /// Where, as in `friends[2].age`. It is empty for the result as a whole.
+        path: String,
+        /// What was expected, and what is there.
+        problem: String,
+    },
 }
 
 /// A Java exception that a service threw.
@@ -59,9 +75,9 @@ impl Error {
     /// Whether the provider may have seen the request. `false` is certain.
     pub fn may_have_reached_peer(&self) -> bool {
         match self {
-            Self::Exception(_) | Self::Status { .. } => true,
+            Self::Exception(_) | Self::Status { .. } | Self::Mismatch { .. } => true,
             Self::Call(error) => error.may_have_reached_peer(),
-            Self::Invalid(_) | Self::Connect { .. } => false,
+            Self::Invalid(_) | Self::Connect { .. } | Self::NoProvider { .. } => false,
         }
     }
 }
@@ -155,6 +171,15 @@ impl fmt::Display for Error {
             Self::Call(error) => error.fmt(f),
             Self::Invalid(problem) => f.write_str(problem),
             Self::Connect { address, cause } => write!(f, "cannot connect to {address}: {cause}"),
+            Self::NoProvider { service, reason } => {
+                write!(f, "no provider of {service} can be called: {reason}")
+            }
+            Self::Mismatch { path, problem } if path.is_empty() => {
+                write!(f, "the result does not fit: {problem}")
+            }
+            Self::Mismatch { path, problem } => {
+                write!(f, "the result does not fit at {path}: {problem}")
+            }
         }
     }
 }

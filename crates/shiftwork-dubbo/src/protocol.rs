@@ -8,13 +8,18 @@
 //! | 4-11 | the request's id |
 //! | 12-15 | the body's length |
 
-use shiftwork_call::{BoxError, Frame, Protocol};
+use std::time::Duration;
+
+use shiftwork_call::{BoxError, ClientBuilder, Connector, Frame, Protocol};
 
 use crate::error::{Error, Status};
 use crate::hessian::Encoder;
 use crate::response::{self, HESSIAN, OK, Response};
 
-pub(crate) const HEADER_LEN: usize = 16;
+pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+const PAYLOAD: usize = 8 << 20;
+
+const HEADER_LEN: usize = 16;
 const MAGIC: [u8; 2] = [0xda, 0xbb];
 
 const REQUEST: u8 = 0x80;
@@ -44,6 +49,16 @@ struct Header {
     status: u8,
     id: u64,
     body_len: u32,
+}
+
+/// A connection's builder, with the defaults of Dubbo's own consumer.
+pub(crate) fn builder(connector: &Connector, address: &str) -> ClientBuilder<Dubbo> {
+    connector
+        .client(address, Dubbo)
+        .timeout(Duration::from_secs(1))
+        .connect_timeout(CONNECT_TIMEOUT)
+        .heartbeat(Duration::from_secs(60), Duration::from_secs(180))
+        .max_frame(HEADER_LEN + PAYLOAD)
 }
 
 impl Protocol for Dubbo {

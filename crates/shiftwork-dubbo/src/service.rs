@@ -1,25 +1,32 @@
 //! Turns a method's name and arguments into a call.
 
-use std::sync::OnceLock;
-use std::time::Duration;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+use std::{fmt, thread};
 
-use shiftwork_call::{Call, CallId, Canceller};
+use shiftwork_call::Client;
 
+use crate::attempts::{self, Attempts, Peers};
+use crate::balance::Balance;
+use crate::cluster::route::{Choice, Route};
+use crate::cluster::routes::Routes;
 use crate::error::Error;
 use crate::hessian::Encoder;
+use crate::invocation::Invocation;
 use crate::java_type::JavaType;
 use crate::protocol::{Dubbo, Request};
-use crate::response::Response;
-use crate::target::{Envelope, Target};
+use crate::provider::Provider;
+use crate::target::Target;
 use crate::value::Value;
 
 const GENERIC_DESCRIPTOR: &str = "Ljava/lang/String;[Ljava/lang/String;[Ljava/lang/Object;";
 
-/// One Java interface of a provider, from [`Client::service`](crate::Client::service).
+/// One Java interface, from [`Client::service`](crate::Client::service) or
+/// [`Cluster::service`](crate::Cluster::service).
 ///
 /// A method is named with its parameters' types, each with its package: `int`, `java.lang.String`,
 /// `long[]`, `java.util.List`, `com.example.Outer$Inner`. Clones are separate settings on the same
-/// connection.
+/// connections.
 ///
 /// ```
 /// use shiftwork_dubbo::Client;
@@ -47,51 +54,76 @@ const GENERIC_DESCRIPTOR: &str = "Ljava/lang/String;[Ljava/lang/String;[Ljava/la
 /// assert_eq!((response.value, response.attachments.len()), (name, 0));
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 #[must_use]
 pub struct Service {
-    calls: shiftwork_call::Client<Dubbo>,
-    target: Target,
-    /// Made from `target` by the first call.
-    envelope: OnceLock<Envelope>,
+    owner: Owner,
+    target: Arc<Target>,
 }
 
-/// An encoded call that has not been sent, from [`Service::prepare`].
-///
-/// ```no_run
-/// # async fn run(users: shiftwork_dubbo::Service) -> Result<(), shiftwork_dubbo::Error> {
-/// let count = users.prepare("count", &[], &[])?.start().await?.value;
-/// users.prepare("count", &[], &[])?.then(|response| println!("{response:?}"))?;
-/// # Ok(()) }
-/// ```
-#[derive(Debug)]
-#[must_use = "nothing is sent until `wait`, `then` or `start`"]
-pub struct Invocation(Call<Dubbo>);
+#[derive(Clone)]
+enum Owner {
+    Client(Client<Dubbo>, Option<Arc<Provider>>),
+    /// The first call looks the route up, when the version and the group are settled.
+    Cluster(Arc<Routes>, OnceLock<Arc<Route>>),
+}
 
 impl Service {
-    pub(crate) fn new(calls: shiftwork_call::Client<Dubbo>, name: String) -> Self {
+    pub(crate) fn of_client(
+        calls: Client<Dubbo>,
+        provider: Option<Arc<Provider>>,
+        interface: String,
+    ) -> Self {
+        Self::new(Owner::Client(calls, provider), interface)
+    }
+
+    pub(crate) fn of_cluster(routes: Arc<Routes>, interface: String) -> Self {
+        Self::new(Owner::Cluster(routes, OnceLock::new()), interface)
+    }
+
+    fn new(owner: Owner, interface: String) -> Self {
+        let mut target = Target::default();
+        target.key.interface = interface;
         Self {
-            target: Target::new(name, calls.timeout()),
-            calls,
-            envelope: OnceLock::new(),
+            owner,
+            target: Arc::new(target),
         }
     }
 
-    /// The version that the service was exported with.
+    /// The version that the service was exported with. In a cluster, `*` stands for any.
     pub fn version(mut self, version: impl Into<String>) -> Self {
-        self.retarget().version = Some(version.into()).filter(|version| !version.is_empty());
+        self.retarget().key.version = Some(version.into()).filter(|version| !version.is_empty());
         self
     }
 
-    /// The group that the service was exported in.
+    /// The group that the service was exported in. In a cluster, `*` stands for any, and `a,b` for
+    /// either.
     pub fn group(mut self, group: impl Into<String>) -> Self {
-        self.retarget().group = Some(group.into()).filter(|group| !group.is_empty());
+        self.retarget().key.group = Some(group.into()).filter(|group| !group.is_empty());
         self
     }
 
-    /// How long each call may take, which the provider is told too. The default is the client's.
+    /// How long each call may take, which the provider is told too. The default is what the
+    /// provider's URL has for the method or the service, or else the connection's.
     pub fn timeout(mut self, timeout: Duration) -> Self {
-        self.retarget().timeout = timeout;
+        self.retarget().timeout = Some(timeout);
+        self
+    }
+
+    /// Repeats a call that may have run, up to this many times: after a timeout, a lost connection or
+    /// a provider's own failure, but not after an exception. The default is never.
+    ///
+    /// Use it only for methods that are safe to run twice. Each repeat has the whole timeout again, and
+    /// goes to another provider if there is one.
+    pub fn retries(mut self, repeats: u32) -> Self {
+        self.retarget().retries = repeats;
+        self
+    }
+
+    /// How a cluster chooses each call's provider. The default is the providers' own `loadbalance`,
+    /// or else at random.
+    pub fn balance(mut self, balance: Balance) -> Self {
+        self.retarget().balance = Some(balance);
         self
     }
 
@@ -116,6 +148,32 @@ impl Service {
         Ok(self.prepare(method, types, arguments)?.wait()?.value)
     }
 
+    /// Calls a method with a tuple of arguments, and blocks for its result. Needs the feature `serde`.
+    ///
+    /// ```no_run
+    /// #[derive(serde::Serialize, serde::Deserialize)]
+    /// #[serde(rename = "com.example.User", rename_all = "camelCase")]
+    /// struct User {
+    ///     full_name: String,
+    ///     age: Option<u32>,
+    /// }
+    ///
+    /// # fn run(users: shiftwork_dubbo::Service) -> Result<(), shiftwork_dubbo::Error> {
+    /// let user: User = users.invoke("find", &["long"], (7,))?;
+    /// let () = users.invoke("save", &["com.example.User", "boolean"], (&user, true))?;
+    /// # Ok(()) }
+    /// ```
+    #[cfg(feature = "serde")]
+    pub fn invoke<R: serde::de::DeserializeOwned>(
+        &self,
+        method: &str,
+        types: &[&str],
+        arguments: impl crate::Arguments,
+    ) -> Result<R, Error> {
+        let arguments = crate::mapping::arguments(method, types, &arguments)?;
+        crate::from_value(&self.call(method, types, &arguments)?)
+    }
+
     /// Encodes a call, to be sent with a callback or as a future, or to see the reply's attachments.
     pub fn prepare(
         &self,
@@ -123,17 +181,64 @@ impl Service {
         types: &[&str],
         arguments: &[Value],
     ) -> Result<Invocation, Error> {
-        self.encode(method, types, arguments, true).map(Invocation)
+        self.encode(method, types, arguments, true)
     }
 
     /// Calls a method one way: blocks until the request is written, and never learns what came of it.
     pub fn send(&self, method: &str, types: &[&str], arguments: &[Value]) -> Result<(), Error> {
-        Ok(self.encode(method, types, arguments, false)?.send()?)
+        (self.encode(method, types, arguments, false)?).block(|call| Ok(call.send()?))
+    }
+
+    /// Waits until a provider of this service is connected, through failures of the registry and of
+    /// connections. The error says what stood in the way after `wait`.
+    pub fn wait_connected(&self, wait: Duration) -> Result<(), Error> {
+        let route = match self.peers()? {
+            Peers::One(client, _) => {
+                return (client.wait_connected(wait))
+                    .map_err(|state| self.no_provider(format!("the client is {state}")));
+            }
+            Peers::Many(route) => route,
+        };
+        let began = Instant::now();
+        while !matches!(
+            route.choose(&self.target, &[], true, Instant::now()),
+            Choice::Connected(_)
+        ) {
+            let waited = began.elapsed();
+            if waited >= wait {
+                return Err(route.no_provider(&self.target));
+            }
+            thread::sleep(attempts::pause_after(waited).min(wait - waited));
+            // The cluster may have been closed.
+            self.peers()?;
+        }
+        Ok(())
     }
 
     fn retarget(&mut self) -> &mut Target {
-        self.envelope.take();
-        &mut self.target
+        if let Owner::Cluster(_, route) = &mut self.owner {
+            route.take();
+        }
+        Arc::make_mut(&mut self.target)
+    }
+
+    fn peers(&self) -> Result<Peers, Error> {
+        match &self.owner {
+            Owner::Client(client, provider) => Ok(Peers::One(client.clone(), provider.clone())),
+            Owner::Cluster(routes, _) if routes.is_closed() => {
+                Err(self.no_provider("the cluster is closed".to_owned()))
+            }
+            Owner::Cluster(routes, route) => Ok(Peers::Many(
+                route.get_or_init(|| routes.to(&self.target.key)).clone(),
+            )),
+        }
+    }
+
+    fn no_provider(&self, reason: String) -> Error {
+        Error::NoProvider {
+            service: self.target.key.to_string(),
+            reason,
+        }
     }
 
     fn encode(
@@ -142,26 +247,40 @@ impl Service {
         types: &[&str],
         arguments: &[Value],
         wants_reply: bool,
-    ) -> Result<Call<Dubbo>, Error> {
+    ) -> Result<Invocation, Error> {
         if types.len() != arguments.len() {
             let (types, arguments) = (types.len(), arguments.len());
             return Err(Error::Invalid(format!(
                 "{method} has {types} types but {arguments} arguments"
             )));
         }
-        let body = self.body(method, types, arguments)?;
-        Ok(self
-            .calls
-            .prepare(&Request { body, wants_reply })?
-            .timeout(self.target.timeout))
+        let call = self.method_and_arguments(method, types, arguments)?;
+        if let Owner::Client(client, provider) = &self.owner
+            && self.target.retries == 0
+        {
+            let timeout = attempts::timeout_of(&self.target, method, client, provider.as_deref());
+            let body = self.target.body(&call, provider.as_deref(), timeout);
+            let call = client.prepare(&Request { body, wants_reply })?;
+            return Ok(Invocation::once(call.timeout(timeout)));
+        }
+        let attempts = Attempts::new(
+            self.peers()?,
+            self.target.clone(),
+            method,
+            call,
+            wants_reply,
+        );
+        Ok(Invocation::with_failover(attempts))
     }
 
-    fn body(&self, method: &str, types: &[&str], arguments: &[Value]) -> Result<Vec<u8>, Error> {
-        let Envelope { head, tail } = self.envelope.get_or_init(|| self.target.envelope());
-        let mut body = Vec::with_capacity(head.len() + 128 + tail.len());
-        body.extend_from_slice(head);
+    fn method_and_arguments(
+        &self,
+        method: &str,
+        types: &[&str],
+        arguments: &[Value],
+    ) -> Result<Vec<u8>, Error> {
         let names;
-        let mut body = Encoder::after(body);
+        let mut body = Encoder::after(Vec::with_capacity(128));
         let mut types = types.iter().map(|name| JavaType::parse(name));
         let encoded = if self.target.generic {
             names = (types.map(|it| Ok(it?.name()))).collect::<Result<Vec<_>, Error>>()?;
@@ -186,37 +305,17 @@ impl Service {
                 "an argument of {method} cannot be encoded: {error}"
             ))
         })?;
-        let mut body = body.finish();
-        body.extend_from_slice(tail);
-        Ok(body)
+        Ok(body.finish())
     }
 }
 
-impl Invocation {
-    /// The id that a [late reply](shiftwork_call::ClientBuilder::on_late_reply) would come with.
-    pub fn id(&self) -> CallId {
-        self.0.id()
-    }
-
-    /// Sends the call and blocks until it ends.
-    pub fn wait(self) -> Result<Response, Error> {
-        self.0.wait()?
-    }
-
-    /// Sends the call and returns at once. Unless that fails, the callback runs exactly once, on the
-    /// client's executor.
-    pub fn then(
-        self,
-        callback: impl FnOnce(Result<Response, Error>) + Send + 'static,
-    ) -> Result<Canceller, Error> {
-        Ok(self
-            .0
-            .then(|outcome| callback(outcome.map_err(Error::Call).flatten()))?)
-    }
-
-    /// Sends the call now and returns its future, for any runtime. Dropping that cancels the call.
-    pub fn start(self) -> impl Future<Output = Result<Response, Error>> + Send + 'static {
-        let pending = self.0.start();
-        async move { pending.await? }
+impl fmt::Debug for Service {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Service");
+        match &self.owner {
+            Owner::Client(client, _) => fields.field("client", client),
+            Owner::Cluster(routes, _) => fields.field("cluster", routes),
+        };
+        fields.field("target", &self.target).finish()
     }
 }

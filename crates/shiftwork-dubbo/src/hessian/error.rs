@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-pub(super) const MAX_DEPTH: usize = 256;
-pub(super) const TOO_DEEP: &str = "values nest more than 256 deep";
+pub(crate) const MAX_DEPTH: usize = 256;
+pub(crate) const TOO_DEEP: &str = "values nest more than 256 deep";
 
 /// Bytes that are not Hessian, or a value beyond the limits.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -98,13 +98,24 @@ impl<'a> Input<'a> {
                 return Ok(text.to_owned());
             }
             for _ in 0..len {
-                units.push(self.utf16_unit()?);
+                match self.four_byte_character() {
+                    Some(it) => units.extend_from_slice(it.encode_utf16(&mut [0; 2])),
+                    None => units.push(self.utf16_unit()?),
+                }
             }
             if tag != b'R' {
                 return Ok(String::from_utf16_lossy(&units));
             }
             tag = self.byte()?;
         }
+    }
+
+    /// Some providers that are not Java write plain UTF-8, and count such a character as one.
+    fn four_byte_character(&mut self) -> Option<char> {
+        let bytes = self.rest().get(..4).filter(|bytes| bytes[0] >= 0xf0)?;
+        let character = str::from_utf8(bytes).ok()?.chars().next()?;
+        self.at += 4;
+        Some(character)
     }
 
     /// Hessian writes each UTF-16 unit as UTF-8 would a character, surrogates included.

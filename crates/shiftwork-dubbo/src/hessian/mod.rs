@@ -24,6 +24,8 @@ mod input;
 pub(crate) use decode::Decoder;
 pub(crate) use encode::Encoder;
 pub use error::Error;
+#[cfg(feature = "serde")]
+pub(crate) use error::{MAX_DEPTH, TOO_DEEP};
 
 use crate::value::Value;
 

@@ -1,8 +1,6 @@
 package interop;
 
 import java.io.IOException;
-import java.net.InetAddress;
-import java.net.ServerSocket;
 import org.apache.dubbo.config.ProtocolConfig;
 import org.apache.dubbo.config.ServiceConfig;
 import org.apache.dubbo.config.bootstrap.DubboBootstrap;
@@ -16,7 +14,7 @@ public final class Provider {
 
     public static void main(String[] arguments) throws IOException {
         DubboBootstrap bootstrap = Setup.application("provider");
-        int port = arguments[0].equals("0") ? freePort() : Integer.parseInt(arguments[0]);
+        int port = arguments[0].equals("0") ? Setup.freePort() : Integer.parseInt(arguments[0]);
         ProtocolConfig protocol = new ProtocolConfig("dubbo", port);
         protocol.setHost(Setup.HOST);
         if (arguments.length > 1) {
@@ -34,12 +32,5 @@ public final class Provider {
         service.setInterface(Sample.class);
         service.setRef(new SampleService(identity));
         return service;
-    }
-
-    /** Dubbo's own search for a port would bind every interface for a moment. */
-    private static int freePort() throws IOException {
-        try (ServerSocket socket = new ServerSocket(0, 1, InetAddress.getLoopbackAddress())) {
-            return socket.getLocalPort();
-        }
     }
 }

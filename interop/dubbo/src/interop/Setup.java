@@ -6,6 +6,7 @@ import java.io.InputStreamReader;
 import java.io.PrintStream;
 import java.lang.reflect.Field;
 import java.net.InetAddress;
+import java.net.ServerSocket;
 import java.nio.charset.StandardCharsets;
 import java.util.function.UnaryOperator;
 import org.apache.dubbo.common.utils.NetUtils;
@@ -13,7 +14,7 @@ import org.apache.dubbo.config.ApplicationConfig;
 import org.apache.dubbo.config.RegistryConfig;
 import org.apache.dubbo.config.bootstrap.DubboBootstrap;
 
-/** What the provider and the consumer have in common. */
+/** What the programs have in common. */
 final class Setup {
     /** The name of 127.0.0.1 in the `hosts` file, which says why it needs one. */
     static final String HOST = "provider.test";
@@ -22,8 +23,30 @@ final class Setup {
 
     private Setup() {}
 
-    /** An application with no registry and no QoS port, which logs only if DUBBO_LOG is set. */
+    /** An application with no registry. */
     static DubboBootstrap application(String name) {
+        return application(name, RegistryConfig.NO_AVAILABLE, "interface");
+    }
+
+    /** An application that opens no port but its protocol's. Dubbo 2.7 has no register mode. */
+    static DubboBootstrap application(String name, String registryUrl, String registerMode) {
+        silence();
+        adoptLoopback();
+        ApplicationConfig application = new ApplicationConfig(name);
+        application.setQosEnable(false);
+        System.setProperty("dubbo.application.register-mode", registerMode);
+        if (!registerMode.equals("interface")) {
+            // Otherwise it would export a metadata service, on a port of every interface.
+            application.setMetadataType("remote");
+        }
+        RegistryConfig registry = new RegistryConfig(registryUrl);
+        registry.setUseAsConfigCenter(false);
+        registry.setTimeout(60_000);
+        return DubboBootstrap.getInstance().application(application).registry(registry);
+    }
+
+    /** Keeps the output for answers, and logs only if DUBBO_LOG is set. */
+    static void silence() {
         // Dubbo's threads would keep the process alive after a failure.
         PrintStream errors = System.err;
         Thread.currentThread().setUncaughtExceptionHandler((thread, failure) -> {
@@ -34,15 +57,13 @@ final class Setup {
             System.setErr(new PrintStream(PrintStream.nullOutputStream()));
         }
         System.setOut(System.err);
+    }
 
-        adoptLoopback();
-        ApplicationConfig application = new ApplicationConfig(name);
-        application.setQosEnable(false);
-        // Any other mode also exports a metadata service, on a port of every interface.
-        application.setRegisterMode("interface");
-        return DubboBootstrap.getInstance()
-                .application(application)
-                .registry(new RegistryConfig(RegistryConfig.NO_AVAILABLE));
+    /** Dubbo's own search for a port would bind every interface for a moment. */
+    static int freePort() throws IOException {
+        try (ServerSocket socket = new ServerSocket(0, 1, InetAddress.getLoopbackAddress())) {
+            return socket.getLocalPort();
+        }
     }
 
     /**
