@@ -9,10 +9,12 @@ use std::{io, thread};
 
 use harness::{Usage, percentile};
 use shiftwork_call::{BoxError, Connector, Dispatch};
-use shiftwork_dubbo::{Client, Value};
+use shiftwork_dubbo::{Client, Cluster, Service, Value};
 
 use crate::echo::{BODY, Echo};
 use crate::process;
+
+const SAMPLE: &str = "interop.Sample";
 
 pub(crate) fn of_echo(port: &str, dispatch: Dispatch) -> Result<(), BoxError> {
     let builder = Connector::new()?.client(format!("127.0.0.1:{port}"), Echo);
@@ -25,10 +27,29 @@ pub(crate) fn of_echo(port: &str, dispatch: Dispatch) -> Result<(), BoxError> {
 
 pub(crate) fn of_dubbo(port: &str) -> Result<(), BoxError> {
     let client = Client::connect(format!("127.0.0.1:{port}"))?;
-    let sample = client
-        .service("interop.Sample")
-        .timeout(Duration::from_secs(10));
-    answer(|_, paced| {
+    call_samples(&[client.service(SAMPLE)])
+}
+
+/// Each caller keeps to one client, which is the least work that can use all the providers.
+pub(crate) fn of_clients(ports: &[&str]) -> Result<(), BoxError> {
+    let (connector, mut samples) = (Connector::new()?, Vec::new());
+    for port in ports {
+        let client = Client::builder(&connector, format!("127.0.0.1:{port}")).build()?;
+        samples.push(Client::from(client).service(SAMPLE));
+    }
+    call_samples(&samples)
+}
+
+pub(crate) fn of_cluster(ports: &[&str]) -> Result<(), BoxError> {
+    let cluster = Cluster::direct(ports.iter().map(|port| format!("127.0.0.1:{port}")))?;
+    call_samples(&[cluster.service(SAMPLE)])
+}
+
+fn call_samples(samples: &[Service]) -> Result<(), BoxError> {
+    let patient = |sample: &Service| sample.clone().timeout(Duration::from_secs(10));
+    let samples: Vec<_> = samples.iter().map(patient).collect();
+    answer(|caller, paced| {
+        let sample = &samples[caller % samples.len()];
         if paced {
             let (count, micros) = (fastrand::i32(16..2048), fastrand::i32(0..300));
             let reply = sample.call("letters", &["int", "int"], &[count.into(), micros.into()]);

@@ -4,6 +4,7 @@
 //! provider; they need Java and Maven, and `--quick` leaves them out. They set `shiftwork-dubbo` beside
 //! Dubbo's own consumer: `paced` with 0.1 to 2 ms between a thread's calls and with uneven replies,
 //! `busy` the same beside two busy threads, and `loop` with no pause and one short reply.
+//! The `cluster` rows set a `Cluster` beside direct clients, on three providers and on one.
 //!
 //! Each server and each contender is a process of its own, so that threads, context switches, CPU
 //! time and memory are the consumer's alone. Ours are this program again, in another role.
@@ -62,11 +63,14 @@ fn main() -> Result<(), BoxError> {
         ["--role", "caller-mode", port] => consumer::of_echo(port, Dispatch::Caller),
         ["--role", "pool-mode", port] => consumer::of_echo(port, Dispatch::Pool),
         ["--role", "dubbo", port] => consumer::of_dubbo(port),
+        ["--role", "clients", ref ports @ ..] => consumer::of_clients(ports),
+        ["--role", "cluster", ref ports @ ..] => consumer::of_cluster(ports),
         _ => {
             let mut bench = Bench::from_args();
             modes(&mut bench)?;
             if !bench.quick() {
                 dubbo(&mut bench)?;
+                cluster(&mut bench)?;
             }
             bench.finish();
             Ok(())
@@ -107,24 +111,24 @@ fn modes(bench: &mut Bench) -> Result<(), BoxError> {
 
 fn dubbo(bench: &mut Bench) -> Result<(), BoxError> {
     // Java's clock of CPU time ticks every 10 ms.
-    const SHORTEST_ROUND: Duration = Duration::from_millis(700);
+    const SHORTEST_ROUND: Duration = Duration::from_millis(500);
     // The JIT compilers of a consumer and the provider need about this long on two cores.
-    const WARM_UP: Duration = Duration::from_secs(20);
+    const WARM_UP: Duration = Duration::from_secs(22);
     const JAVA: [(&str, &str); 2] = [
         ("Java", ""),
         ("Java, 64 MiB heap", "-Xmx64m -XX:+UseSerialGC"),
     ];
 
-    let rows = (WORKLOADS.iter()).flat_map(|work| CALLERS.map(|callers| (work, callers)));
+    // The most callers come first: what the JIT compilers have left to do would swamp a lone caller's time.
+    let rows = (WORKLOADS.iter())
+        .flat_map(|work| CALLERS.iter().rev().map(move |&callers| (work, callers)));
     let rows: Vec<_> = rows
         .filter(|(work, callers)| bench.wants(&row_name(work.name, *callers)))
         .collect();
     let Some((first, _)) = rows.first() else {
         return Ok(());
     };
-    if !Command::new(format!("{INTEROP}/build")).status()?.success() {
-        return Err("cannot build the Java programs".into());
-    }
+    build_java()?;
     let mut provider = java(&["Provider", "0"], "")?;
     let port = port_of(&mut provider);
     let mut peers = Vec::new();
@@ -138,9 +142,11 @@ fn dubbo(bench: &mut Bench) -> Result<(), BoxError> {
     for (work, callers) in rows {
         let name = row_name(work.name, callers);
         let request = |round: Round| request(callers, round.time.max(SHORTEST_ROUND), work.pace);
-        let mut row = Row::new(&name, [RATE, P99, CPU, MEMORY]).contender("shiftwork", |round| {
-            figures(&ours.ask::<7>(&request(round)))
-        });
+        let mut row = Row::new(&name, [RATE, P99, CPU, MEMORY])
+            .without_warm_up()
+            .contender("shiftwork", |round| {
+                figures(&ours.ask::<7>(&request(round)))
+            });
         for (name, peer) in &mut peers {
             row = row.contender(*name, move |round| figures(&peer.ask::<5>(&request(round))));
         }
@@ -154,6 +160,45 @@ fn dubbo(bench: &mut Bench) -> Result<(), BoxError> {
         bench.at_most(format!("{name}: memory / Java's"), ratio(MEMORY), 0.1);
     }
     Ok(())
+}
+
+fn cluster(bench: &mut Bench) -> Result<(), BoxError> {
+    // The JIT compilers of three providers share the two cores.
+    const WARM_UP: Duration = Duration::from_secs(30);
+    const ROWS: [(&str, usize); 2] = [("cluster/3-providers", 3), ("cluster/1-provider", 1)];
+
+    if !ROWS.iter().any(|(name, _)| bench.wants(name)) {
+        return Ok(());
+    }
+    build_java()?;
+    let providers = (0..3).map(|_| java(&["Provider", "0"], ""));
+    let mut providers = providers.collect::<Result<Vec<_>, _>>()?;
+    let ports: Vec<_> = providers.iter_mut().map(port_of).collect();
+    let start = |name, count| {
+        let ports = ports[..count].iter().map(String::as_str);
+        role(&Vec::from_iter([name].into_iter().chain(ports)))
+    };
+    start("clients", 3)?.ask::<7>(&request(64, WARM_UP, "loop"));
+
+    for (name, count) in ROWS {
+        let mut row = Row::new(name, [RATE, P99, CPU, MEMORY]);
+        for contender in ["cluster", "clients"] {
+            let mut consumer = start(contender, count)?;
+            row = row.contender(contender, move |round| {
+                figures(&consumer.ask::<7>(&request(64, round.time, "loop")))
+            });
+        }
+        let ratio = bench.measure(row).ratio(RATE, "cluster", &["clients"]);
+        bench.at_least(format!("{name}: calls / direct clients'"), ratio, 0.9);
+    }
+    Ok(())
+}
+
+fn build_java() -> Result<(), BoxError> {
+    match Command::new(format!("{INTEROP}/build")).status()?.success() {
+        true => Ok(()),
+        false => Err("cannot build the Java programs".into()),
+    }
 }
 
 fn beside_busy_threads<T>(count: usize, run: impl FnOnce() -> T) -> T {
