@@ -5,6 +5,7 @@
 //!
 //! Whoever drives the call asks for the next [`Step`], takes it, and reports a failure.
 
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -51,6 +52,10 @@ pub(crate) struct Attempts {
     /// What to report if no later attempt tells more.
     failure: Option<Error>,
 }
+
+// Only `failure` stands in the way of these, and nothing changes an error.
+impl UnwindSafe for Attempts {}
+impl RefUnwindSafe for Attempts {}
 
 pub(crate) enum Step {
     Send(Call<Dubbo>),

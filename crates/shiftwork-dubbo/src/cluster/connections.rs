@@ -4,6 +4,7 @@
 //! dropped, which lets the calls under way finish and then closes it.
 
 use std::collections::HashMap;
+use std::panic::RefUnwindSafe;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
@@ -22,6 +23,9 @@ pub(crate) struct Connections {
     configure: Vec<Box<Configure>>,
     table: Mutex<Table>,
 }
+
+/// A panic in the user's `configure` leaves the connection undialled, and nothing half changed.
+impl RefUnwindSafe for Connections {}
 
 #[derive(Default)]
 struct Table {
