@@ -12,7 +12,7 @@ mod series;
 mod target;
 
 use options::Options;
-pub use probes::{Usage, micros, percentile};
+pub use probes::{Usage, micros, percentile, thread_cpu};
 pub use program::Program;
 pub use row::{Measured, Metric, Round, Row};
 pub use series::Series;

@@ -36,6 +36,12 @@ impl Usage {
     }
 }
 
+/// The processor time that this thread has used.
+pub fn thread_cpu() -> Duration {
+    let usage = getrusage(UsageWho::RUSAGE_THREAD).expect("a thread may read its own usage");
+    Duration::from_micros((usage.user_time() + usage.system_time()).num_microseconds() as u64)
+}
+
 /// The least sample that `percent` of them do not pass. Panics if there are none.
 pub fn percentile(samples: &mut [Duration], percent: f64) -> Duration {
     let rank = (samples.len() as f64 * percent / 100.0).ceil() as usize;

@@ -188,6 +188,17 @@ impl Measured {
         };
         Some(self.series(metric, ours)?.over(best?))
     }
+
+    /// The worst round of `ours`, divided by the best of the `peers`' worst rounds.
+    pub fn worst_round_ratio(&self, metric: Metric, ours: &str, peers: &[&str]) -> Option<Series> {
+        let higher = metric.higher_is_better;
+        let worst = if higher { Series::min } else { Series::max };
+        let better = if higher { f64::max } else { f64::min };
+        let worst_of = |contender| self.series(metric, contender).as_ref().map(worst);
+        let peers: Vec<_> = peers.iter().copied().map(worst_of).collect::<Option<_>>()?;
+        let best = peers.into_iter().reduce(better)?;
+        Some(Series(vec![worst_of(ours)? / best]))
+    }
 }
 
 impl fmt::Display for Measured {
@@ -260,6 +271,18 @@ mod tests {
         assert_eq!(
             measured.ratio(WAIT, "a", &["b", "c"]).unwrap().median(),
             4.0
+        );
+    }
+
+    #[test]
+    fn the_worst_round_is_held_against_the_best_of_the_peers_worst() {
+        let mut measured = run(&["--rounds", "2"]).0;
+        measured.entries[0].rounds[1] = vec![6.0, 18.0];
+        measured.entries[1].rounds[1] = vec![9.0, 9.0];
+        let ratio = |metric| measured.worst_round_ratio(metric, "a", &["b", "c"]);
+        assert_eq!(
+            [RATE, WAIT].map(|metric| ratio(metric).unwrap().0),
+            [[1.5], [4.5]]
         );
     }
 

@@ -35,6 +35,7 @@ public final class Peers {
       case "submit-join" -> Pools.submitAndJoin(peer, sizes[0], amount);
       case "queue" -> Queues.transfer(peer, sizes[0], sizes[1], sizes[2], amount);
       case "after-cancel" -> Timers.afterAndCancel(peer, sizes[0], amount);
+      case "timeouts" -> Timers.timeouts(peer, sizes[0], amount);
       case "lateness" -> Timers.lateness(peer, (int) amount);
       default -> throw new IllegalArgumentException("no workload " + args[0]);
     };

@@ -2,12 +2,14 @@ import io.netty.util.HashedWheelTimer;
 import io.netty.util.Timeout;
 import java.lang.management.ManagementFactory;
 import java.lang.management.ThreadMXBean;
+import java.util.ArrayDeque;
 import java.util.Arrays;
 import java.util.Timer;
 import java.util.TimerTask;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.Future;
 import java.util.concurrent.ScheduledThreadPoolExecutor;
+import java.util.concurrent.Semaphore;
 import java.util.concurrent.TimeUnit;
 
 /** The workloads of timer.rs. */
@@ -41,6 +43,11 @@ final class Timers {
   static double[] afterAndCancel(String name, int pending, long millis) {
     // Netty's default tick, at which it is fastest.
     return new double[] {pairsRate(start(name, 100), pending, millis)};
+  }
+
+  /** Millions of timeouts a second. */
+  static double[] timeouts(String name, int pending, long millis) throws InterruptedException {
+    return new double[] {timeoutsRate(start(name, 100), pending, millis)};
   }
 
   /** The p50 and p99 of lateness and the CPU time a timer, all in microseconds. */
@@ -91,8 +98,46 @@ final class Timers {
     return rate;
   }
 
-  /** Sets a timer that captures 24 bytes and is due in one to two hours. */
+  private static <H> double timeoutsRate(Peer<H> peer, int pending, long millis)
+      throws InterruptedException {
+    long patience = TimeUnit.SECONDS.toNanos(30);
+    ArrayDeque<H> oldestFirst = new ArrayDeque<>(pending);
+    for (int i = 0; i < pending; i++) {
+      oldestFirst.add(unwanted(peer, i, patience));
+    }
+    // Moves the pending timers out of the young generation, as time would.
+    System.gc();
+    Semaphore fired = new Semaphore(0);
+    int toFire = 0;
+    long start = System.nanoTime();
+    while (System.nanoTime() - start < millis * MILLISECOND) {
+      for (int i = 0; i < 99; i++) {
+        Load.check(peer.cancel.cancel(oldestFirst.remove()), "a pending timer must cancel");
+        oldestFirst.add(unwanted(peer, i, patience));
+      }
+      Task task =
+          new Task() {
+            @Override
+            public void run() {
+              fired.release();
+            }
+          };
+      peer.schedule.after(10 * MILLISECOND, task);
+      toFire++;
+    }
+    double rate = 100.0 * toFire / Load.secondsSince(start) / 1e6;
+    Load.check(fired.tryAcquire(toFire, 1, TimeUnit.MINUTES), "each short timer must fire");
+    peer.stop.run();
+    return rate;
+  }
+
+  /** Sets a timer that is due in one to two hours. */
   private static <H> H distant(Peer<H> peer, long random) {
+    return unwanted(peer, random, HOUR + Math.floorMod(random, HOUR));
+  }
+
+  /** Sets a timer that captures 24 bytes, and must be cancelled before it fires. */
+  private static <H> H unwanted(Peer<H> peer, long random, long nanos) {
     long second = random + 1;
     long third = random + 2;
     Task task =
@@ -102,7 +147,7 @@ final class Timers {
             throw new IllegalStateException("fired early: " + (random + second + third));
           }
         };
-    return peer.schedule.after(HOUR + Math.floorMod(random, HOUR), task);
+    return peer.schedule.after(nanos, task);
   }
 
   private static Peer<?> start(String name, long tickMillis) {

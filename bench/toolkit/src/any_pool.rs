@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use crate::tally;
+
 pub trait AnyPool: Sync {
     const NAME: &str;
 
@@ -114,6 +116,15 @@ impl AnyPool for SpawnBlocking {
     fn call(&self, task: impl FnOnce() -> u64 + Send + 'static) -> u64 {
         self.0.block_on(self.0.spawn_blocking(task)).unwrap()
     }
+}
+
+/// A pool that has had enough work to start its threads.
+pub fn started<P: AnyPool>(workers: usize) -> P {
+    let pool = P::with_workers(workers);
+    tally::expect(256, || {
+        (0..256).for_each(|_| pool.execute(tally::count_one))
+    });
+    pool
 }
 
 pub const RUST_PEERS: [&str; 4] = [

@@ -1,13 +1,17 @@
 //! Ways to apply load and time it.
 
+use std::fmt;
 use std::hint::black_box;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Barrier, LazyLock};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use harness::{Round, Usage, micros, percentile};
+use harness::{Round, Usage, micros, percentile, thread_cpu};
+
+/// What the workloads are sized for.
+pub const PROCESSORS: usize = 2;
 
 /// Every count that `paced` asks for divides by this, and so among any of our threads and batches.
 const COUNT_STEP: u64 = 512;
@@ -70,6 +74,40 @@ pub fn p50_and_p99(samples: &mut [Duration]) -> [f64; 2] {
     [50.0, 99.0].map(|percent| micros(percentile(samples, percent)))
 }
 
+/// Whether a contender has the processors to itself.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Machine {
+    Quiet,
+    Busy,
+}
+
+impl Machine {
+    pub const BOTH: [Self; 2] = [Self::Quiet, Self::Busy];
+
+    pub fn run<T>(self, mut run: impl FnMut(Round) -> T) -> impl FnMut(Round) -> T {
+        move |round| match self {
+            Self::Quiet => run(round),
+            Self::Busy => beside_busy_threads(&mut run)(round),
+        }
+    }
+}
+
+impl fmt::Display for Machine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Quiet => "quiet",
+            Self::Busy => "busy",
+        })
+    }
+}
+
+static BUSY_NANOS: AtomicU64 = AtomicU64::new(0);
+
+/// The processor time that the busy threads have used, to within about 0.2 ms each.
+pub fn busy_threads_cpu() -> Duration {
+    Duration::from_nanos(BUSY_NANOS.load(Relaxed))
+}
+
 /// Makes a contender compete with two threads that never wait.
 pub fn beside_busy_threads<T>(mut run: impl FnMut(Round) -> T) -> impl FnMut(Round) -> T {
     struct StopOnDrop<'a>(&'a AtomicBool);
@@ -84,10 +122,14 @@ pub fn beside_busy_threads<T>(mut run: impl FnMut(Round) -> T) -> impl FnMut(Rou
         let stop = AtomicBool::new(false);
         thread::scope(|scope| {
             let _stop = StopOnDrop(&stop);
-            for _ in 0..2 {
+            for _ in 0..PROCESSORS {
                 scope.spawn(|| {
+                    let mut counted = Duration::ZERO;
                     while !stop.load(Relaxed) {
-                        compute(1000);
+                        compute(100_000);
+                        let used = thread_cpu();
+                        BUSY_NANOS.fetch_add((used - counted).as_nanos() as u64, Relaxed);
+                        counted = used;
                     }
                 });
             }

@@ -12,6 +12,7 @@ mod pool;
 mod queue;
 mod tally;
 mod timer;
+mod work;
 
 use harness::Bench;
 
@@ -21,6 +22,7 @@ static ALLOCATOR: heap::Metered = heap::Metered;
 fn main() {
     let mut bench = Bench::from_args();
     pool::measure(&mut bench);
+    work::measure(&mut bench);
     queue::measure(&mut bench);
     timer::measure(&mut bench);
     bench.finish();

@@ -6,6 +6,7 @@ pub const OURS: &str = "shiftwork";
 pub const RATE: Metric = Metric::higher("rate", "M/s");
 pub const P50: Metric = Metric::lower("p50", "µs");
 pub const P99: Metric = Metric::lower("p99", "µs");
+pub const P999: Metric = Metric::lower("p99.9", "µs");
 pub const CPU: Metric = Metric::lower("CPU a task", "µs");
 const WAKE_UPS: Metric = Metric::lower("wake-ups", "a round");
 

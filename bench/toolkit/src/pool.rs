@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use harness::{Bench, Metric, Round, Row, Usage, micros};
 
-use crate::any_pool::{AnyPool, RUST_PEERS, Rusty, with_each_pool};
+use crate::any_pool::{AnyPool, RUST_PEERS, Rusty, started, with_each_pool};
 use crate::load::{
     MICROSECOND, beside_busy_threads, compute, latencies, paced, together, wake_ups,
 };
@@ -96,15 +96,6 @@ fn flood<P: AnyPool>(
     let submit = |_| (0..count / submitters).for_each(|_| pool.execute(task));
     let (start, _) = tally::expect(count, || together(submitters, submit));
     start.elapsed()
-}
-
-/// A pool that has had enough work to start its threads.
-fn started<P: AnyPool>(workers: usize) -> P {
-    let pool = P::with_workers(workers);
-    tally::expect(256, || {
-        (0..256).for_each(|_| pool.execute(tally::count_one))
-    });
-    pool
 }
 
 fn round_trips(bench: &mut Bench) {

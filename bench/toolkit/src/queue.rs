@@ -1,14 +1,18 @@
 //! The rows that measure queues. Items are 8 bytes, and their sum is checked.
 
 use std::ops::Range;
+use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
 use harness::{Bench, Measured, Round, Row, Series};
 use shiftwork::Queue;
+use shiftwork::queue::Select;
 
 use crate::java;
-use crate::load::{beside_busy_threads, latencies, paced, together};
+use crate::load::{
+    MICROSECOND, Machine, beside_busy_threads, compute, latencies, paced, together, xorshift,
+};
 use crate::metrics::{OURS, P50, P99, RATE};
 
 const CAPACITY: usize = 1024;
@@ -17,6 +21,7 @@ const BATCH: u64 = 64;
 const BATCHED: &str = "shiftwork in batches";
 const CROSSFIRE: &str = "crossfire";
 const CROSSBEAM: &str = "crossbeam-channel";
+const STD: &str = "std";
 const KANAL: &str = "kanal";
 const ARRAY: &str = "ArrayBlockingQueue";
 const LINKED: &str = "LinkedBlockingQueue";
@@ -31,6 +36,11 @@ pub fn measure(bench: &mut Bench) {
     bounded(bench);
     unbounded(bench);
     busy_machine(bench);
+    short_bursts(bench);
+    for machine in Machine::BOTH {
+        pipeline(bench, machine);
+        select(bench, machine);
+    }
 }
 
 /// A queue's blocking ends.
@@ -161,6 +171,131 @@ fn busy_machine(bench: &mut Bench) {
         trips.ratio(P99, OURS, &peers),
         0.1,
     );
+}
+
+/// The other rows' rounds are long enough for the scheduler to settle. These bursts are not.
+fn short_bursts(bench: &mut Bench) {
+    const BURST: Duration = Duration::from_millis(50);
+
+    fn in_bursts(mut run: impl FnMut(Round) -> [f64; 1]) -> impl FnMut(Round) -> [f64; 1] {
+        beside_busy_threads(move |round: Round| {
+            let bursts = round.time.div_duration_f64(BURST).ceil();
+            let time = BURST.min(round.time);
+            let burst = |_| {
+                thread::sleep(time / 5);
+                run(Round { time, ..round })[0]
+            };
+            [(0..bursts as u32).map(burst).sum::<f64>() / bursts]
+        })
+    }
+
+    let row = with_each_bounded!(Row::new("queue/bursts", [RATE]), make => in_bursts(one_by_one((1, 1), make)));
+    let rates = bench.measure(row);
+    for (peer, goal) in [(CROSSFIRE, 1.0), (CROSSBEAM, 3.0)] {
+        let ratio = rates.ratio(RATE, OURS, &[peer]);
+        bench.at_least(format!("queue/bursts ÷ {peer}"), ratio, goal);
+    }
+}
+
+/// Four threads and three queues. Each thread computes for 50 ns to 2 µs an item, at random.
+fn pipeline(bench: &mut Bench, machine: Machine) {
+    /// Passes `0..count` from the first stage to the last.
+    fn run<P: Fn(u64) + Send, T: Fn() -> u64 + Send>(
+        count: u64,
+        queue: impl Fn() -> (P, T),
+    ) -> Duration {
+        let steps = *MICROSECOND;
+        let work = |stage: u64, item: u64| {
+            let random = xorshift((4 * item + stage).wrapping_mul(0x9E37_79B9_7F4A_7C15));
+            compute(steps * [50, 100, 200, 400, 800, 2000][(random % 6) as usize] / 1000);
+            item
+        };
+        let [(put_1, take_1), (put_2, take_2), (put_3, take_3)] = [queue(), queue(), queue()];
+        let start = std::time::Instant::now();
+        let sum: u64 = thread::scope(|scope| {
+            scope.spawn(move || (0..count).for_each(|item| put_1(work(0, item))));
+            scope.spawn(move || (0..count).for_each(|_| put_2(work(1, take_1()))));
+            scope.spawn(move || (0..count).for_each(|_| put_3(work(2, take_2()))));
+            (0..count).map(|_| work(3, take_3())).sum()
+        });
+        assert_eq!(sum, count * (count - 1) / 2, "each item must arrive once");
+        start.elapsed()
+    }
+
+    macro_rules! contender {
+        ($pair:expr, $put:ident, $take:ident) => {
+            machine.run(paced(|count| {
+                run(count, || {
+                    let (putter, taker) = $pair;
+                    (
+                        move |item| putter.$put(item).unwrap(),
+                        move || taker.$take().unwrap(),
+                    )
+                })
+            }))
+        };
+    }
+
+    let name = format!("queue/pipeline/{machine}");
+    // Each queue has one thread at each end, so the peers get their kinds for that.
+    let row = Row::new(&name, [RATE])
+        .contender(
+            OURS,
+            contender!(Queue::bounded(CAPACITY).split(), put, take),
+        )
+        .contender(
+            CROSSFIRE,
+            contender!(crossfire::spsc::bounded_blocking(CAPACITY), send, recv),
+        )
+        .contender(
+            CROSSBEAM,
+            contender!(crossbeam_channel::bounded(CAPACITY), send, recv),
+        )
+        .contender(STD, contender!(mpsc::sync_channel(CAPACITY), send, recv));
+    let (rates, peers) = (bench.measure(row), [CROSSFIRE, CROSSBEAM, STD]);
+    let ratio = rates.ratio(RATE, OURS, &peers);
+    bench.at_least(format!("{name} ÷ best peer"), ratio, 1.5);
+    let ratio = rates.worst_round_ratio(RATE, OURS, &peers);
+    bench.at_least(format!("{name}, slowest round ÷ best peer's"), ratio, 1.0);
+}
+
+/// One thread takes from two queues, each of which has a producer.
+fn select(bench: &mut Bench, machine: Machine) {
+    fn run<Q: Ends>(
+        count: u64,
+        queues: [Q; 2],
+        either: impl Fn(&[Q; 2]) -> u64 + Sync,
+    ) -> Duration {
+        let produce = |items: Range<u64>| {
+            let queue = &queues[usize::from(items.start > 0)];
+            items.for_each(|item| queue.put(item));
+        };
+        let consume = |count| (0..count).map(|_| either(&queues)).sum();
+        transfer((2, 1), count, produce, consume)
+    }
+
+    let ours = |count| {
+        let queues = [(); 2].map(|()| Queue::bounded(CAPACITY));
+        run(count, queues, |[first, second]| {
+            let select = Select::new().take(first, |item| item);
+            select.take(second, |item| item).wait().unwrap()
+        })
+    };
+    let crossbeam = |count| {
+        let queues = [(); 2].map(|()| crossbeam_channel::bounded(CAPACITY));
+        run(count, queues, |[(_, first), (_, second)]| {
+            crossbeam_channel::select! {
+                recv(first) -> item => item.unwrap(),
+                recv(second) -> item => item.unwrap(),
+            }
+        })
+    };
+    let name = format!("queue/select/{machine}");
+    let row = Row::new(&name, [RATE])
+        .contender(OURS, machine.run(paced(ours)))
+        .contender(CROSSBEAM, machine.run(paced(crossbeam)));
+    let ratio = bench.measure(row).ratio(RATE, OURS, &[CROSSBEAM]);
+    bench.at_least(format!("{name} ÷ {CROSSBEAM}"), ratio, 1.0);
 }
 
 fn shaped_row(kind: &str, (producers, consumers): Shape) -> Row<'static, 1> {

@@ -28,15 +28,20 @@ pub fn count_one() {
 pub fn expect<T>(tasks: u64, submit: impl FnOnce() -> T) -> T {
     let expected = total() + tasks;
     let result = submit();
+    wait_for(expected);
+    result
+}
+
+/// Waits until exactly `expected` tasks have been counted in all.
+pub fn wait_for(expected: u64) {
     let deadline = Instant::now() + Duration::from_secs(60);
     while total() < expected && Instant::now() < deadline {
         sleep(Duration::from_micros(200));
     }
     assert_eq!(total(), expected, "each task must run once");
-    result
 }
 
-fn total() -> u64 {
+pub fn total() -> u64 {
     COUNTERS
         .lock()
         .unwrap()

@@ -1,5 +1,6 @@
 //! The rows that measure timers. `Timers.java` does the same to the Java peers.
 
+use std::collections::VecDeque;
 use std::hint::black_box;
 use std::iter::successors;
 use std::sync::{Arc, Mutex, mpsc};
@@ -10,9 +11,9 @@ use scheduled_thread_pool::ScheduledThreadPool;
 use shiftwork::Timer;
 
 use crate::any_timer::AnyTimer;
-use crate::load::{p50_and_p99, wake_ups, xorshift};
+use crate::load::{Machine, p50_and_p99, wake_ups, xorshift};
 use crate::metrics::{CPU, OURS, P50, P99, RATE, measure_idle};
-use crate::{heap, java};
+use crate::{heap, java, tally};
 
 const SCHEDULED: &str = "scheduled-thread-pool";
 const NETTY: &str = "HashedWheelTimer";
@@ -21,6 +22,9 @@ const JAVA_PEERS: [&str; 3] = [NETTY, "ScheduledThreadPoolExecutor", "java.util.
 pub fn measure(bench: &mut Bench) {
     let pending = if bench.quick() { 1_000 } else { 1_000_000 };
     after_and_cancel(bench, pending);
+    for machine in Machine::BOTH {
+        timeouts(bench, machine, pending);
+    }
     memory(bench, pending);
     lateness(bench);
     idle(bench);
@@ -94,6 +98,49 @@ fn after_and_cancel(bench: &mut Bench, pending: usize) {
         rates.ratio(RATE, OURS, &[CROWDED]),
         2.0,
     );
+}
+
+/// As a server sets them: all for 30 s, and each cancelled when a million more have been set. One in
+/// a hundred more is set for 10 ms, and fires.
+fn timeouts(bench: &mut Bench, machine: Machine, pending: usize) {
+    fn run<T: AnyTimer>(round: Round, machine: Machine, pending: usize) -> [f64; 1] {
+        on_new_timer(|timer: &T| {
+            let set = |number: usize| {
+                let captured = [number; 3];
+                timer.schedule(Duration::from_secs(30), move || _ = black_box(captured))
+            };
+            let mut oldest_first: VecDeque<_> = (0..pending).map(set).collect();
+            let serve = |round: Round| {
+                let (start, mut fired, before) = (Instant::now(), 0, tally::total());
+                while start.elapsed() < round.time {
+                    for number in 0..99 {
+                        T::cancel(oldest_first.pop_front().unwrap());
+                        oldest_first.push_back(set(number));
+                    }
+                    timer.schedule(Duration::from_millis(10), tally::count_one);
+                    fired += 1;
+                }
+                let elapsed = start.elapsed();
+                tally::wait_for(before + fired);
+                [100.0 * fired as f64 / micros(elapsed)]
+            };
+            machine.run(serve)(round)
+        })
+    }
+
+    let name = format!("timer/timeouts/{machine}");
+    let netty = java::timed(format!("timeouts {NETTY} {pending}"));
+    let row = Row::new(&name, [RATE])
+        .contender(OURS, |round| run::<Timer>(round, machine, pending))
+        .contender(SCHEDULED, |round| {
+            run::<ScheduledThreadPool>(round, machine, pending)
+        })
+        .contender(NETTY, machine.run(netty));
+    let rates = bench.measure(row);
+    for (peer, goal) in [(SCHEDULED, 2.0), (NETTY, 1.0)] {
+        let ratio = rates.ratio(RATE, OURS, &[peer]);
+        bench.at_least(format!("{name} ÷ {peer}"), ratio, goal);
+    }
 }
 
 fn memory(bench: &mut Bench, pending: usize) {
