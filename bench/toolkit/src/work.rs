@@ -133,46 +133,55 @@ fn bursts(bench: &mut Bench, machine: Machine) {
     }
 }
 
-/// Each of 64 threads gives one of 64 workers a task of 1 µs, and waits for it, again and again.
+/// Each of 64 threads gives one of 64 workers a task of 1 µs, again and again. In between it either
+/// waits for that task, or sleeps for a millisecond.
 fn crowd(bench: &mut Bench, machine: Machine) {
     const THREADS: u64 = 64;
 
-    fn run<P: AnyPool>(round: Round) -> [f64; 3] {
+    fn run<P: AnyPool>(round: Round, waits: bool) -> [f64; 3] {
         let (pool, tasks) = (started::<P>(THREADS as usize), Tasks::of_micros(1));
+        let before = tally::total();
         let (start, submissions) = together(THREADS, |_| {
             let (start, mut submissions) = (Instant::now(), Vec::new());
             let caller = Arc::new((AtomicBool::new(false), thread::current()));
             while submissions.is_empty() || start.elapsed() < round.time {
-                let (task, answer) = (tasks.next(), caller.clone());
+                let (task, answer) = (tasks.next(), waits.then(|| caller.clone()));
                 let began = Instant::now();
                 pool.execute(move || {
                     task();
-                    answer.0.store(true, Release);
-                    answer.1.unpark();
+                    if let Some(answer) = answer {
+                        answer.0.store(true, Release);
+                        answer.1.unpark();
+                    }
                 });
                 submissions.push(began.elapsed());
-                while !caller.0.swap(false, Acquire) {
+                if !waits {
+                    thread::sleep(Duration::from_millis(1));
+                }
+                while waits && !caller.0.swap(false, Acquire) {
                     thread::park();
                 }
             }
             submissions
         });
         let (elapsed, mut submissions) = (start.elapsed(), submissions.concat());
+        tally::wait_for(before + submissions.len() as u64);
         let [p50, p999] = [50.0, 99.9].map(|percent| micros(percentile(&mut submissions, percent)));
         [p50, p999, submissions.len() as f64 / micros(elapsed)]
     }
 
-    let name = format!("work/crowd/{machine}");
-    let row = with_each_pool!(Row::new(&name, [P50, P999, RATE]), P => machine.run(run::<P>));
-    let crowd = bench.measure(row);
-    let ratio = crowd.ratio(P999, OURS, &RUST_PEERS);
-    bench.at_most(format!("{name} p99.9 ÷ best peer"), ratio, 1.0);
-    let ratio = crowd.worst_round_ratio(P999, OURS, &RUST_PEERS);
-    bench.at_most(
-        format!("{name} p99.9, worst round ÷ best peer's"),
-        ratio,
-        1.0,
-    );
+    for (kind, waits) in [("waiting", true), ("sleeping", false)] {
+        let name = format!("work/crowd/{machine}/{kind}");
+        let row = with_each_pool!(
+            Row::new(&name, [P50, P999, RATE]),
+            P => machine.run(move |round| run::<P>(round, waits))
+        );
+        let crowd = bench.measure(row);
+        let ratio = crowd.ratio(P999, OURS, &RUST_PEERS);
+        bench.at_most(format!("{name} p99.9 ÷ best peer"), ratio, 1.0);
+        let ratio = crowd.worst_round_ratio(P999, OURS, &RUST_PEERS);
+        bench.at_most(format!("{name}, worst round ÷ best peer's"), ratio, 1.0);
+    }
 }
 
 fn map(bench: &mut Bench, machine: Machine) {

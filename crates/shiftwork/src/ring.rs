@@ -6,6 +6,9 @@
 //!
 //! The two ends share only their counts. Slots carry no flags, so the reader never writes to a
 //! cache line that the writer needs, and it looks at the writer's count once for a whole run of items.
+//!
+//! Each end is used under a lock, so it leaves allocating and freeing to [`Gauge::upkeep`], which is
+//! called outside. Only the first, small blocks, and those for a long batch, are allocated in place.
 
 #![allow(unsafe_code)]
 
@@ -36,6 +39,7 @@ pub(crate) fn ring<T>() -> (Writer<T>, Reader<T>, Gauge<T>) {
         block: Arc::default(),
         index: 0,
         count: 0,
+        wants_upkeep: false,
         shared: shared.clone(),
     };
     let reader = Reader {
@@ -73,11 +77,18 @@ const fn full_block_slots<T>() -> usize {
     }
 }
 
+/// It is written to, so that its pages are there before a writer needs them.
+fn new_block<T>(slots: usize) -> Block<T> {
+    let empty = |_| Slot(UnsafeCell::new(MaybeUninit::zeroed()));
+    (0..slots).map(empty).collect()
+}
+
 /// Where one end stands.
 struct Cursor<T> {
     block: Block<T>,
     index: usize,
     count: usize,
+    wants_upkeep: bool,
     shared: Arc<Shared<T>>,
 }
 
@@ -97,6 +108,24 @@ impl<T> Cursor<T> {
         self.count = self.count.wrapping_add(slots);
     }
 
+    #[inline(always)]
+    fn take_upkeep(&mut self) -> bool {
+        self.wants_upkeep && mem::take(&mut self.wants_upkeep)
+    }
+
+    /// The slot that lies `offset` past the next one, given the blocks that follow this end's.
+    fn slot_at<'a>(&'a self, following: &'a VecDeque<Block<T>>, offset: usize) -> &'a Slot<T> {
+        let (mut block, mut index, mut passed) = (&self.block, self.index + offset, 0);
+        while index >= block.len() {
+            // Blocks never get smaller, so after a full one all are full.
+            let is_full = block.len() == full_block_slots::<T>();
+            let skipped = if is_full { index / block.len() } else { 1 };
+            (index, passed) = (index - skipped * block.len(), passed + skipped);
+            block = &following[passed - 1];
+        }
+        &block[index]
+    }
+
     /// Asks for the cache line that lies `lines` past the next slot, if the block reaches that far.
     #[inline(always)]
     fn prefetch(&self, lines: usize) {
@@ -110,8 +139,9 @@ impl<T> Cursor<T> {
     fn chain_block(&mut self) {
         let mut blocks = self.shared.blocks.lock();
         let slots = (self.block.len() * 2).clamp(FIRST_BLOCK_SLOTS, full_block_slots::<T>());
-        let empty = |_| Slot(UnsafeCell::new(MaybeUninit::uninit()));
-        self.block = (blocks.spare.pop()).unwrap_or_else(|| (0..slots).map(empty).collect());
+        self.block = blocks.spare.pop().unwrap_or_else(|| new_block(slots));
+        let next_is_full = 2 * self.block.len() >= full_block_slots::<T>();
+        self.wants_upkeep = next_is_full && blocks.spare.is_empty() && !cfg!(loom);
         blocks.unread.push_back(self.block.clone());
         self.index = 0;
         (0..PREFETCH_LINES).for_each(|lines| self.prefetch(lines));
@@ -122,9 +152,10 @@ impl<T> Cursor<T> {
         let mut blocks = self.shared.blocks.lock();
         let next = blocks.unread.pop_front();
         let emptied = mem::replace(&mut self.block, next.expect("a counted item has a block"));
-        if emptied.len() == full_block_slots::<T>() && blocks.spare.len() < SPARE_BLOCKS {
+        if emptied.len() == full_block_slots::<T>() {
             blocks.spare.push(emptied);
         }
+        self.wants_upkeep = blocks.spare.len() > SPARE_BLOCKS;
         self.index = 0;
     }
 }
@@ -158,6 +189,12 @@ impl<T> Writer<T> {
             left -= run;
         }
         self.publish();
+    }
+
+    /// Whether to call [`Gauge::upkeep`].
+    #[inline(always)]
+    pub(crate) fn take_upkeep(&mut self) -> bool {
+        self.0.take_upkeep()
     }
 
     #[inline(always)]
@@ -221,6 +258,63 @@ impl<T> Reader<T> {
         count
     }
 
+    /// Whether to call [`Gauge::upkeep`].
+    #[inline(always)]
+    pub(crate) fn take_upkeep(&mut self) -> bool {
+        self.cursor.take_upkeep()
+    }
+
+    /// Pops the first item if `test` picks it.
+    pub(crate) fn pop_if(&mut self, test: impl Fn(&T) -> bool) -> Option<T> {
+        if !self.has_item() {
+            return None;
+        }
+        let index = self.cursor.next_slot(Cursor::follow_chain);
+        // SAFETY: the writer has counted this slot, so it holds an item, which only this end touches.
+        let picked = (self.cursor.block[index].0).with_mut(|slot| test(unsafe { &*slot.cast() }));
+        picked.then(|| self.pop())
+    }
+
+    /// Begins to gather at the front those of the present items that are unwanted.
+    pub(crate) fn begin_gathering(&mut self) -> Gathering {
+        self.seen_written = self.cursor.shared.written.load(Ordering::Acquire);
+        Gathering {
+            examined: self.seen_written,
+            gap: 0,
+        }
+    }
+
+    /// Examines up to `most` more items, from the back, and says whether any are left. Each wanted one
+    /// changes places with the last unwanted one behind it. So the wanted ones keep their order, and
+    /// the ring can be used between two calls. An item that is unwanted must stay so.
+    pub(crate) fn gather(
+        &mut self,
+        progress: &mut Gathering,
+        most: usize,
+        unwanted: impl Fn(&T) -> bool,
+    ) -> bool {
+        let (cursor, blocks) = (&self.cursor, self.cursor.shared.blocks.lock());
+        for _ in 0..most {
+            let offset = (progress.examined.wrapping_sub(1)).wrapping_sub(cursor.count);
+            if offset.saturating_add(progress.gap) >= self.unread() {
+                return false;
+            }
+            progress.examined = progress.examined.wrapping_sub(1);
+            let slot = |offset| &cursor.slot_at(&blocks.unread, offset).0;
+            slot(offset).with_mut(|item| {
+                // SAFETY: the writer has counted this slot and the reader has not passed it, as just
+                // checked. So it holds an item, which only this end touches.
+                if unwanted(unsafe { &*item.cast() }) {
+                    progress.gap += 1;
+                } else if progress.gap > 0 {
+                    // SAFETY: the same check holds for this other slot.
+                    slot(offset + progress.gap).with_mut(|last| unsafe { item.swap(last) });
+                }
+            });
+        }
+        true
+    }
+
     #[inline(always)]
     fn unread(&self) -> usize {
         self.seen_written.wrapping_sub(self.cursor.count)
@@ -234,6 +328,14 @@ impl<T> Reader<T> {
     }
 }
 
+/// How far [`Reader::gather`] has got.
+pub(crate) struct Gathering {
+    /// The count of the foremost item that has been examined.
+    examined: usize,
+    /// How many unwanted items lie in a row from there.
+    gap: usize,
+}
+
 impl<T> Drop for Reader<T> {
     fn drop(&mut self) {
         crate::panic::drop_all(std::iter::from_fn(|| self.has_item().then(|| self.pop())));
@@ -244,6 +346,21 @@ impl<T> Drop for Reader<T> {
 pub(crate) struct Gauge<T>(Arc<Shared<T>>);
 
 impl<T> Gauge<T> {
+    /// Sees to it that there is a spare block, and not too many.
+    #[cold]
+    pub(crate) fn upkeep(&self) {
+        let mut blocks = self.0.blocks.lock();
+        if blocks.spare.is_empty() {
+            drop(blocks);
+            let block = new_block(full_block_slots::<T>());
+            self.0.blocks.lock().spare.push(block);
+        } else {
+            let kept = blocks.spare.len().min(SPARE_BLOCKS);
+            let _surplus = blocks.spare.split_off(kept);
+            drop(blocks);
+        }
+    }
+
     pub(crate) fn read(&self) -> usize {
         self.0.read.load(Ordering::Acquire)
     }

@@ -2,6 +2,9 @@
 //!
 //! Unlocking is a plain store, where a mutex needs a second read-modify-write to look for sleepers.
 //! That store is why an item costs each end of a queue one atomic instruction and not two.
+//!
+//! A holder can lose its processor, so a waiter that has spun in vain goes to sleep. See
+//! [`LockSleepers`] for how it is woken without that second instruction.
 
 #![allow(unsafe_code)]
 
@@ -10,12 +13,13 @@ use std::ops::{Deref, DerefMut};
 
 use crate::primitives::UnsafeCell;
 use crate::primitives::atomic::{AtomicBool, Ordering};
-use crate::wait::Backoff;
+use crate::wait::LockSleepers;
 
 // The flag comes first, so that it shares a cache line with the fields that it guards most often.
 #[repr(C)]
 pub(crate) struct SpinLock<T> {
     locked: AtomicBool,
+    sleepers: LockSleepers,
     value: UnsafeCell<T>,
 }
 
@@ -26,6 +30,7 @@ impl<T> SpinLock<T> {
     pub(crate) fn new(value: T) -> Self {
         Self {
             locked: AtomicBool::new(false),
+            sleepers: LockSleepers::default(),
             value: UnsafeCell::new(value),
         }
     }
@@ -33,7 +38,7 @@ impl<T> SpinLock<T> {
     #[inline(always)]
     pub(crate) fn lock(&self) -> SpinGuard<'_, T> {
         if !try_acquire(&self.locked) {
-            acquire_contended(&self.locked);
+            acquire_contended(&self.locked, &self.sleepers);
         }
         SpinGuard {
             lock: self,
@@ -51,14 +56,10 @@ fn try_acquire(locked: &AtomicBool) -> bool {
 }
 
 #[cold]
-fn acquire_contended(locked: &AtomicBool) {
-    let mut backoff = Backoff::default();
-    loop {
-        backoff.snooze();
-        if try_acquire(locked) {
-            return;
-        }
-    }
+fn acquire_contended(locked: &AtomicBool, sleepers: &LockSleepers) {
+    // A read leaves the holder its copy of the cache line, where a failed exchange would take it.
+    let is_free = || !locked.load(Ordering::Relaxed);
+    sleepers.wait(is_free, || try_acquire(locked));
 }
 
 pub(crate) struct SpinGuard<'a, T> {
@@ -89,5 +90,6 @@ impl<T> Drop for SpinGuard<'_, T> {
     #[inline(always)]
     fn drop(&mut self) {
         self.lock.locked.store(false, Ordering::Release);
+        self.lock.sleepers.wake_all();
     }
 }

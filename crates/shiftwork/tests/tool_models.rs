@@ -1,4 +1,5 @@
-//! loom models of composition, selects, keys, scopes, the `sync` types and the graceful endings.
+//! loom models of composition, selects, hand-offs, keys, sweeps, scopes, the `sync` types and the
+//! graceful endings.
 //! `models.rs` says how the crate behaves under loom.
 //!
 //! `scripts/loom --weakened` shows that each of these fails once its protocol is weakened.
@@ -270,6 +271,33 @@ fn a_submitter_that_waits_for_its_key_is_woken_when_no_worker_frees_up() {
         thread::yield_now();
         drop(opener);
         submitter.join().unwrap();
+    });
+}
+
+#[test]
+fn a_task_handed_to_a_worker_that_is_retiring_is_not_stranded() {
+    model(2, || {
+        let pool = Pool::builder().threads(0..=1).queue_capacity(0);
+        let pool = pool.keep_alive(Duration::ZERO).build().unwrap();
+        pool.execute(|| ()).unwrap();
+        thread::yield_now();
+        assert_eq!(pool.submit(|| 7).unwrap().join(), Ok(7));
+    });
+}
+
+#[test]
+fn a_sweep_beside_a_worker_keeps_the_live_tasks_in_order() {
+    model(1, || {
+        let pool = one_thread().queue_capacity(5).build().unwrap();
+        let (log, (opener, gate)) = (Log::default(), task::promise::<()>());
+        pool.execute(|| _ = gate.join()).unwrap();
+        pool.execute(log.task(1)).unwrap();
+        pool.execute(log.task(2)).unwrap();
+        (0..3).for_each(|_| assert!(pool.submit(|| ()).unwrap().cancel()));
+        drop(opener);
+        pool.execute(log.task(3)).unwrap();
+        pool.terminate();
+        assert_eq!(log.entries(), [1, 2, 3]);
     });
 }
 

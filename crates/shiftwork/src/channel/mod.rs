@@ -12,11 +12,11 @@
 
 mod error;
 mod put;
+mod sweep;
 mod take;
 
 use std::array;
 use std::task::Waker;
-use std::time::Instant;
 
 pub use error::{PutError, TakeError};
 pub(crate) use put::{Frozen, RoomWait};
@@ -39,6 +39,9 @@ pub(crate) struct Channel<T, const LANES: usize = 1> {
     capacity: AtomicUsize,
     /// Set under both locks.
     closed: AtomicBool,
+    /// While fewer items than this have ever been put, a taker is waiting for one more. It is set
+    /// under the front lock, may lag behind, and wraps.
+    demand: Padded<AtomicUsize>,
     room_spinner: Padded<Spinner>,
     item_spinner: Padded<Spinner>,
 }
@@ -51,14 +54,13 @@ struct Back<T, const LANES: usize> {
     reserved: usize,
     /// While set, no credit is given, so every item comes in through a [`Frozen`] channel.
     gated: bool,
+    /// While set, an item for which a taker waits needs no credit. The takers must then look once
+    /// more, through a [`Frozen`] channel, after they have given up.
+    hands_off: bool,
     sleepers: Waiters<Sleeper>,
     wake_order: WakeOrder,
     /// Threads that will look for an item before they do anything else.
     searchers: usize,
-    /// Whether one of the sleepers is about to wake by itself, and has asked for none to be woken.
-    standing_by: bool,
-    /// When a taker last went to sleep, and how many items had been taken by then.
-    last_sleep: Option<(Instant, usize)>,
 }
 
 struct Front<T, const LANES: usize> {
@@ -74,6 +76,7 @@ struct Front<T, const LANES: usize> {
     pops_until_napper: usize,
     /// Takers that found nothing and will look here at least once more.
     waiting_takers: usize,
+    is_being_swept: bool,
 }
 
 struct Sleeper {
@@ -104,11 +107,10 @@ impl<T, const LANES: usize> Channel<T, LANES> {
                 credit: 0,
                 reserved: 0,
                 gated: false,
+                hands_off: false,
                 sleepers: Waiters::default(),
                 wake_order,
                 searchers: 0,
-                standing_by: false,
-                last_sleep: None,
             })),
             front: Padded(SpinLock::new(Front {
                 lanes: array::from_fn(|lane| rings[lane].1.take().expect(part)),
@@ -118,10 +120,12 @@ impl<T, const LANES: usize> Channel<T, LANES> {
                 nappers: Waiters::default(),
                 pops_until_napper: 0,
                 waiting_takers: 0,
+                is_being_swept: false,
             })),
             gauges: array::from_fn(|lane| rings[lane].2.take().expect(part)),
             capacity: AtomicUsize::new(capacity),
             closed: AtomicBool::new(false),
+            demand: Padded::default(),
             room_spinner: Padded::default(),
             item_spinner: Padded::default(),
         }
@@ -135,6 +139,27 @@ impl<T, const LANES: usize> Channel<T, LANES> {
     /// How many items have ever been taken. It wraps.
     pub(crate) fn taken(&self) -> usize {
         (self.gauges.iter().map(Gauge::read)).fold(0, usize::wrapping_add)
+    }
+
+    /// Whether a taker waits who has no item coming. Under the back lock, a yes can be relied on.
+    fn has_demand(&self) -> bool {
+        let put = (self.gauges.iter().map(Gauge::written)).fold(0, usize::wrapping_add);
+        let unmet = self.demand.load(Ordering::Relaxed).wrapping_sub(put);
+        unmet.cast_signed() > 0
+    }
+
+    fn publish_demand(&self, front: &Front<T, LANES>) {
+        let demand = self.taken().wrapping_add(front.waiting_takers);
+        self.demand.store(demand, Ordering::Relaxed);
+    }
+
+    /// What an end has left to do once it has released its lock.
+    #[inline(always)]
+    fn after_unlock(&self, waker: Option<Waker>, lane: usize, wants_upkeep: bool) {
+        wake(waker);
+        if wants_upkeep {
+            self.gauges[lane].upkeep();
+        }
     }
 
     pub(crate) fn capacity(&self) -> usize {
@@ -161,7 +186,7 @@ impl<T, const LANES: usize> Back<T, LANES> {
     /// The sleeper to wake for an item, unless a searcher is going to find it anyway.
     #[inline(always)]
     fn sleeper_needed(&mut self) -> Option<Waker> {
-        if self.sleepers.is_empty() || self.searchers > 0 || self.standing_by {
+        if self.sleepers.is_empty() || self.searchers > 0 {
             return None;
         }
         self.pick_sleeper()
@@ -222,7 +247,7 @@ impl<T, const LANES: usize> Front<T, LANES> {
             if self.pops_until_napper > 0 {
                 self.pops_until_napper = self.pops_until_napper.max(channel.capacity() / 4);
             } else if self.putters.is_empty() {
-                return self.nappers.pop_newest();
+                return self.nappers.pop_oldest();
             }
         }
         // At capacity 0 the only room is a waiting taker, so the pop may have made none.

@@ -2,7 +2,7 @@
 //!
 //! Waking a putter for every freed slot would cost two context switches an item. So on a roomy
 //! channel a putter first *naps*: it asks to be woken when half the room is free, and wakes by
-//! itself after a millisecond. Only if there is still no room does it join the line of putters,
+//! itself after a millisecond, or a few in a crowd. Only if there is still no room does it join the line of putters,
 //! each of which is woken by the next pop. The takers have half a channel of work meanwhile.
 //!
 //! The line is served in order. A putter that is woken and finds no room gets its place back.
@@ -18,6 +18,9 @@ use crate::wait::{self, Deadline, WaiterId};
 /// The least capacity at which putters nap.
 const ROOMY: usize = if cfg!(loom) { 2 } else { 64 };
 const NAP: Duration = Duration::from_millis(1);
+/// A nap lasts one `NAP` for each napper, up to this many. Otherwise a crowd of them would spend the
+/// processors on waking up.
+const LONGEST_NAP: usize = 8;
 
 impl<T, const LANES: usize> Channel<T, LANES> {
     /// The fast path: puts `into_item(value)` if it plainly fits. A refusal is not final; only a
@@ -35,9 +38,9 @@ impl<T, const LANES: usize> Channel<T, LANES> {
         }
         back.credit -= 1;
         back.lanes[lane].push(|| into_item(value));
-        let taker = back.sleeper_needed();
+        let (taker, upkeep) = (back.sleeper_needed(), back.lanes[lane].take_upkeep());
         drop(back);
-        wake(taker);
+        self.after_unlock(taker, lane, upkeep);
         Ok(())
     }
 
@@ -69,15 +72,22 @@ impl<T, const LANES: usize> Channel<T, LANES> {
         let count = back.credit.min(items.len());
         back.credit -= count;
         back.lanes[0].extend(items, count);
-        let taker = back.sleeper_needed();
+        let (taker, upkeep) = (back.sleeper_needed(), back.lanes[0].take_upkeep());
         drop(back);
-        wake(taker);
+        self.after_unlock(taker, 0, upkeep);
     }
 
     #[cold]
     fn renew_credit(&self, back: &mut Back<T, LANES>) -> bool {
-        if !back.gated && !self.is_closed() {
+        if self.is_closed() {
+            return false;
+        }
+        if !back.gated && self.capacity() > 0 {
             back.credit = self.capacity().saturating_sub(self.len() + back.reserved);
+        }
+        if back.credit == 0 && back.hands_off && self.has_demand() {
+            // For the item in hand, and used before the lock is released.
+            back.credit = 1;
         }
         back.credit > 0
     }
@@ -157,9 +167,10 @@ impl<T, const LANES: usize> Frozen<'_, T, LANES> {
         read.wrapping_sub(mark).cast_signed() >= 0
     }
 
-    /// While gated, `offer` refuses everything.
-    pub(crate) fn set_gated(&mut self, gated: bool) {
-        self.back.gated = gated;
+    /// While `gated`, `offer` refuses whatever would have to wait for a taker. With `hands_off` it
+    /// accepts, gated or full, an item for which a taker waits.
+    pub(crate) fn set_gate(&mut self, gated: bool, hands_off: bool) {
+        (self.back.gated, self.back.hands_off) = (gated, hands_off);
         self.back.credit = 0;
     }
 
@@ -194,16 +205,13 @@ impl<T, const LANES: usize> Frozen<'_, T, LANES> {
         lane.has_item().then(|| lane.pop())
     }
 
-    /// Removes and returns the items that `unwanted` picks, most urgent lane first.
-    pub(crate) fn extract(&mut self, unwanted: impl Fn(&T) -> bool) -> Vec<T> {
-        let mut removed = Vec::new();
-        for (reader, writer) in self.front.lanes.iter_mut().zip(&mut self.back.lanes) {
-            let mut items = Vec::new();
-            reader.pop_many(&mut items, usize::MAX);
-            removed.extend(items.extract_if(.., |item| unwanted(item)));
-            writer.extend(&mut items.into_iter(), usize::MAX);
+    /// Removes and returns every item, most urgent lane first.
+    pub(crate) fn drain(&mut self) -> Vec<T> {
+        let mut items = Vec::new();
+        for lane in &mut self.front.lanes {
+            lane.pop_many(&mut items, usize::MAX);
         }
-        removed
+        items
     }
 }
 
@@ -257,9 +265,10 @@ impl<'a, T, const LANES: usize> RoomWait<'a, T, LANES> {
                 full.front.pops_until_napper = capacity / 2;
             }
             self.place = Some(Place::Napping(full.front.nappers.push(wait::waker())));
+            let nap = NAP * full.front.nappers.len().min(LONGEST_NAP) as u32;
             drop(full);
             let left = (deadline.instant()).map(|at| at.saturating_duration_since(wait::now()));
-            wait::nap(left.map_or(NAP, |left| left.min(NAP)));
+            wait::nap(left.map_or(nap, |left| left.min(nap)));
         } else {
             self.enter_line(full, wait::waker(), true);
             wait::park(deadline, awaited);

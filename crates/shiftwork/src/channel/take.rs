@@ -4,28 +4,17 @@
 //! sleepers, there is a searcher**, or a woken future. A put wakes a sleeper only if nobody is
 //! searching, and whoever stops searching wakes the next sleeper if items remain. A thread that is
 //! merely awake does not count, since the item that it has taken may keep it for ever.
-//!
-//! There is one exception. When the other takers are so quick that one more would only fight them
-//! for the lock, a woken thread *stands by*: it sleeps again, for a short time, and puts wake nobody
-//! meanwhile. That is what makes tiny items cheap. If the others get stuck, its timeout ends that; if
-//! one of them goes to sleep, puts wake sleepers again at once.
 
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
-use std::time::{Duration, Instant};
 
-use super::{Back, Channel, Front, Sleeper, TakeError, wake};
+use super::{Channel, Front, Sleeper, TakeError, wake};
 
+use crate::ring::Reader;
 use crate::wait::{self, Deadline, WaiterId};
 
 /// More spinning threads than this would only take cache lines from each other.
 const MOST_SEARCHERS_SPINNING: usize = 2;
-/// When items leave faster than one in this time, a further taker cannot help.
-const BRISK: Duration = Duration::from_nanos(100);
-/// How long a thread stands by. It doubles, so that if the brisk takers all get stuck, an item waits
-/// for no longer than their burst lasted.
-const FIRST_STAND_BY: Duration = Duration::from_micros(100);
-const LONGEST_STAND_BY: Duration = Duration::from_micros(1000);
 
 /// A thread that takes.
 pub(crate) trait Taker {
@@ -55,8 +44,9 @@ impl<T, const LANES: usize> Channel<T, LANES> {
         let item = front.pop_by_priority();
         then(&mut front, item.is_some());
         let putter = item.as_ref().and_then(|_| front.putter_needed(self));
+        let upkeep = front.lanes.iter_mut().position(Reader::take_upkeep);
         drop(front);
-        wake(putter);
+        self.after_unlock(putter, upkeep.unwrap_or(0), upkeep.is_some());
         item
     }
 
@@ -79,14 +69,14 @@ impl<T, const LANES: usize> Channel<T, LANES> {
     pub(crate) fn pop_many(&self, items: &mut Vec<T>, max: usize) -> usize {
         let mut front = self.front.lock();
         let count = front.lanes[0].pop_many(items, max);
-        if front.putters.is_empty() && front.pops_until_napper == 0 {
-            return count;
+        let mut putters = Vec::new();
+        if !front.putters.is_empty() || front.pops_until_napper > 0 {
+            putters.extend((0..count).filter_map(|_| front.putter_needed(self)));
         }
-        let putters: Vec<_> = (0..count)
-            .filter_map(|_| front.putter_needed(self))
-            .collect();
+        let upkeep = front.lanes[0].take_upkeep();
         drop(front);
         putters.into_iter().for_each(wait::wake);
+        self.after_unlock(None, 0, upkeep);
         count
     }
 
@@ -107,8 +97,9 @@ impl<T, const LANES: usize> Channel<T, LANES> {
             front.overtakes[Front::<T, LANES>::USUAL] = 0;
             item.get_or_insert_with(|| front.lanes[Front::<T, LANES>::USUAL].pop());
             let putter = front.putter_needed(self);
+            let upkeep = front.lanes[Front::<T, LANES>::USUAL].take_upkeep();
             drop(front);
-            wake(putter);
+            self.after_unlock(putter, Front::<T, LANES>::USUAL, upkeep);
         }
     }
 
@@ -139,10 +130,7 @@ impl<T, const LANES: usize> Channel<T, LANES> {
             if !last_look {
                 wait::park(deadline, K::AWAITED);
             }
-            let mut stand_by = FIRST_STAND_BY;
-            while wait.leave_sleepers() && wait.stand_by(stand_by, deadline) {
-                stand_by = (stand_by * 2).min(LONGEST_STAND_BY);
-            }
+            wait.leave_sleepers();
         }
     }
 
@@ -182,6 +170,10 @@ impl<'a, T, const LANES: usize> ItemWait<'a, T, LANES> {
         front.waiting_takers += 1;
         // At capacity 0, a waiting taker is the room that a putter waits for.
         let putter = front.next_putter();
+        if putter.is_none() && front.woken_putters == 0 {
+            // Not while putters have waited for this room, or a newcomer would get it first.
+            channel.publish_demand(&front);
+        }
         drop(front);
         let wait = Self {
             channel,
@@ -213,6 +205,9 @@ impl<'a, T, const LANES: usize> ItemWait<'a, T, LANES> {
                 front.waiting_takers -= 1;
                 self.counted = false;
             }
+            if !found && last {
+                self.channel.publish_demand(front);
+            }
         });
         item.ok_or(Channel::<T, LANES>::no_item(closed))
     }
@@ -221,54 +216,25 @@ impl<'a, T, const LANES: usize> ItemWait<'a, T, LANES> {
     fn join_sleepers(&mut self, waker: Waker) -> bool {
         let channel = self.channel;
         // Nappers were counting on takers who have now run dry.
-        let napper = channel.front.lock().nappers.pop_newest();
-        let now = wait::now();
+        let napper = channel.front.lock().nappers.pop_oldest();
         let mut back = channel.back.lock();
         if channel.len() == 0 && !channel.is_closed() {
-            self.lie_down(&mut back, waker, now);
-            back.standing_by = false;
+            let is_thread = self.is_thread;
+            back.searchers -= usize::from(is_thread);
+            self.asleep = Some(back.sleepers.push(Sleeper { waker, is_thread }));
         }
         drop(back);
         wake(napper);
         self.asleep.is_some()
     }
 
-    fn lie_down(&mut self, back: &mut Back<T, LANES>, waker: Waker, now: Instant) {
-        let is_thread = self.is_thread;
-        back.searchers -= usize::from(is_thread);
-        back.last_sleep = Some((now, self.channel.taken()));
-        self.asleep = Some(back.sleepers.push(Sleeper { waker, is_thread }));
-    }
-
-    /// Says whether it was among them.
-    fn leave_sleepers(&mut self) -> bool {
-        let Some(id) = self.asleep.take() else {
-            return false;
-        };
-        let mut back = self.channel.back.lock();
-        let unwoken = back.sleepers.remove(id);
-        back.searchers += usize::from(self.is_thread && unwoken.is_some());
-        back.standing_by = false;
-        drop(back);
-        true
-    }
-
-    /// Sleeps for `time` if items have left briskly since anybody last lay down, and says whether it did.
-    fn stand_by(&mut self, time: Duration, deadline: Deadline) -> bool {
-        let (waker, now) = (wait::waker(), wait::now());
-        let mut back = self.channel.back.lock();
-        let brisk = back.last_sleep.is_some_and(|(then, taken_then)| {
-            let taken = self.channel.taken().wrapping_sub(taken_then) as u128;
-            taken * BRISK.as_nanos() > now.saturating_duration_since(then).as_nanos()
-        });
-        if !brisk || deadline < Deadline::since(now, time) || self.channel.is_closed() {
-            return false;
+    fn leave_sleepers(&mut self) {
+        if let Some(id) = self.asleep.take() {
+            let mut back = self.channel.back.lock();
+            let unwoken = back.sleepers.remove(id);
+            back.searchers += usize::from(self.is_thread && unwoken.is_some());
+            drop(back);
         }
-        self.lie_down(&mut back, waker, now);
-        back.standing_by = true;
-        drop(back);
-        wait::nap(time);
-        true
     }
 }
 
@@ -276,7 +242,9 @@ impl<T, const LANES: usize> Drop for ItemWait<'_, T, LANES> {
     fn drop(&mut self) {
         self.leave_sleepers();
         if self.counted {
-            self.channel.front.lock().waiting_takers -= 1;
+            let mut front = self.channel.front.lock();
+            front.waiting_takers -= 1;
+            self.channel.publish_demand(&front);
         }
         let mut back = self.channel.back.lock();
         back.searchers -= usize::from(self.is_thread);

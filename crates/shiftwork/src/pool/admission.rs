@@ -391,17 +391,12 @@ impl Shared {
     /// Stale tickets take no room, so something else has to bound their number. Sweeping only when
     /// they are the majority keeps the cost for each constant.
     fn sweep_stale_tickets(&self) {
-        if self.stale() == 0 {
-            return;
-        }
-        let mut queue = self.channel.freeze();
-        if self.stale() * 2 > queue.len() {
-            let swept = queue.extract(|queued| queued.job.is_stale());
-            swept
-                .iter()
-                .for_each(|queued| self.note_if_counted_stale(&queued.job));
-            drop(queue);
-            panic::discard(swept);
+        if self.stale() > 0 && self.stale() * 2 > self.channel.len() {
+            self.channel.sweep(
+                |queued| queued.job.is_stale(),
+                |queued| self.note_if_counted_stale(&queued.job),
+                |swept| panic::discard(swept),
+            );
         }
     }
 

@@ -220,7 +220,7 @@ impl PoolHandle {
         let mut queue = self.0.channel.freeze();
         queue.close();
         queue.unreserve(queue.reserved());
-        let queued = queue.extract(|_| true);
+        let queued = queue.drain();
         drop(queue);
         self.0.stopping.store(true, Ordering::Relaxed);
         let workers = roster.workers.iter();

@@ -12,7 +12,9 @@ use std::hash::BuildHasherDefault;
 use std::sync::Arc;
 
 use super::config::Priority;
+use super::sampling::Stamp;
 use super::shared::{Queued, Shared};
+use crate::job::Job;
 use crate::key::{Key, Prehashed};
 use crate::task::Runnable;
 use crate::{panic, wait};
@@ -36,10 +38,19 @@ struct Line {
     tokens: BTreeSet<u64>,
 }
 
+/// Not a `Queued`, whose alignment would make the table's nodes slow to allocate.
 struct Held {
-    queued: Box<Queued>,
+    job: Job,
+    stamp: Stamp,
     /// Where its lane ended when it came, which tells its age among the tasks there.
     mark: usize,
+}
+
+impl Held {
+    fn into_queued(self) -> Queued {
+        let Self { job, stamp, .. } = self;
+        Queued { job, stamp }
+    }
 }
 
 fn lane_of(token: u64) -> usize {
@@ -72,8 +83,8 @@ impl Keys {
         if let Some(line) = self.line_of(&queued) {
             line.tokens.insert(token);
         }
-        let queued = Box::new(queued);
-        self.held[lane].insert(token, Held { queued, mark });
+        let Queued { job, stamp } = queued;
+        self.held[lane].insert(token, Held { job, stamp, mark });
     }
 
     fn line_of(&mut self, queued: &Queued) -> Option<&mut Line> {
@@ -82,7 +93,7 @@ impl Keys {
     }
 
     fn remove(&mut self, token: u64) -> Option<Queued> {
-        let queued = *self.held[lane_of(token)].remove(&token)?.queued;
+        let queued = self.held[lane_of(token)].remove(&token)?.into_queued();
         if let Some(line) = self.line_of(&queued) {
             line.tokens.remove(&token);
         }
@@ -101,7 +112,7 @@ impl Keys {
     pub(super) fn into_held(self) -> impl Iterator<Item = Queued> {
         panic::discard(self.in_use);
         let all: BTreeMap<_, _> = self.held.into_iter().flatten().collect();
-        all.into_values().map(|held| *held.queued)
+        all.into_values().map(Held::into_queued)
     }
 
     /// Takes the key from `task`, if that is its holder.
@@ -112,9 +123,7 @@ impl Keys {
         }
         if let Some(token) = line.tokens.pop_first() {
             let held = self.held[lane_of(token)].remove(&token);
-            let next = *held
-                .expect("a token in a line is that of a held task")
-                .queued;
+            let next = held.expect("a line's tokens are held").into_queued();
             line.holder = task_of(&next);
             return Some(Released::To(lane_of(token), next));
         }

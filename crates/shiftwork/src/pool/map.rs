@@ -168,7 +168,9 @@ where
             let count = items.len();
             written.push(chunk.position..chunk.position);
             let range = written.last_mut().expect("just pushed");
-            self.fill(chunk.slots, items, &mut range.end);
+            if !self.stopped.load(Relaxed) {
+                self.fill(chunk.slots, items, &mut range.end);
+            }
             if is_last {
                 return;
             }
@@ -229,13 +231,22 @@ where
         items: &mut std::vec::IntoIter<I::Item>,
         end: &mut usize,
     ) {
-        for slot in slots {
+        /// Counts in a register, where `end` would be a store for each item.
+        struct Count<'a>(usize, &'a mut usize);
+
+        impl Drop for Count<'_> {
+            fn drop(&mut self) {
+                *self.1 += self.0;
+            }
+        }
+
+        let mut count = Count(0, end);
+        for (slot, item) in slots.iter_mut().zip(items) {
+            slot.write((self.function)(item));
+            count.0 += 1;
             if self.stopped.load(Relaxed) {
                 return;
             }
-            let Some(item) = items.next() else { return };
-            slot.write((self.function)(item));
-            *end += 1;
         }
     }
 }

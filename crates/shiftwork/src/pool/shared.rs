@@ -55,7 +55,7 @@ pub(super) struct Shared {
 impl Shared {
     pub(super) fn new(config: Config, limits: Limits, queue_capacity: usize) -> Arc<Self> {
         let channel = Channel::new(queue_capacity, WakeOrder::Newest);
-        channel.freeze().set_gated(true);
+        channel.freeze().set_gate(true, false);
         let watch = |_| {
             Timer::builder()
                 .name(format!("{}-watch", config.name))
@@ -80,7 +80,7 @@ impl Shared {
     /// it is sure of a worker, and would not start one.
     pub(super) fn follow(&self, roster: &Roster, queue: &mut FrozenQueue<'_>) {
         let (threads, limits) = (roster.confirmed(), &roster.limits);
-        queue.set_gated(threads < limits.eager());
+        queue.set_gate(threads < limits.eager(), threads >= limits.least());
         self.at_max.store(threads >= limits.max, Ordering::Relaxed);
         self.over_max.store(threads > limits.max, Ordering::Relaxed);
     }

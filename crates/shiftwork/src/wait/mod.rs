@@ -8,6 +8,7 @@
 
 mod clock;
 mod deadline;
+mod lock_sleepers;
 mod monitor;
 #[cfg_attr(loom, path = "os_model.rs")]
 mod os;
@@ -22,6 +23,7 @@ use std::task::Waker;
 
 pub(crate) use clock::{now, system_now};
 pub(crate) use deadline::Deadline;
+pub(crate) use lock_sleepers::{LockSleepers, let_others_lock};
 pub(crate) use monitor::{Monitor, MonitorGuard, Place};
 pub(crate) use os::sharpen_timeouts;
 pub(crate) use spin::{Backoff, Spinner, nap};

@@ -66,7 +66,7 @@ pub(crate) fn nap(time: Duration) {
     }
 }
 
-/// Waits for a spin lock.
+/// Waits for another thread to take a step of a few instructions, of which nobody tells.
 #[derive(Default)]
 pub(crate) struct Backoff {
     tries: u32,
@@ -76,9 +76,9 @@ impl Backoff {
     pub(crate) fn snooze(&mut self) {
         match self.tries {
             0..6 => os::pause(Duration::from_nanos(50 << self.tries)),
-            // The holder has lost its processor, perhaps to this thread.
+            // The other has lost its processor, perhaps to this thread.
             6..8 => crate::primitives::thread::yield_now(),
-            // Not `doze`, which would swallow a wake-up meant for the wait that this lock is part of.
+            // Not `doze`, which would swallow a wake-up meant for another wait.
             _ if cfg!(loom) => crate::primitives::thread::yield_now(),
             _ => std::thread::sleep(Duration::from_micros(20)),
         }

@@ -16,6 +16,7 @@ mod fairness;
 mod groups;
 mod inbox;
 mod keys;
+mod locks;
 mod map;
 mod platform;
 mod pool_model;
