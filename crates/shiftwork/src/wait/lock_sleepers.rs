@@ -38,7 +38,8 @@ impl LockSleepers {
         loop {
             for doublings in 0..PAUSES {
                 os::pause(FIRST_PAUSE * (1 << doublings));
-                if is_free() && acquire() {
+                // The look orders nothing, and would multiply the cases that loom has to try.
+                if (cfg!(loom) || is_free()) && acquire() {
                     return;
                 }
             }
