@@ -126,14 +126,27 @@ impl Store {
         while !self.read(|tx| migrate::is_current(tx, owner, steps.len()))? {
             let (owner, guard) = (owner.to_owned(), guard.clone());
             let steps: Vec<_> = steps.iter().map(|&step| step.to_owned()).collect();
-            if !self
-                .write(move |tx| migrate::try_upgrade(tx, &owner, &steps, &*guard))
-                .wait()?
-            {
+            if !self.upgrade(move |tx| migrate::try_upgrade(tx, &owner, &steps, &*guard))? {
                 std::thread::sleep(Duration::from_millis(50));
             }
         }
         Ok(())
+    }
+
+    /// SQLite's writer keeps in memory the pages that it needs to undo a statement. A migration
+    /// that rewrites a table has too many for that, so it gets a connection of its own.
+    fn upgrade(
+        &self,
+        upgrade: impl Fn(&mut Tx<'_>) -> Result<bool> + Send + 'static,
+    ) -> Result<bool> {
+        let Backend::Sqlite(sqlite) = &self.0.backend else {
+            return self.write(upgrade).wait();
+        };
+        let mut connection = sqlite.connect(Access::Write)?;
+        connection.control("PRAGMA temp_store = FILE")?;
+        let mut tx = Tx::begin(&mut *connection, 0)?;
+        let is_upgraded = upgrade(&mut tx)?;
+        tx.commit().map(|()| is_upgraded)
     }
 
     /// Queues a write, whose result comes once it is on disk. This never blocks.
