@@ -103,7 +103,7 @@ impl Service {
     /// The gateways as this process sees them, in the order of the settings.
     pub(crate) fn gateways(&self) -> Result<Vec<GatewayStatus>> {
         let mut gateways = self.board.gateways();
-        for pause in self.pauses()? {
+        for pause in self.pauses_affecting(None)? {
             let is_meant =
                 |it: &&mut GatewayStatus| pause.target == Target::Gateway(it.name.clone());
             if let Some(gateway) = gateways.iter_mut().find(is_meant) {

@@ -12,7 +12,7 @@ use super::output::{notice, printable};
 use super::pauses::{describe_pause, describe_paused_message};
 use crate::logging;
 use crate::message::Draft;
-use crate::service::{GatewayState, Scope, Service, Target};
+use crate::service::{GatewayState, Scope, Service};
 use crate::signal::StopSignal;
 use crate::time::local;
 
@@ -107,11 +107,9 @@ impl Watch<'_> {
             _ => self.common.send_at,
         };
         let mut obstacles: Vec<String> = self.later(send_at).into_iter().collect();
-        for pause in self.service.pauses()? {
-            let is_anothers = matches!(&pause.target, Target::Campaign(name) if Some(name) != self.common.campaign.as_ref());
-            if !is_anothers {
-                obstacles.push(describe_pause(self.context, &pause));
-            }
+        let campaign = self.common.campaign.as_deref();
+        for pause in self.service.pauses_affecting(campaign)? {
+            obstacles.push(describe_pause(self.context, &pause));
         }
         if let Scope::Message(id) = *self.scope
             && (self.service.records().message(id)?).is_some_and(|message| message.paused)

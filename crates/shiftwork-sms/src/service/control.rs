@@ -82,9 +82,14 @@ impl Service {
         self.store.read(pauses::all)
     }
 
+    /// All but the pauses of campaigns other than `campaign`.
+    pub(crate) fn pauses_affecting(&self, campaign: Option<&str>) -> Result<Vec<Pause>> {
+        self.store.read(|tx| pauses::affecting(tx, campaign))
+    }
+
     /// The pause on all sending, if there is one.
     pub(crate) fn pause_of_all(&self) -> Result<Option<Pause>> {
-        let mut pauses = self.pauses()?.into_iter();
+        let mut pauses = self.pauses_affecting(None)?.into_iter();
         Ok(pauses.find(|pause| pause.target == Target::Service))
     }
 

@@ -26,6 +26,13 @@ pub(crate) struct Pause {
     pub(crate) reason: String,
 }
 
+impl Pause {
+    fn read(row: &Row) -> Result<Self> {
+        let (target, reason) = (Target::read(row)?, row.get(2)?);
+        Ok(Self { target, reason })
+    }
+}
+
 impl Target {
     /// Reads a row that begins with a pause's kind and name.
     pub(crate) fn read(row: &Row) -> Result<Self> {
@@ -80,8 +87,13 @@ pub(crate) fn ask_of_gateways(tx: &mut Tx) -> Result<Reply> {
 
 pub(crate) fn all(tx: &mut Tx) -> Result<Vec<Pause>> {
     let select = "SELECT kind, name, reason FROM sms_pause ORDER BY paused_at";
-    tx.query_map(select, params![], |row| {
-        let (target, reason) = (Target::read(row)?, row.get(2)?);
-        Ok(Pause { target, reason })
-    })
+    tx.query_map(select, params![], Pause::read)
+}
+
+/// The pauses on a gateway, on everything, and on one `campaign`, however many others are paused.
+pub(crate) fn affecting(tx: &mut Tx, campaign: Option<&str>) -> Result<Vec<Pause>> {
+    let select = "SELECT kind, name, reason FROM sms_pause
+                  WHERE kind IN ('gateway', 'service') OR (kind = 'campaign' AND name = $1)
+                  ORDER BY paused_at";
+    tx.query_map(select, params![campaign], Pause::read)
 }
