@@ -87,11 +87,13 @@ impl<'a> Claim<'a> {
     /// Sends the reads that [`take`](Self::take) needs.
     pub(super) fn prepare(tx: &mut Tx<'_>, request: &'a Request) -> Result<Self> {
         let (columns, held, scope) = (Head::COLUMNS, request.held, &request.scope);
+        // PostgreSQL plans this for every commit, so it has no condition that it does not need.
+        let of_group = (scope.group.as_ref()).map_or("", |_| "AND group_name = $4");
+        let of_item = "AND queue = (SELECT queue FROM outbox_items WHERE id = $5)";
+        let of_item = scope.item.map_or("", |_| of_item);
         let sql = format!(
             "SELECT {columns}, {held} FROM outbox_heads head
-             WHERE topic = $1 AND route = $2 AND priority = $3 AND NOT parked
-                 AND group_name = coalesce($4, group_name)
-                 AND ($5 IS NULL OR queue = (SELECT queue FROM outbox_items WHERE id = $5))
+             WHERE topic = $1 AND route = $2 AND priority = $3 AND NOT parked {of_group} {of_item}
                  AND NOT EXISTS (SELECT 1 FROM outbox_pauses WHERE topic = $1)
              ORDER BY due LIMIT $6"
         );
