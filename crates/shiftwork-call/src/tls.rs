@@ -27,6 +27,11 @@ pub struct Tls {
     server_name: Option<String>,
 }
 
+// rustls's settings lack these only for their trait objects. Without them, any crate in a program
+// that turned on `tls` would take them from every client.
+impl std::panic::UnwindSafe for Tls {}
+impl std::panic::RefUnwindSafe for Tls {}
+
 type Identity = (Vec<CertificateDer<'static>>, PrivateKeyDer<'static>);
 
 impl Tls {

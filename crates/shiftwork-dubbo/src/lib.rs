@@ -73,10 +73,6 @@ const _: fn() = || {
     is_shareable::<(Client, Service, Invocation, Response, Value)>();
     is_shareable::<(Cluster, ClusterBuilder, Subscription)>();
     is_shareable::<(Error, hessian::Error)>();
-    // rustls's settings are not.
-    #[cfg(not(feature = "tls"))]
-    {
-        fn is_unwind_safe<T: std::panic::UnwindSafe + std::panic::RefUnwindSafe>() {}
-        is_unwind_safe::<(Client, Service, Invocation, Cluster)>();
-    }
+    fn is_unwind_safe<T: std::panic::UnwindSafe + std::panic::RefUnwindSafe>() {}
+    is_unwind_safe::<(Client, Service, Invocation, Cluster)>();
 };
