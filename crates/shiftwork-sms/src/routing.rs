@@ -3,11 +3,13 @@
 //! A message waits in the outbox, in a queue named after its route and its campaign. Gateways pull
 //! from the queues that they serve, so equals share the load and cover for each other without any
 //! arrangement, and a campaign is paused by leaving its queues alone.
+//!
+//! An account has a twin of each route to itself, whose name ends with a tab and the account's.
 
 use jiff::Timestamp;
 use shiftwork_outbox::seam::{NEVER, Place, QueueKey, Route};
 
-use crate::settings::{Gateway, Priority, Settings};
+use crate::settings::{Account, Gateway, Priority, Settings};
 
 /// For how many milliseconds after sending hours a long message may still be completed.
 const FINISH_WITHIN: i64 = 60_000;
@@ -17,9 +19,10 @@ pub(crate) fn gateways_for<'a>(
     settings: &'a Settings,
     to: &str,
     priority: Priority,
+    account: Option<&'a Account>,
 ) -> impl Iterator<Item = &'a Gateway> + use<'a> {
-    let prefix = prefix_for(settings, to, priority);
-    let gateways = settings.gateways.iter();
+    let prefix = prefix_for(settings, to, priority, account);
+    let gateways = open_to(settings, account);
     gateways.filter(move |gateway| prefix.is_some_and(|prefix| offers(gateway, prefix, priority)))
 }
 
@@ -28,13 +31,21 @@ pub(crate) fn prefix_for<'a>(
     settings: &'a Settings,
     to: &str,
     priority: Priority,
+    account: Option<&'a Account>,
 ) -> Option<&'a str> {
-    let gateways = settings.gateways.iter();
-    gateways
+    open_to(settings, account)
         .filter(|gateway| gateway.priorities.contains(&priority))
         .flat_map(prefixes)
         .filter(|prefix| to.starts_with(prefix))
         .max_by_key(|prefix| prefix.len())
+}
+
+fn open_to<'a>(
+    settings: &'a Settings,
+    account: Option<&'a Account>,
+) -> impl Iterator<Item = &'a Gateway> {
+    let gateways = settings.gateways.iter();
+    gateways.filter(move |gateway| account.is_none_or(|it| it.may_use(gateway)))
 }
 
 fn offers(gateway: &Gateway, prefix: &str, priority: Priority) -> bool {
@@ -53,6 +64,24 @@ pub(crate) fn routes(gateway: &Gateway) -> impl Iterator<Item = Route> {
     let is_taken = |route: &Route| gateway.priorities.contains(&from_outbox(route.1));
     let own = [Stage::Midway, Stage::Bound].map(|stage| stage.routes(&gateway.name));
     own.into_iter().flatten().chain(fresh.filter(is_taken))
+}
+
+/// Some of a gateway's `routes`, and their twins that it serves for accounts. What an account has
+/// begun on a gateway is finished there, even if the account may no longer use it.
+pub(crate) fn with_accounts(
+    settings: &Settings,
+    gateway: &Gateway,
+    routes: impl Iterator<Item = Route>,
+) -> Vec<Route> {
+    let mut all = Vec::new();
+    for (name, priority) in routes {
+        let is_begun = !name.starts_with(Stage::Fresh.tag());
+        let accounts = settings.accounts.values();
+        let accounts = accounts.filter(|account| is_begun || account.may_use(gateway));
+        all.extend(accounts.map(|account| (format!("{name}\t{}", account.name), priority)));
+        all.push((name, priority));
+    }
+    all
 }
 
 /// Where a route's queues come among those of their priority, or `None` outside its sending hours.
@@ -118,7 +147,7 @@ impl Stage {
 }
 
 /// What a queue is named after.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct QueueName<'a> {
     pub(crate) stage: Stage,
     /// A prefix for [`Stage::Fresh`], and otherwise a gateway's name.
@@ -126,6 +155,7 @@ pub(crate) struct QueueName<'a> {
     /// The import that stored these messages, which may still be open.
     pub(crate) import: Option<i64>,
     pub(crate) campaign: Option<&'a str>,
+    pub(crate) account: Option<&'a Account>,
 }
 
 impl QueueName<'_> {
@@ -134,10 +164,14 @@ impl QueueName<'_> {
     pub(crate) fn key(self, priority: Priority) -> QueueKey {
         let (stage, campaign) = (self.stage.tag(), self.campaign.unwrap_or(""));
         let import = self.import.map(|id| id.to_string()).unwrap_or_default();
+        let route = match self.account {
+            Some(account) => &[self.route, "\t", &account.name].concat(),
+            None => self.route,
+        };
         QueueKey {
             priority: to_outbox(priority),
-            name: [stage, &import, "\t", campaign, "\t", self.route].concat(),
-            route: [stage, self.route].concat(),
+            name: [stage, &import, "\t", campaign, "\t", route].concat(),
+            route: [stage, route].concat(),
             group: campaign.to_owned(),
         }
     }

@@ -4,6 +4,7 @@
 //! rest of the program uses, with defaults filled in and secrets fetched.
 
 mod access;
+mod account;
 mod error;
 mod gateway;
 mod hours;
@@ -13,7 +14,7 @@ mod retry;
 mod tests;
 mod value;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{fmt, fs, io};
@@ -22,6 +23,7 @@ use jiff::tz::TimeZone;
 use serde::Deserialize;
 
 pub(crate) use access::{ApiKey, Scope, Webhook};
+pub(crate) use account::Account;
 pub(crate) use error::SettingsError;
 pub(crate) use gateway::Gateway;
 pub(crate) use hours::Hours;
@@ -48,6 +50,7 @@ pub(crate) struct Settings {
     pub(crate) retry: Retry,
     pub(crate) recipient_limits: Vec<RecipientLimit>,
     pub(crate) api_keys: Vec<ApiKey>,
+    pub(crate) accounts: BTreeMap<String, Account>,
     pub(crate) webhook: Option<Webhook>,
     priorities: [PriorityRules; 3],
 }
@@ -113,11 +116,16 @@ impl Settings {
     }
 
     /// The text as it goes out. A signature or footer that it already has is not added again.
-    pub(crate) fn compose(&self, text: &str, priority: Priority) -> String {
-        let signature = if text.starts_with(&self.signature) {
-            ""
-        } else {
-            &self.signature
+    pub(crate) fn compose(
+        &self,
+        text: &str,
+        priority: Priority,
+        account: Option<&Account>,
+    ) -> String {
+        let own = account.and_then(|account| account.signature.as_ref());
+        let signature = match own.unwrap_or(&self.signature) {
+            signature if text.starts_with(signature) => "",
+            signature => signature,
         };
         match &self.priority(priority).footer {
             Some(footer) if !text.ends_with(footer) => format!("{signature}{text}\n{footer}"),
@@ -175,6 +183,7 @@ struct RootTable {
     priority: HashMap<Priority, priority::PriorityTable>,
     recipient_limit: Vec<retry::RecipientLimitTable>,
     api_key: Vec<access::ApiKeyTable>,
+    account: BTreeMap<String, account::AccountTable>,
     webhook: Option<access::WebhookTable>,
 }
 
@@ -210,7 +219,7 @@ impl RootTable {
             return Err(Fault::new("numbers", cause));
         }
         let webhook = self.webhook.map(|table| table.resolve(secrets)).transpose();
-        Ok(Settings {
+        let mut settings = Settings {
             database: Database::resolve(database.unwrap_or_default(), folder)?,
             listen: self
                 .listen
@@ -234,10 +243,21 @@ impl RootTable {
             retry: self.retry.into(),
             recipient_limits: self.recipient_limit.into_iter().map(Into::into).collect(),
             api_keys: resolve_each("api_key", self.api_key, |table, earlier| {
-                table.resolve(earlier, secrets)
+                table.resolve(earlier, |name| self.account.contains_key(name), secrets)
             })?,
+            accounts: BTreeMap::new(),
             webhook: webhook.map_err(|fault| fault.within("webhook"))?,
-        })
+        };
+        let of_account = |fault: Fault, name: &str| fault.within(name).within("account");
+        for (name, table) in self.account {
+            let account = table.resolve(&name, &settings);
+            let account = account.map_err(|fault| of_account(fault, &name))?;
+            settings.accounts.insert(name, account);
+        }
+        for (name, account) in &settings.accounts {
+            (settings.check_senders(account)).map_err(|fault| of_account(fault, name))?;
+        }
+        Ok(settings)
     }
 }
 

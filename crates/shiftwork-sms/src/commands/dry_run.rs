@@ -127,8 +127,10 @@ impl DryRun {
         } in rows
         {
             let to = &message.to;
+            let account = self.settings.account(message.account.as_deref());
             let gateway =
-                routing::gateways_for(&self.settings, to.as_str(), message.priority).next();
+                routing::gateways_for(&self.settings, to.as_str(), message.priority, account)
+                    .next();
             let split = gateway
                 .expect("a checked message has one")
                 .link

@@ -101,7 +101,8 @@ struct Walks {
 impl Walks {
     fn step(&mut self, Shared { store, context, .. }: &Shared) -> Result<bool> {
         if !self.has_checked_routes {
-            let served = Vec::from_iter(context.settings.gateways.iter().flat_map(routing::routes));
+            let of = |it| routing::with_accounts(&context.settings, it, routing::routes(it));
+            let served = Vec::from_iter(context.settings.gateways.iter().flat_map(of));
             let in_use = store.read(|tx| seam::routes_in_use(tx, TOPIC))?;
             if in_use.iter().any(|route| !served.contains(route)) {
                 tracing::warn!("some messages wait for a route that the settings no longer have");
@@ -129,7 +130,8 @@ fn reroute(entry: &mut Entry, at: Moment) -> bool {
     if !gateways.any(|it| Some(&it.name) == progress.gateway.as_ref()) {
         progress.unbind();
     }
+    let account = at.settings.account(entry.account.as_deref());
     entry.misplaced =
-        routing::prefix_for(at.settings, &entry.recipient, progress.priority).is_some();
+        routing::prefix_for(at.settings, &entry.recipient, progress.priority, account).is_some();
     entry.misplaced
 }

@@ -86,7 +86,7 @@ impl Commit for GatewayEvents {
 
         let (news, senders) = ((&*self.answers, &*self.reports), self.inbound.iter());
         let lookup = Lookup::send(tx, settings, name, news, senders.filter_map(Received::lock))?;
-        let fragments = inbound::ask(tx, &self.inbound)?;
+        let fragments = inbound::ask(tx, settings, &self.inbound)?;
         let paused = tx.send_if(claim.is_some(), pauses::ask_of_gateways)?;
         let is_missing = |it: &Answered| matches!(it.answer, Answer::Missing(_));
         let clock = tx.send_if(self.answers.iter().any(is_missing), |tx| {
@@ -99,7 +99,7 @@ impl Commit for GatewayEvents {
         let claim =
             claim.filter(|_| self.pause.is_none() && !paused.iter().any(|it| it.stops(gateway)));
         let (mut matching, histories) = lookup.receive(tx, &self.reports)?;
-        let mut joiner = Joiner::with(tx, fragments)?;
+        let mut joiner = Joiner::with(tx, settings, fragments)?;
         self.inbound.iter().for_each(|part| joiner.add(part));
         let replies = joiner.store(tx, context)?;
         let (mut changes, known) = (Changeset::new(tx, context), matching.messages());
@@ -183,7 +183,9 @@ impl Commit for GatewayEvents {
 fn begin(entry: &mut Entry, gateway: &Gateway, at: Moment) -> Option<(u32, Part)> {
     let progress = &mut entry.progress;
     // A longer prefix may have been added to the settings since it was queued.
-    let mut routes = routing::gateways_for(at.settings, &entry.recipient, progress.priority);
+    let account = at.settings.account(entry.account.as_deref());
+    let mut routes =
+        routing::gateways_for(at.settings, &entry.recipient, progress.priority, account);
     if progress.gateway.is_none() && !routes.any(|it| it.name == gateway.name) {
         return None;
     }

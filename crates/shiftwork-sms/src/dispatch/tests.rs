@@ -1,5 +1,6 @@
 //! The whole engine against the simulator, over real sockets, on both databases.
 
+mod accounts;
 mod controls;
 mod evidence;
 mod intake;

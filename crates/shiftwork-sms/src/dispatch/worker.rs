@@ -100,7 +100,12 @@ impl GatewayWorker {
             shared: shared.clone(),
             handle: Arc::new(WorkerHandle {
                 index,
-                routes: routing::routes(gateway).collect(),
+                routes: routing::with_accounts(
+                    &shared.context.settings,
+                    gateway,
+                    routing::routes(gateway),
+                )
+                .into(),
                 wakeup: Wakeup::new(&inbox),
                 must_tick: AtomicBool::new(false),
             }),
@@ -323,7 +328,9 @@ impl Client for GatewayWorker {
             routes: self.handle.routes.clone(),
         };
         if self.handle.wakeup.stopping_since().is_some() {
-            room.routes = Stage::Midway.routes(&gateway.name).collect();
+            let midway = Stage::Midway.routes(&gateway.name);
+            room.routes =
+                routing::with_accounts(&self.shared.context.settings, gateway, midway).into();
             room.slots *= usize::from(self.has_begun_long_text);
         }
         room
@@ -337,13 +344,11 @@ impl Client for GatewayWorker {
         let Some(connection) = free.min_by_key(|it| it.in_flight).filter(|_| is_in_time) else {
             return self.abandon(outgoing);
         };
-        let (notation, message) = (
-            self.shared.context.settings.notation(gateway),
-            &outgoing.message,
-        );
+        let (settings, message) = (&self.shared.context.settings, &outgoing.message);
+        let (account, sender) = (message.account.as_deref(), message.sender.as_deref());
         let submission = Submission {
-            to: &notation.recipient(&message.recipient),
-            from: Some(&notation.sender(message.sender.as_deref())),
+            to: &settings.notation(gateway).recipient(&message.recipient),
+            from: Some(&settings.sender(gateway, account, sender)),
             part: &outgoing.part,
             expires_at: Timestamp::from_millisecond(message.progress.expires_at).ok(),
         };

@@ -7,6 +7,7 @@ use shiftwork_console::seam::{Keys, bearer, same_key};
 
 use super::api::Api;
 use super::refusal::Refusal;
+use super::uri::Parameters;
 use crate::settings::{Scope, Settings};
 use crate::storage::read::Message;
 
@@ -15,6 +16,8 @@ use crate::storage::read::Message;
 pub(super) struct Caller {
     /// The key's name.
     pub(super) name: Option<String>,
+    /// The same, if it is an account's.
+    account: Option<String>,
     scopes: Vec<Scope>,
 }
 
@@ -35,6 +38,20 @@ impl Caller {
         self.name.as_ref().filter(|_| !self.is_admin())
     }
 
+    /// The account that a request is about: the one that its query names. An account's own key
+    /// need not name it, and may name no other unless it is an admin.
+    pub(super) fn account_filter(&self, query: &mut Parameters) -> Result<Option<String>, Refusal> {
+        let named: Option<String> = query.take("account")?;
+        match self.account.as_ref().filter(|_| !self.is_admin()) {
+            None => Ok(named),
+            Some(own) if named.is_none_or(|named| named == *own) => Ok(Some(own.clone())),
+            Some(own) => Err(Refusal::new(
+                StatusCode::FORBIDDEN,
+                format!("this API key is confined to the account {own:?}"),
+            )),
+        }
+    }
+
     pub(super) fn may_see(&self, message: &Message) -> bool {
         self.confined_to()
             .is_none_or(|name| message.owner.as_ref() == Some(name))
@@ -53,6 +70,7 @@ impl FromRequestParts<Api> for Caller {
         if keys.is_empty() {
             return Ok(Self {
                 name: None,
+                account: None,
                 scopes: vec![Scope::Admin],
             });
         }
@@ -63,6 +81,10 @@ impl FromRequestParts<Api> for Caller {
         let key = key.ok_or_else(|| unauthorized("this API key is not in the settings"))?;
         Ok(Self {
             name: Some(key.name.clone()),
+            account: api
+                .settings()
+                .account(Some(&key.name))
+                .map(|it| it.name.clone()),
             scopes: key.scopes.clone(),
         })
     }

@@ -113,13 +113,14 @@ pub(super) async fn retry(
 
 /// List messages from handsets
 ///
-/// Needs the scope `inbound`.
+/// Needs the scope `inbound`. An account's key sees only that account's replies.
 #[utoipa::path(
     get, path = "/v1/inbound", operation_id = "listInbound", tag = "messages",
     params(
         ("from" = Option<String>, Query),
         ("to" = Option<String>, Query),
         ("gateway" = Option<String>, Query),
+        ("account" = Option<String>, Query),
         ("since" = Option<Timestamp>, Query, description = "Received at or after"),
         ("until" = Option<Timestamp>, Query, description = "Received before. A date alone includes that day"),
         PagingParameters,
@@ -135,6 +136,7 @@ pub(super) async fn inbound(
     let filter = InboundFilter {
         from: query.take_sender("from", api.settings())?,
         to: query.take("to")?,
+        account: caller.account_filter(&mut query)?,
         gateway: query.take("gateway")?,
         since: query.take_time("since", parse_moment, api.settings())?,
         until: query.take_time("until", parse_end, api.settings())?,

@@ -14,7 +14,7 @@ use crate::storage::write::parse;
 use crate::storage::write::{Counts, TOPIC};
 
 const INSERT: Batch = Batch::insert(
-    "sms_message (id, recipient, sender, text, priority, campaign, reference, owner, key, import,
+    "sms_message (id, recipient, sender, text, priority, campaign, reference, owner, account, key, import,
          place, status, parts, created_at, updated_at, send_at, due_at, expires_at, request_digest)",
 );
 
@@ -167,12 +167,19 @@ impl<'a> Admission<'a> {
     /// Where each admitted message is to wait.
     pub(crate) fn places(&self) -> Result<Vec<Place>> {
         let place = |&(message, origin): &(&Checked, Option<Origin>)| {
-            let prefix = routing::prefix_for(self.settings, message.to.as_str(), message.priority);
+            let account = self.settings.account(message.account.as_deref());
+            let prefix = routing::prefix_for(
+                self.settings,
+                message.to.as_str(),
+                message.priority,
+                account,
+            );
             let queue = QueueName {
                 stage: Stage::Fresh,
                 route: prefix.ok_or_else(|| Error::bug("a checked message has no route"))?,
                 import: origin.map(|origin| origin.import),
                 campaign: message.campaign.as_deref(),
+                account,
             };
             Ok((queue.key(message.priority), self.due(message)))
         };
@@ -200,6 +207,7 @@ impl<'a> Admission<'a> {
                 message.campaign.as_ref(),
                 message.reference.as_ref(),
                 message.owner.as_ref(),
+                message.account.as_ref(),
                 message.key.as_ref(),
                 origin.map(|origin| origin.import),
                 origin.map(|origin| origin.place),

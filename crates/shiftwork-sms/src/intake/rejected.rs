@@ -12,8 +12,8 @@ use crate::storage::read::Message;
 use crate::storage::write::{Context, TOPIC};
 
 const INSERT: Batch = Batch::insert(
-    "sms_message (id, recipient, sender, text, priority, campaign, reference, import, place, status,
-         parts, error_code, error, created_at, due_at, expires_at, finished_at, updated_at)",
+    "sms_message (id, recipient, sender, text, priority, campaign, reference, owner, account,
+         import, place, status, parts, error_code, error, created_at, due_at, expires_at, finished_at, updated_at)",
 );
 
 /// A message that failed its checks, or was not admitted.
@@ -39,6 +39,7 @@ impl Rejected {
             priority: message.priority,
             campaign: message.campaign.clone(),
             reference: message.reference.clone(),
+            owner: message.owner.clone(),
             ..Draft::default()
         };
         Self {
@@ -88,6 +89,7 @@ pub(crate) fn store(tx: &mut Tx, context: &Context, mut all: Vec<Rejected>) -> R
     let (ids, now) = (seam::add_items(tx, TOPIC, &places)?, tx.now());
     seam::remove(tx, &ids)?;
     let rows = all.iter().zip(&ids).map(|(it, &id)| {
+        let account = context.settings.account(it.draft.owner.as_deref());
         params![
             id,
             &it.draft.to,
@@ -96,6 +98,8 @@ pub(crate) fn store(tx: &mut Tx, context: &Context, mut all: Vec<Rejected>) -> R
             it.draft.priority.as_str(),
             it.draft.campaign.as_ref(),
             it.draft.reference.as_ref(),
+            it.draft.owner.as_ref(),
+            account.map(|account| &account.name),
             it.origin.map(|origin| origin.import),
             it.origin.map(|origin| origin.place),
             Status::Failed.as_str(),

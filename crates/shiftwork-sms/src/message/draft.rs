@@ -6,7 +6,7 @@ use shiftwork_carrier::NumberType;
 use super::Fingerprint;
 use crate::recipient::{Recipient, Style};
 use crate::routing;
-use crate::settings::{Priority, Settings};
+use crate::settings::{Account, Priority, Settings};
 
 /// The most characters in a key, a reference or a campaign's name.
 const MAX_LABEL: usize = 200;
@@ -25,7 +25,7 @@ pub(crate) struct Draft {
     pub(crate) key: Option<String>,
     /// Ways to write `key` under which an earlier copy may be stored. They are tried before it.
     pub(crate) key_spellings: Vec<String>,
-    /// The name of the API key that sent it.
+    /// The name of the API key that sent it, or of the account for which it is sent.
     pub(crate) owner: Option<String>,
 }
 
@@ -48,6 +48,8 @@ pub(crate) struct Checked {
     /// With `strict_keys`, for a message that has a key.
     pub(crate) fingerprint: Option<Fingerprint>,
     pub(crate) owner: Option<String>,
+    /// The owner, if that is an account.
+    pub(crate) account: Option<String>,
 }
 
 /// Why a draft cannot be sent.
@@ -75,11 +77,13 @@ impl Draft {
         check_label("reference", self.reference.as_deref())?;
         check_label("key", self.key.as_deref())?;
         let expires_at = self.expiry(settings, now)?;
+        let account = settings.account(self.owner.as_deref());
+        self.check_rights(settings, account)?;
 
-        let text = settings.compose(&self.text, self.priority);
+        let text = settings.compose(&self.text, self.priority, account);
         let mut parts = None;
         // Any of them may come to send it, so it must suit them all.
-        for gateway in routing::gateways_for(settings, to.as_str(), self.priority) {
+        for gateway in routing::gateways_for(settings, to.as_str(), self.priority, account) {
             if let Some(from) = &self.from {
                 let suits = gateway.link.check_sender(from);
                 suits.map_err(|cause| Invalid::new("from", cause))?;
@@ -88,10 +92,11 @@ impl Draft {
             let split = split.map_err(|error| Invalid::new("text", error))?;
             parts.get_or_insert(u32::from(split.count()));
         }
-        let parts = parts.ok_or_else(|| no_route(settings, &to, self.priority))?;
+        let parts = parts.ok_or_else(|| no_route(settings, &to, self.priority, account))?;
 
         let fingerprint = Fingerprint::of(&self, settings);
-        let from = (self.from).map(|from| shown_sender(from, settings, &to, self.priority));
+        let from =
+            (self.from).map(|from| shown_sender(from, settings, &to, self.priority, account));
 
         Ok(Checked {
             fingerprint,
@@ -107,7 +112,34 @@ impl Draft {
             key: self.key,
             key_spellings: self.key_spellings,
             owner: self.owner,
+            account: account.map(|it| it.name.clone()),
         })
+    }
+
+    /// Holds the priority and the sender against what the message's account, or lack of one, allows.
+    fn check_rights(&self, settings: &Settings, account: Option<&Account>) -> Result<(), Invalid> {
+        if let Some(account) = account.filter(|it| !it.priorities.contains(&self.priority)) {
+            let (name, priority) = (&account.name, self.priority);
+            let cause = format!("the account {name:?} may not send {priority} messages");
+            return Err(Invalid::new("priority", cause));
+        }
+        let Some(from) = &self.from else {
+            return Ok(());
+        };
+        let holders = settings.accounts_with_sender(from, &settings.gateways);
+        let cause = match account {
+            Some(own) if holders.iter().any(|it| it.name == own.name) => return Ok(()),
+            Some(Account {
+                name,
+                senders: Some(_),
+                ..
+            }) => {
+                format!("{from:?} is not among the `senders` of the account {name:?}")
+            }
+            _ if holders.is_empty() => return Ok(()),
+            _ => format!("{from:?} belongs to another account"),
+        };
+        Err(Invalid::new("from", cause))
     }
 
     fn expiry(&self, settings: &Settings, now: Timestamp) -> Result<Timestamp, Invalid> {
@@ -134,11 +166,17 @@ impl Checked {
 }
 
 /// With `numbers = "e164"` a sender gets its `+`, if that changes nothing on any gateway's wire.
-fn shown_sender(typed: String, settings: &Settings, to: &Recipient, priority: Priority) -> String {
+fn shown_sender(
+    typed: String,
+    settings: &Settings,
+    to: &Recipient,
+    priority: Priority,
+    account: Option<&Account>,
+) -> String {
     if settings.numbering.style != Style::E164 {
         return typed;
     }
-    let gateways = routing::gateways_for(settings, to.as_str(), priority);
+    let gateways = routing::gateways_for(settings, to.as_str(), priority, account);
     let mut written = gateways.map(|gateway| settings.notation(gateway).sender(Some(&typed)));
     match written.next() {
         Some(first) if first.kind == NumberType::International && written.all(|it| it == first) => {
@@ -172,11 +210,19 @@ fn check_label(field: &'static str, label: Option<&str>) -> Result<(), Invalid> 
     Err(Invalid { field, cause })
 }
 
-fn no_route(settings: &Settings, to: &Recipient, priority: Priority) -> Invalid {
+fn no_route(
+    settings: &Settings,
+    to: &Recipient,
+    priority: Priority,
+    account: Option<&Account>,
+) -> Invalid {
     if let Err(no_gateway) = settings.require_gateway() {
         return Invalid::new("to", no_gateway);
     }
-    let hint = "see `prefixes` and `priorities` in the settings";
+    let hint = match account.and_then(|it| it.gateways.as_ref()) {
+        Some(_) => "see `prefixes`, `priorities` and the account's `gateways` in the settings",
+        None => "see `prefixes` and `priorities` in the settings",
+    };
     Invalid::new(
         "to",
         format!("no gateway takes {priority} messages for {to}; {hint}"),

@@ -41,9 +41,10 @@ impl Fingerprint {
         ]);
         let whole = digest(&SHA256, fields.to_string().as_bytes());
         let to = settings.numbering.parse(&draft.to);
+        let account = settings.account(draft.owner.as_deref());
         Some(Self {
             handset: to.map_or_else(|_| draft.to.clone(), |to| to.handset().to_owned()),
-            text: settings.compose(&draft.text, draft.priority),
+            text: settings.compose(&draft.text, draft.priority, account),
             digest: (whole.as_ref().first_chunk().copied()).map(i64::from_be_bytes),
         })
     }

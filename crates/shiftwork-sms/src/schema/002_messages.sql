@@ -50,3 +50,8 @@ FROM (
     GROUP BY queue, priority
 ) waiting JOIN sms_message m ON m.id = waiting.id
 WHERE NOT EXISTS (SELECT 1 FROM sms_import WHERE queue LIKE '_	' || sms_import.id || '	%');
+
+-- A message's `owner`, if that was an account when it was stored; and the account that a reply is for.
+ALTER TABLE sms_message ADD COLUMN account TEXT;
+ALTER TABLE sms_inbound ADD COLUMN account TEXT;
+CREATE INDEX sms_inbound_account ON sms_inbound (account, id) WHERE account IS NOT NULL;

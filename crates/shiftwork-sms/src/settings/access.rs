@@ -37,9 +37,15 @@ pub(super) struct ApiKeyTable {
 }
 
 impl ApiKeyTable {
-    pub(super) fn resolve(self, earlier: &[ApiKey], secrets: Secrets) -> Result<ApiKey, Fault> {
-        if earlier.iter().any(|other| other.name == self.name.0) {
-            return Err(Fault::new("name", "another API key has this name"));
+    pub(super) fn resolve(
+        self,
+        earlier: &[ApiKey],
+        is_account: impl Fn(&str) -> bool,
+        secrets: Secrets,
+    ) -> Result<ApiKey, Fault> {
+        if !is_account(&self.name.0) && earlier.iter().any(|other| other.name == self.name.0) {
+            let cause = "another API key has this name. Keys share one only if it is an account's";
+            return Err(Fault::new("name", cause));
         }
         let key = secrets.resolve("key", self.key, self.key_env)?;
         if let Some(key) = &key {

@@ -49,10 +49,13 @@ fn a_priority_falls_back_to_the_retry_policy() {
 #[test]
 fn signature_and_footer_are_added_once() {
     let settings = parse("signature = '【Shop】'\n[priority.bulk]\nfooter = 'Reply STOP'").unwrap();
-    let composed = settings.compose("Sale", Priority::Bulk);
+    let composed = settings.compose("Sale", Priority::Bulk, None);
     assert_eq!(composed, "【Shop】Sale\nReply STOP");
-    assert_eq!(settings.compose(&composed, Priority::Bulk), composed);
-    assert_eq!(settings.compose("1234", Priority::Urgent), "【Shop】1234");
+    assert_eq!(settings.compose(&composed, Priority::Bulk, None), composed);
+    assert_eq!(
+        settings.compose("1234", Priority::Urgent, None),
+        "【Shop】1234"
+    );
 }
 
 #[test]

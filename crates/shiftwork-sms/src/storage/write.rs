@@ -4,6 +4,7 @@
 //! Loading locks a message, after its item in the outbox, so two nodes change it one after the
 //! other. The number of a write is its fence: an answer changes only the write that it is for.
 
+mod addressees;
 mod counts;
 mod edits;
 pub(crate) mod evidence_clock;
@@ -164,6 +165,7 @@ fn place(tx: &mut Tx, changed: &[&Entry], settings: &Settings) -> Result<()> {
 
 fn waiting_place(entry: &Entry, settings: &Settings) -> Place {
     let progress: &Progress = &entry.progress;
+    let account = settings.account(entry.account.as_deref());
     let (stage, route) = match &progress.gateway {
         _ if progress.paused || progress.status == Status::Unknown => {
             return routing::no_queue(progress.priority);
@@ -172,7 +174,8 @@ fn waiting_place(entry: &Entry, settings: &Settings) -> Place {
         Some(gateway) => (Stage::Bound, gateway.as_str()),
         // With no route it waits, in a queue that nobody serves, for the settings to be mended.
         None => {
-            let prefix = routing::prefix_for(settings, &entry.recipient, progress.priority);
+            let prefix =
+                routing::prefix_for(settings, &entry.recipient, progress.priority, account);
             (Stage::Fresh, prefix.unwrap_or("none"))
         }
     };
@@ -181,6 +184,7 @@ fn waiting_place(entry: &Entry, settings: &Settings) -> Place {
         route,
         import: None,
         campaign: entry.campaign.as_deref(),
+        account,
     };
     (queue.key(progress.priority), progress.due_at)
 }

@@ -10,7 +10,7 @@ use super::sql::{self, Query};
 use crate::recipient::Numbering;
 
 const SELECT: &str =
-    "SELECT id, sender, recipient, text, complete, gateway, received_at FROM sms_inbound";
+    "SELECT id, sender, recipient, text, complete, gateway, received_at, account FROM sms_inbound";
 
 /// A message from a handset.
 #[derive(Clone, Debug, Serialize, ToSchema)]
@@ -25,6 +25,8 @@ pub(crate) struct Inbound {
     pub(crate) complete: bool,
     pub(crate) gateway: String,
     pub(crate) received_at: Timestamp,
+    /// The account that it is for. Null if that could be none, or several.
+    pub(crate) account: Option<String>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -34,6 +36,7 @@ pub(crate) struct InboundFilter {
     /// As typed.
     pub(crate) to: Option<String>,
     pub(crate) gateway: Option<String>,
+    pub(crate) account: Option<String>,
     /// Received at or after.
     pub(crate) since: Option<Timestamp>,
     /// Received before.
@@ -50,6 +53,7 @@ impl Inbound {
             complete: row.get(4)?,
             gateway: row.get(5)?,
             received_at: sql::time(row, 6)?,
+            account: row.get(7)?,
         })
     }
 }
@@ -66,6 +70,7 @@ pub(super) fn page(
         .and_among("sender", from.as_deref())
         .and_among("recipient", to.as_deref())
         .and_if("gateway =", filter.gateway.as_ref())
+        .and_if("account =", filter.account.as_ref())
         .between("received_at", filter.since, filter.until)
         .page(paging);
     let found = query.read(tx, |row| Inbound::from_row(row, numbering))?;

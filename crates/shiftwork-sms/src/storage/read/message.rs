@@ -15,7 +15,7 @@ use crate::settings::Priority;
 pub(super) const SELECT: &str = "SELECT id, recipient, sender, text, status, priority, parts, \
     attempts, possible_duplicate, error, error_code, gateway, campaign, reference, key, owner, \
     created_at, send_at, expires_at, sent_at, finished_at, updated_at, \
-    paused AND finished_at IS NULL, request_digest FROM sms_message";
+    paused AND finished_at IS NULL, request_digest, account FROM sms_message";
 
 /// An outgoing message.
 #[derive(Clone, Debug, Serialize, ToSchema)]
@@ -47,6 +47,8 @@ pub(crate) struct Message {
     pub(crate) campaign: Option<String>,
     pub(crate) reference: Option<String>,
     pub(crate) key: Option<String>,
+    /// The account that sent it. Null if the settings had no `[account]` table for its API key.
+    pub(crate) account: Option<String>,
     /// The name of the API key that sent it.
     #[serde(skip)]
     pub(crate) owner: Option<String>,
@@ -83,6 +85,7 @@ impl Message {
             campaign: message.campaign,
             reference: message.reference,
             key: message.key,
+            account: message.account,
             owner: message.owner,
             request_digest: message.fingerprint.and_then(|it| it.digest),
             created_at: now,
@@ -149,6 +152,7 @@ impl Message {
             campaign: row.get(12)?,
             reference: row.get(13)?,
             key: row.get(14)?,
+            account: row.get(24)?,
             owner: row.get(15)?,
             request_digest: row.get(23)?,
             created_at: sql::time(row, 16)?,

@@ -6,8 +6,10 @@ use shiftwork_carrier::{Concat, Encoding, Part};
 use shiftwork_store::{Batch, Param, Reply, Result, Row, Tx, params};
 
 use super::Context;
+use super::addressees::Writers;
 use super::rows::{parse, time};
 use crate::opt_out;
+use crate::settings::Settings;
 use crate::storage::read::Inbound;
 
 /// How long the parts of a long message are waited for. What has come by then is stored as it is.
@@ -69,13 +71,29 @@ pub(crate) struct Joiner {
     fragments: BTreeMap<Envelope, Vec<Fragment>>,
     /// Stored fragments that have been used.
     joined: Vec<i64>,
-    /// With whether each has all its parts.
-    messages: Vec<(Envelope, String, bool)>,
+    messages: Vec<Joined>,
+    writers: Writers,
+}
+
+/// A message that has been made of its parts.
+struct Joined {
+    envelope: Envelope,
+    text: String,
+    /// Whether it has all of them.
+    is_complete: bool,
+    /// Filled in when it is stored.
+    account: Option<String>,
+}
+
+/// The reads that a [`Joiner`] needs.
+pub(crate) struct Reads {
+    fragments: Vec<Reply>,
+    writers: Reply,
 }
 
 /// Messages that have been sent to the database.
 pub(crate) struct Stored {
-    messages: Vec<(Envelope, String, bool)>,
+    messages: Vec<Joined>,
     ids: Reply,
     opt_outs: opt_out::Addition,
 }
@@ -113,8 +131,8 @@ impl Received {
     }
 }
 
-/// Asks for the stored fragments that `parts` may repeat or complete.
-pub(crate) fn ask(tx: &mut Tx, parts: &[Received]) -> Result<[Reply; 2]> {
+/// Asks for the stored fragments that `parts` may repeat or complete, and for whom they may answer.
+pub(crate) fn ask(tx: &mut Tx, settings: &Settings, parts: &[Received]) -> Result<Reads> {
     let (whole, long): (Vec<_>, Vec<_>) = parts.iter().partition(|it| it.0.total == 1);
     let long = BTreeSet::from_iter(long.iter().map(|it| &it.0));
     let whole = whole.iter();
@@ -124,10 +142,12 @@ pub(crate) fn ask(tx: &mut Tx, parts: &[Received]) -> Result<[Reply; 2]> {
     let whole = whole
         .iter()
         .map(|(envelope, id)| envelope.and(params![*id]));
-    Ok([
+    let fragments = vec![
         tx.send_batch(Batch::Select(FRAGMENTS), long.iter().map(|it| it.and([])))?,
         tx.send_batch(Batch::Select(&same_id), whole)?,
-    ])
+    ];
+    let writers = Writers::ask(tx, settings, parts.iter().map(|it| &it.0.sender))?;
+    Ok(Reads { fragments, writers })
 }
 
 /// Stores the long messages whose missing parts are overdue, and forgets old parts.
@@ -139,16 +159,23 @@ pub(crate) fn tidy(tx: &mut Tx, context: &Context) -> Result<()> {
         Batch::Select(FRAGMENTS),
         overdue.iter().map(|it| it.and([])),
     )?;
-    let mut joiner = Joiner::with(tx, [stored])?;
+    let reads = Reads {
+        fragments: vec![stored],
+        writers: Writers::ask(tx, &context.settings, overdue.iter().map(|it| &it.sender))?,
+    };
+    let mut joiner = Joiner::with(tx, &context.settings, reads)?;
     overdue.iter().for_each(|envelope| joiner.join(envelope, 1));
     joiner.store(tx, context)?.finish(tx, context)?;
     tx.send(PURGE, params![now - REMEMBER_FOR]).map(drop)
 }
 
 impl Joiner {
-    pub(crate) fn with(tx: &mut Tx, stored: impl IntoIterator<Item = Reply>) -> Result<Self> {
-        let mut joiner = Self::default();
-        for reply in stored {
+    pub(crate) fn with(tx: &mut Tx, settings: &Settings, reads: Reads) -> Result<Self> {
+        let mut joiner = Self {
+            writers: Writers::receive(tx, settings, reads.writers)?,
+            ..Self::default()
+        };
+        for reply in reads.fragments {
             for mut row in tx.receive(reply)? {
                 let known = joiner.fragments.entry(Envelope::read(&row)?).or_default();
                 known.push(Fragment {
@@ -184,7 +211,7 @@ impl Joiner {
     }
 
     /// Sends the writes. [`Stored::finish`] must follow.
-    pub(crate) fn store(self, tx: &mut Tx, context: &Context) -> Result<Stored> {
+    pub(crate) fn store(mut self, tx: &mut Tx, context: &Context) -> Result<Stored> {
         let (now, settings) = (tx.now(), &context.settings);
         let all = self.fragments.iter();
         let all = all.flat_map(|(envelope, known)| known.iter().map(move |it| (envelope, it)));
@@ -209,24 +236,38 @@ impl Joiner {
         let used = self.joined.iter().map(|&id| params![id]);
         tx.send_batch(Batch::Update { table, key, set }, used)?;
 
-        let into = "sms_inbound (gateway, sender, recipient, text, complete, received_at)";
-        let rows = self.messages.iter().map(|(it, text, is_complete)| {
+        for Joined {
+            envelope: it,
+            account,
+            ..
+        } in &mut self.messages
+        {
+            *account = (self.writers).addressee(settings, &it.gateway, &it.sender, &it.recipient);
+        }
+        let into = "sms_inbound (gateway, sender, recipient, text, complete, account, received_at)";
+        let rows = self.messages.iter().map(|message| {
+            let it = &message.envelope;
             params![
                 &it.gateway,
                 &it.sender,
                 &it.recipient,
-                text,
-                *is_complete,
+                &message.text,
+                message.is_complete,
+                message.account.as_ref(),
                 now
             ]
         });
-        let stops = self.messages.iter().filter_map(|(envelope, text, _)| {
-            let (mut keywords, numbering) = (settings.opt_out_keywords.iter(), settings.numbering);
-            let keyword = keywords.find(|keyword| bare_word(keyword) == bare_word(text))?;
-            // A name or a short code is left out: nothing can be sent to it.
-            let number = numbering.parse_any(&numbering.show(envelope.sender.clone()));
-            Some((number.ok()?, keyword.clone()))
-        });
+        let stops = self
+            .messages
+            .iter()
+            .filter_map(|Joined { envelope, text, .. }| {
+                let (mut keywords, numbering) =
+                    (settings.opt_out_keywords.iter(), settings.numbering);
+                let keyword = keywords.find(|keyword| bare_word(keyword) == bare_word(text))?;
+                // A name or a short code is left out: nothing can be sent to it.
+                let number = numbering.parse_any(&numbering.show(envelope.sender.clone()));
+                Some((number.ok()?, keyword.clone()))
+            });
         Ok(Stored {
             ids: tx.send_batch(Batch::InsertReturningId { into }, rows)?,
             opt_outs: opt_out::Addition::ask(tx, settings.numbering, stops.collect())?,
@@ -243,7 +284,12 @@ impl Joiner {
         }
         parts.sort_by_key(|part| part.number);
         let text = shiftwork_carrier::join(parts.iter().map(|it| (it.encoding, &*it.content)));
-        (self.messages).push((envelope.clone(), text, parts.len() >= envelope.total.into()));
+        self.messages.push(Joined {
+            envelope: envelope.clone(),
+            text,
+            is_complete: parts.len() >= envelope.total.into(),
+            account: None,
+        });
         for part in parts {
             part.is_joined = true;
             self.joined.extend(part.id);
@@ -258,13 +304,14 @@ impl Stored {
         let (numbering, received_at) = (context.settings.numbering, time(tx.now()));
         let ids: Vec<i64> = tx.receive_map(self.ids, |row| row.get(0))?;
         let shown = self.messages.into_iter().zip(ids);
-        let shown = shown.map(|((envelope, text, complete), id)| Inbound {
+        let shown = shown.map(|(message, id)| Inbound {
             id,
-            from: numbering.show(envelope.sender),
-            to: numbering.show_own(envelope.recipient),
-            text,
-            complete,
-            gateway: envelope.gateway,
+            from: numbering.show(message.envelope.sender),
+            to: numbering.show_own(message.envelope.recipient),
+            text: message.text,
+            complete: message.is_complete,
+            gateway: message.envelope.gateway,
+            account: message.account,
             received_at,
         });
         context.webhooks.inbound_received(tx, shown)

@@ -15,7 +15,7 @@ const LOAD_MESSAGES: &str = "
 SELECT id, recipient, sender, text, campaign, status, priority, parts, attempts, round_attempts,
     revivals, possible_duplicate, paused, withdrawn, gateway, error_code, error, evidence_deadline,
     send_at, due_at, expires_at, sent_at, finished_at, revision, reference, key, created_at,
-    narrow_reference
+    narrow_reference, account
 FROM sms_message
 WHERE id = ANY($1)
 ORDER BY id FOR UPDATE";
@@ -54,6 +54,7 @@ pub(crate) struct Entry {
     /// Empty once it is erased.
     pub(crate) text: String,
     pub(crate) campaign: Option<String>,
+    pub(crate) account: Option<String>,
     /// What tells a handset that its parts belong together. It is the same for every copy of a
     /// part, and differs for neighbours.
     pub(crate) concat_reference: u16,
@@ -99,6 +100,7 @@ impl Entry {
             campaign: self.campaign.clone(),
             reference: self.reference.clone(),
             key: self.key.clone(),
+            account: self.account.clone(),
             owner: None,
             request_digest: None,
             created_at: time(self.created_at),
@@ -148,6 +150,7 @@ pub(super) fn load(
             sender: row.take(2)?,
             text: row.take(3)?,
             campaign: row.take(4)?,
+            account: row.take(28)?,
             saved: progress.clone(),
             progress,
             misplaced: false,

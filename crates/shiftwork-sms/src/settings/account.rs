@@ -1,0 +1,173 @@
+//! Accounts: the units of a company that share the service, each within limits of its own.
+//!
+//! An account has the name of its API keys. A name with no `[account.NAME]` table is no account.
+
+use serde::Deserialize;
+use shiftwork_carrier::Address;
+
+use super::error::Fault;
+use super::value::Name;
+use super::{Gateway, Priority, Settings};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Account {
+    pub(crate) name: String,
+    /// In place of the global one.
+    pub(crate) signature: Option<String>,
+    /// Digits that are appended to a gateway's sender.
+    pub(crate) extension: Option<String>,
+    /// What `from` may be. `None` allows any that is not another account's.
+    pub(crate) senders: Option<Vec<String>>,
+    /// Names. `None` allows all.
+    pub(crate) gateways: Option<Vec<String>>,
+    pub(crate) priorities: Vec<Priority>,
+}
+
+impl Account {
+    pub(crate) fn may_use(&self, gateway: &Gateway) -> bool {
+        (self.gateways.as_ref()).is_none_or(|names| names.contains(&gateway.name))
+    }
+
+    /// Its extension on `gateway`. A gateway with no sender has nothing to append one to.
+    fn extension_on(&self, gateway: &Gateway) -> Option<&str> {
+        let applies = self.may_use(gateway) && !gateway.link.sender.is_empty();
+        self.extension.as_deref().filter(|_| applies)
+    }
+}
+
+impl Settings {
+    /// The account with this name, if the settings have a table for it.
+    pub(crate) fn account(&self, name: Option<&str>) -> Option<&Account> {
+        self.accounts.get(name?)
+    }
+
+    /// A submission's sender: the message's own, or else the gateway's with the account's extension.
+    pub(crate) fn sender(
+        &self,
+        gateway: &Gateway,
+        account: Option<&str>,
+        own: Option<&str>,
+    ) -> Address {
+        let mut sender = self.notation(gateway).sender(own);
+        let account = self.account(account).filter(|_| own.is_none());
+        (sender.text).extend(account.and_then(|it| it.extension_on(gateway)));
+        sender
+    }
+
+    /// The accounts that have `number` among their senders, or whose extension it has on one of
+    /// `gateways`. More digits may follow an extension.
+    pub(crate) fn accounts_with_sender<'a>(
+        &self,
+        number: &str,
+        gateways: impl IntoIterator<Item = &'a Gateway>,
+    ) -> Vec<&Account> {
+        if self.accounts.is_empty() {
+            return Vec::new();
+        }
+        let spell = |typed: &str| {
+            let spellings = self.numbering.own_spellings(typed).into_iter();
+            Vec::from_iter(spellings.map(|it| it.trim_start_matches('+').to_lowercase()))
+        };
+        let (spellings, mut endings) = (spell(number), Vec::new());
+        for gateway in gateways {
+            for sender in spell(&gateway.link.sender) {
+                let after = spellings.iter().filter_map(|it| it.strip_prefix(&sender));
+                endings.extend(after.map(|ending| (gateway, ending)));
+            }
+        }
+        let has_it = |account: &&Account| {
+            let mut senders = account.senders.iter().flatten();
+            senders.any(|it| spellings.contains(&it.trim_start_matches('+').to_lowercase()))
+                || endings.iter().any(|(gateway, ending)| {
+                    (account.extension_on(gateway)).is_some_and(|it| ending.starts_with(it))
+                })
+        };
+        self.accounts.values().filter(has_it).collect()
+    }
+
+    /// Refuses a sender that has another account's extension. All accounts must be resolved.
+    pub(super) fn check_senders(&self, account: &Account) -> Result<(), Fault> {
+        for sender in account.senders.iter().flatten() {
+            let holders = self.accounts_with_sender(sender, &self.gateways);
+            let lists_it = |it: &Account| {
+                let listed = self.accounts_with_sender(sender, []);
+                listed.iter().any(|other| other.name == it.name)
+            };
+            if let Some(other) = holders.into_iter().find(|it| !lists_it(it)) {
+                let cause = format!("{sender:?} has the extension of account {:?}", other.name);
+                return Err(Fault::new("senders", cause));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// An `[account.NAME]` table.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct AccountTable {
+    signature: Option<String>,
+    extension: Option<String>,
+    senders: Option<Vec<String>>,
+    gateways: Option<Vec<String>>,
+    #[serde(default = "Priority::all")]
+    priorities: Vec<Priority>,
+}
+
+impl AccountTable {
+    /// `settings` has its gateways, and the accounts before this one.
+    pub(super) fn resolve(self, name: &str, settings: &Settings) -> Result<Account, Fault> {
+        let name = Name::try_from(name.to_owned()).map_err(|cause| Fault::new("name", cause))?;
+        let account = Account {
+            name: name.0,
+            signature: self.signature,
+            extension: self.extension,
+            senders: self.senders,
+            gateways: self.gateways,
+            priorities: self.priorities,
+        };
+        let at_least_one = |key| Err(Fault::new(key, "name at least one, or leave it out"));
+        if account.priorities.is_empty() {
+            return at_least_one("priorities");
+        }
+        if account.gateways.as_ref().is_some_and(Vec::is_empty) {
+            return at_least_one("gateways");
+        }
+        let is_unknown = |name: &&String| settings.gateways.iter().all(|it| it.name != **name);
+        if let Some(name) = account.gateways.iter().flatten().find(is_unknown) {
+            let cause = format!("there is no gateway {name:?}");
+            return Err(Fault::new("gateways", cause));
+        }
+        if account.senders.iter().flatten().any(String::is_empty) {
+            return Err(Fault::new("senders", "a sender is empty"));
+        }
+        check_extension(&account, settings).map_err(|cause| Fault::new("extension", cause))?;
+        Ok(account)
+    }
+}
+
+fn check_extension(account: &Account, settings: &Settings) -> Result<(), String> {
+    let Some(extension) = &account.extension else {
+        return Ok(());
+    };
+    if extension.is_empty() || !extension.bytes().all(|byte| byte.is_ascii_digit()) {
+        return Err("an extension is digits, such as \"02\"".into());
+    }
+    for other in settings.accounts.values() {
+        if let Some(theirs) = &other.extension
+            && (theirs.starts_with(extension) || extension.starts_with(theirs))
+        {
+            return Err(format!(
+                "account {:?} has {theirs:?}. No extension may begin another, or replies to the \
+                 two could not be told apart",
+                other.name
+            ));
+        }
+    }
+    for gateway in settings.gateways.iter().filter(|it| account.may_use(it)) {
+        let sender = settings.notation(gateway).sender(None).text + extension;
+        let suits = gateway.link.check_sender(&sender);
+        suits.map_err(|cause| format!("{sender:?} on gateway {:?}: {cause}", gateway.name))?;
+    }
+    Ok(())
+}
