@@ -1,28 +1,27 @@
 //! The running service: what it starts, and the order in which it stops.
 
+mod background;
 mod descriptors;
 mod metrics;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::Context;
 use shiftwork_console::StartError;
 use shiftwork_console::seam::{ConsoleRoutes, Server as HttpServer, ServerOptions, Watched};
 use shiftwork_outbox::Outbox;
 
+use self::background::Background;
 use self::metrics::Metrics;
-use crate::maintenance::Chore;
-use crate::retention::Purge;
 use crate::service::{self, Scope, Service};
 use crate::watchdog::{Heartbeat, Watchdog};
-use crate::{http, intake, pages, webhook};
+use crate::{http, pages, webhook};
 
 /// Everything that `serve` runs. Dropping it stops the fields in order: first nothing more comes
 /// in, then what is in flight is finished.
 pub(crate) struct Server {
     http: HttpServer,
-    _chores: [Chore; 2],
+    _background: Background,
     _dispatcher: service::Dispatcher,
     _webhooks: Option<shiftwork_outbox::Dispatcher>,
     _watchdog: Watchdog,
@@ -38,25 +37,9 @@ impl Server {
         let dispatcher = service.dispatch(Scope::Everything)?;
         let deliver = |webhook| webhook::start_delivery(&outbox, webhook, settings.retry.lease);
         let webhooks = settings.webhook.as_ref().map(deliver).transpose()?;
-
-        let (taker, mut purge) = (
-            service.intake().clone(),
-            Purge::new(service.clone(), outbox),
-        );
-        let chores = [
-            Chore::start("sms_send", intake::POLL, Duration::ZERO, move || {
-                Ok(intake::take_rows(&taker)?)
-            })?,
-            Chore::start("retention", purge.period(), Purge::REST, move || {
-                purge.step()
-            })?,
-        ];
-        for chore in &chores {
-            watched.add_timer(&chore.timer);
-        }
         Ok(Self {
             http,
-            _chores: chores,
+            _background: Background::start(service, &outbox, &watched)?,
             _dispatcher: dispatcher,
             _webhooks: webhooks,
             _watchdog: Watchdog::start(service)?,

@@ -3,7 +3,7 @@
 mod control;
 mod reschedule;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use shiftwork::Platform;
@@ -25,13 +25,37 @@ pub(crate) use control::Change;
 pub(crate) use reschedule::RescheduleError;
 
 /// A database of messages and the settings to send them by. Clones share it.
+///
+/// Its settings never change, so whatever is done through one `Service` sees one version of them.
+/// A reload makes another, which [`latest`](Self::latest) finds.
 #[derive(Clone)]
 pub(crate) struct Service {
     context: Arc<Context>,
     board: Arc<Board>,
     intake: Intake,
+    latest: Arc<Mutex<Snapshot>>,
     platform: Arc<Platform>,
     store: Store,
+}
+
+/// The parts of a service that are made from its settings.
+#[derive(Clone)]
+struct Snapshot {
+    context: Arc<Context>,
+    board: Arc<Board>,
+    intake: Intake,
+}
+
+impl Snapshot {
+    fn new(settings: Settings, store: &Store) -> Self {
+        let webhooks = Webhooks::new(&settings);
+        let context = Arc::new(Context { settings, webhooks });
+        Self {
+            board: Arc::new(Board::new(&context.settings)),
+            intake: Intake::new(store.clone(), context.clone()),
+            context,
+        }
+    }
 }
 
 impl Service {
@@ -43,18 +67,31 @@ impl Service {
         };
         schema::migrate(&store)?;
         schema::set_number_style(&store, settings.numbering.style)?;
-        let webhooks = Webhooks::new(&settings);
-        let (store, context) = (
-            store.via(Via::Pool),
-            Arc::new(Context { settings, webhooks }),
-        );
+        let store = store.via(Via::Pool);
+        let snapshot = Snapshot::new(settings, &store);
         Ok(Self {
-            board: Arc::new(Board::new(&context.settings)),
-            intake: Intake::new(store.clone(), context.clone()),
+            context: snapshot.context.clone(),
+            board: snapshot.board.clone(),
+            intake: snapshot.intake.clone(),
+            latest: Arc::new(Mutex::new(snapshot)),
             platform: Arc::new(Platform::new()),
-            context,
             store,
         })
+    }
+
+    /// This service with the settings that are in force now.
+    pub(crate) fn latest(&self) -> Self {
+        let latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
+        self.with(latest.clone())
+    }
+
+    fn with(&self, snapshot: Snapshot) -> Self {
+        Self {
+            context: snapshot.context,
+            board: snapshot.board,
+            intake: snapshot.intake,
+            ..self.clone()
+        }
     }
 
     pub(crate) fn intake(&self) -> &Intake {

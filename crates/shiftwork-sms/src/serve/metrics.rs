@@ -121,8 +121,9 @@ fn counter(value: u64) -> ConstCounter<u64> {
 impl Collector for Metrics {
     fn encode(&self, encoder: DescriptorEncoder) -> fmt::Result {
         let mut out = Families(encoder);
-        self.process(&mut out)?;
-        self.database(&mut out)
+        let latest = Self::new(&self.service.latest(), &self.outbox);
+        latest.process(&mut out)?;
+        latest.database(&mut out)
     }
 }
 
