@@ -1,5 +1,6 @@
 //! What a message is: its id, its status, and the checks that it passes before it is stored.
 
+mod campaign;
 mod draft;
 mod fingerprint;
 
@@ -8,6 +9,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize, Serializer};
 
+pub(crate) use campaign::CampaignId;
 pub(crate) use draft::{Checked, Draft, Invalid};
 pub(crate) use fingerprint::Fingerprint;
 

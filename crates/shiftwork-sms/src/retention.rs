@@ -12,24 +12,26 @@ use shiftwork_store::{Dialect, Result, Tx, params};
 use crate::message::MessageId;
 use crate::schema::COMMITTED;
 use crate::service::Service;
+use crate::storage::write::quota;
 use crate::webhook;
 
 const BATCH: usize = 100;
 
 const IS_EMPTY: &str = "created_at < $1
-    AND NOT EXISTS (SELECT 1 FROM sms_message WHERE campaign = sms_campaign.name)
-    AND name NOT IN (SELECT campaign FROM sms_import)
-    AND NOT EXISTS (SELECT 1 FROM sms_pause WHERE kind = 'campaign' AND name = sms_campaign.name)";
+    AND NOT EXISTS (SELECT 1 FROM sms_message WHERE campaign = sms_campaign.name
+        AND coalesce(account, '') = coalesce(sms_campaign.account, ''))
+    AND key NOT IN (SELECT campaign FROM sms_import)
+    AND NOT EXISTS (SELECT 1 FROM sms_pause WHERE kind = 'campaign' AND name = sms_campaign.key)";
 
 /// Every connection that PostgreSQL ever had would otherwise leave its rows of counts behind.
 const FOLD_COUNTS: &str = "
 WITH closed AS (
     DELETE FROM sms_count WHERE shard <> 0 AND shard NOT IN (SELECT pid FROM pg_stat_activity)
-    RETURNING campaign, status, n
+    RETURNING campaign, account, status, n
 )
-INSERT INTO sms_count (campaign, status, shard, n)
-SELECT campaign, status, 0, sum(n) FROM closed GROUP BY campaign, status
-ON CONFLICT (campaign, status, shard) DO UPDATE SET n = sms_count.n + excluded.n";
+INSERT INTO sms_count (campaign, account, status, shard, n)
+SELECT campaign, account, status, 0, sum(n) FROM closed GROUP BY campaign, account, status
+ON CONFLICT (campaign, account, status, shard) DO UPDATE SET n = sms_count.n + excluded.n";
 
 /// Passes over what has grown old, a step at a time.
 pub(crate) struct Purge {
@@ -155,6 +157,7 @@ impl Old {
                 tx.execute(FOLD_COUNTS, params![])?;
             }
             tx.execute("DELETE FROM sms_count WHERE shard = 0 AND n = 0", params![])?;
+            quota::purge(tx, &service.settings().timezone)?;
         }
         Ok(true)
     }

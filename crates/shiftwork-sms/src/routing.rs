@@ -9,6 +9,7 @@
 use jiff::Timestamp;
 use shiftwork_outbox::seam::{NEVER, Place, QueueKey, Route};
 
+use crate::message::CampaignId;
 use crate::settings::{Account, Gateway, Priority, Settings};
 
 /// For how many milliseconds after sending hours a long message may still be completed.
@@ -147,14 +148,14 @@ impl Stage {
 }
 
 /// What a queue is named after.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct QueueName<'a> {
     pub(crate) stage: Stage,
     /// A prefix for [`Stage::Fresh`], and otherwise a gateway's name.
     pub(crate) route: &'a str,
     /// The import that stored these messages, which may still be open.
     pub(crate) import: Option<i64>,
-    pub(crate) campaign: Option<&'a str>,
+    pub(crate) campaign: Option<CampaignId>,
     pub(crate) account: Option<&'a Account>,
 }
 
@@ -162,7 +163,8 @@ impl QueueName<'_> {
     /// The queue as the outbox stores it. Tabs part the fields, since a campaign's name cannot hold
     /// one.
     pub(crate) fn key(self, priority: Priority) -> QueueKey {
-        let (stage, campaign) = (self.stage.tag(), self.campaign.unwrap_or(""));
+        let campaign = self.campaign.map(|it| it.key()).unwrap_or_default();
+        let stage = self.stage.tag();
         let import = self.import.map(|id| id.to_string()).unwrap_or_default();
         let route = match self.account {
             Some(account) => &[self.route, "\t", &account.name].concat(),
@@ -170,9 +172,9 @@ impl QueueName<'_> {
         };
         QueueKey {
             priority: to_outbox(priority),
-            name: [stage, &import, "\t", campaign, "\t", route].concat(),
+            name: [stage, &import, "\t", &campaign, "\t", route].concat(),
             route: [stage, route].concat(),
-            group: campaign.to_owned(),
+            group: campaign,
         }
     }
 }

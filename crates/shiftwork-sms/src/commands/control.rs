@@ -6,23 +6,27 @@ use indicatif::HumanCount;
 use serde_json::json;
 
 use super::context::{Context, Exit};
-use super::lookup::check_campaign;
+use super::lookup::{campaign_if_any, whose};
 use super::output::{counted, notice};
 use super::pauses::{describe, describe_pause};
-use crate::message::{MessageId, Status};
+use crate::message::{CampaignId, MessageId, Status};
 use crate::service::{Change, Selection, Service, Tally, Target};
 
 /// What to pause or resume.
 #[derive(Args)]
-#[group(multiple = false)]
+#[command(group(ArgGroup::new("what")))]
 pub(super) struct Hold {
     /// One message
+    #[arg(group = "what")]
     id: Option<MessageId>,
     /// A campaign
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, group = "what", value_name = "NAME")]
     campaign: Option<String>,
+    /// Whose campaign, if several accounts have one of that name
+    #[arg(long, requires = "campaign", conflicts_with_all = ["id", "gateway"], value_name = "NAME")]
+    account: Option<String>,
     /// A gateway
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, group = "what", value_name = "NAME")]
     gateway: Option<String>,
 }
 
@@ -45,7 +49,7 @@ impl Hold {
             Some(id) if paused => judge(id, service.pause_message(id)?, "paused")?,
             Some(id) => judge(id, service.resume_message(id)?, "resumed")?,
             None => {
-                let target = self.target();
+                let target = self.target(service)?;
                 let (exists, done) = if paused {
                     (service.pause(&target)?, "Paused")
                 } else {
@@ -59,12 +63,14 @@ impl Hold {
         Ok(Exit::done_if(changed))
     }
 
-    fn target(self) -> Target {
-        let named = self
-            .campaign
-            .map(Target::Campaign)
-            .or(self.gateway.map(Target::Gateway));
-        named.unwrap_or(Target::Service)
+    fn target(self, service: &Service) -> Result<Target> {
+        let (account, Some(name)) = (self.account.as_deref(), &self.campaign) else {
+            return Ok(self.gateway.map_or(Target::Service, Target::Gateway));
+        };
+        let found = campaign_if_any(service, name, account)?;
+        Ok(Target::Campaign(
+            found.unwrap_or_else(|| CampaignId::new(account, name)),
+        ))
     }
 }
 
@@ -73,11 +79,14 @@ impl Hold {
 #[command(group(ArgGroup::new("which").required(true).multiple(true)))]
 pub(super) struct Choice {
     /// One message
-    #[arg(group = "which", conflicts_with_all = ["campaign", "gateway", "error", "status"])]
+    #[arg(group = "which", conflicts_with_all = ["campaign", "account", "gateway", "error", "status"])]
     id: Option<MessageId>,
     /// A campaign's messages
     #[arg(long, group = "which", value_name = "NAME")]
     campaign: Option<String>,
+    /// An account's messages
+    #[arg(long, group = "which", value_name = "NAME")]
+    account: Option<String>,
     /// Messages that were tried on this gateway
     #[arg(long, group = "which", value_name = "NAME")]
     gateway: Option<String>,
@@ -121,7 +130,7 @@ impl Choice {
     }
 
     fn selection(self, service: &Service) -> Result<Selection> {
-        check_campaign(service, self.campaign.as_deref())?;
+        let account = whose(service, self.campaign.as_deref(), self.account.as_deref())?;
         let Self {
             campaign,
             gateway,
@@ -130,6 +139,7 @@ impl Choice {
             ..
         } = self;
         Ok(Selection {
+            account: account.name().map(Into::into),
             campaign,
             gateway,
             error_code,
@@ -146,6 +156,7 @@ fn judge(id: MessageId, change: Change, done: &str) -> Result<(bool, String)> {
             false,
             format!("Message {id} cannot be {done}: it is {status}."),
         ),
+        Change::OverQuota(over) => bail!("message {id} cannot be {done}: {over}"),
         Change::NotFound => bail!("there is no message {id}"),
     })
 }
@@ -160,11 +171,20 @@ fn report_change(context: &Context, id: MessageId, change: Change, done: &str) -
 }
 
 fn report_tally(context: &Context, tally: Tally, done: &str) -> Result<Exit> {
-    let Tally { changed, too_late } = tally;
+    let Tally {
+        changed,
+        too_late,
+        over_quota,
+    } = tally;
     let mut words = format!("{} {done}.", counted(changed, "message"));
     if too_late > 0 {
         words += &format!(" It was too late for {}.", HumanCount(too_late));
     }
-    context.result(&json!({"changed": changed, "too_late": too_late}), words)?;
-    Ok(Exit::Done)
+    let mut value = json!({"changed": changed, "too_late": too_late});
+    if over_quota > 0 {
+        words += &format!(" The quota has no room for {}.", HumanCount(over_quota));
+        value["over_quota"] = over_quota.into();
+    }
+    context.result(&value, words)?;
+    Ok(Exit::done_if(over_quota == 0))
 }

@@ -97,6 +97,8 @@ impl DryRun {
             .as_ref()
             .map(|service| Run::of(service.intake(), plan.campaign(), append));
         let continues = run.transpose()?.is_some_and(|run| run != Run::New);
+        let quota =
+            (self.service.iter()).try_for_each(|it| campaign::check_quota(it.intake(), plan));
         let (mut listing, settings) = (self.listing(context)?, self.settings.clone());
         let mut unapplied = Unapplied::default();
         for batch in plan.batches(&settings, Timestamp::now())? {
@@ -111,7 +113,7 @@ impl DryRun {
         self.totals.invalid = plan.invalid;
         self.finish(listing)?;
         point_out_unapplied(context, plan, &unapplied, &settings);
-        Ok(())
+        quota
     }
 
     fn listing(&self, context: &Context) -> Result<Listing> {

@@ -5,7 +5,9 @@ use clap::Args;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
+use super::lookup::whose;
 use crate::message::Status;
+use crate::service::Service;
 use crate::settings::{Priority, Settings};
 use crate::storage::read::Filter;
 use crate::time::{parse_end, parse_moment};
@@ -15,6 +17,9 @@ pub(super) struct FilterFlags {
     /// Only this campaign's messages
     #[arg(long, value_name = "NAME")]
     campaign: Option<String>,
+    /// Only this account's messages
+    #[arg(long, value_name = "NAME")]
+    account: Option<String>,
     /// Only messages that were tried on this gateway
     #[arg(long, value_name = "NAME")]
     gateway: Option<String>,
@@ -42,7 +47,8 @@ pub(super) struct FilterFlags {
 }
 
 impl FilterFlags {
-    pub(super) fn resolve(self, settings: &Settings) -> Result<Filter> {
+    pub(super) fn resolve(self, service: &Service) -> Result<Filter> {
+        let settings = service.settings();
         let to = self
             .to
             .map(|to| settings.numbering.parse_any(&to))
@@ -50,6 +56,7 @@ impl FilterFlags {
         Ok(Filter {
             statuses: self.status,
             to: to.context("--to")?.map(|to| to.handset().into()),
+            account: whose(service, self.campaign.as_deref(), self.account.as_deref())?,
             campaign: self.campaign,
             gateway: self.gateway,
             reference: self.reference,

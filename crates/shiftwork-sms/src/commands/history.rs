@@ -6,7 +6,7 @@ use clap::Args;
 use super::context::{Context, Exit};
 use super::filter::FilterFlags;
 use super::listing::{Fields, FormatFlag, Listing};
-use super::lookup::{check_campaign, find_message};
+use super::lookup::find_message;
 use super::output::{counted, notice};
 use crate::message::{MessageId, Status};
 use crate::service::Service;
@@ -54,6 +54,7 @@ pub(super) const MESSAGE: Fields = Fields {
         "finished_at",
         "updated_at",
         "paused",
+        "account",
     ],
 };
 
@@ -75,8 +76,7 @@ impl History {
     pub(super) fn run(self, context: &Context) -> Result<Exit> {
         let service = context.service()?;
         let records = service.records();
-        let mut filter = self.filter.resolve(service.settings())?;
-        check_campaign(&service, filter.campaign.as_deref())?;
+        let mut filter = self.filter.resolve(&service)?;
         // Whoever names a status that is not final wants to see those messages too.
         filter.finished = filter.statuses.is_empty();
         let listed: Box<dyn Iterator<Item = _>> = match (self.id, self.limit) {

@@ -1,10 +1,10 @@
-//! Finds the message or campaign that a command names, or says that there is none.
+//! Finds the message, campaign or account that a command names, or says that there is none.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
-use crate::message::MessageId;
+use crate::message::{CampaignId, MessageId};
 use crate::service::Service;
-use crate::storage::read::Message;
+use crate::storage::read::{AccountFilter, Filter, Message};
 
 pub(super) fn find_message(service: &Service, id: MessageId) -> Result<Message> {
     let message = service.records().message(id)?;
@@ -12,12 +12,54 @@ pub(super) fn find_message(service: &Service, id: MessageId) -> Result<Message> 
 }
 
 /// A mistyped name must not look like a campaign with nothing in it.
-pub(super) fn check_campaign(service: &Service, name: Option<&str>) -> Result<()> {
-    if let Some(name) = name {
-        ensure!(
-            service.records().campaign(name)?.is_some(),
-            "there is no campaign {name:?}"
-        );
+pub(super) fn find_campaign(
+    service: &Service,
+    name: &str,
+    account: Option<&str>,
+) -> Result<CampaignId> {
+    let found = campaign_if_any(service, name, account)?;
+    found.with_context(|| format!("there is no campaign {}", CampaignId::new(account, name)))
+}
+
+pub(super) fn campaign_if_any(
+    service: &Service,
+    name: &str,
+    account: Option<&str>,
+) -> Result<Option<CampaignId>> {
+    let mut all = service.records().campaigns_named(name, account)?;
+    if all.len() > 1 {
+        let accounts = Vec::from_iter(all.into_iter().filter_map(|it| it.account)).join(", ");
+        bail!("several accounts have a campaign {name:?}. Name one with --account: {accounts}");
     }
-    Ok(())
+    Ok(all.pop())
+}
+
+/// Whose messages `--campaign` and `--account` mean.
+pub(super) fn whose(
+    service: &Service,
+    campaign: Option<&str>,
+    account: Option<&str>,
+) -> Result<AccountFilter> {
+    if let Some(name) = campaign {
+        return Ok(AccountFilter::Only(
+            find_campaign(service, name, account)?.account,
+        ));
+    }
+    let filter = Filter {
+        account: AccountFilter::asked(account.map(Into::into)),
+        ..Filter::default()
+    };
+    // One that has left the settings still has its history.
+    if let Some(name) = account.filter(|_| service.settings().account(account).is_none()) {
+        let has_messages = service.records().counts(&filter)?.total() > 0;
+        ensure!(has_messages, "there is no account {name:?}");
+    }
+    Ok(filter.account)
+}
+
+/// `command` with the flags that name a campaign.
+pub(super) fn with_campaign<'a>(command: &[&'a str], campaign: &'a CampaignId) -> Vec<&'a str> {
+    let mut words = [command, &["--campaign", &campaign.name]].concat();
+    words.extend(campaign.account.iter().flat_map(|it| ["--account", it]));
+    words
 }

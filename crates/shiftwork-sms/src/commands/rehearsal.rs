@@ -28,6 +28,9 @@ impl Rehearsal {
         settings.database = Database::Sqlite(folder.path().join("shiftwork.db"));
         settings.gateways = stand_in(&simulator.address().to_string())?;
         settings.webhook = None;
+        for account in settings.accounts.values_mut() {
+            account.gateways = None;
+        }
         Ok(Self {
             simulator,
             _folder: folder,

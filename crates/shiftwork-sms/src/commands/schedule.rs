@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::context::{Context, Exit};
 use super::filter::time_flag;
-use super::lookup::check_campaign;
+use super::lookup::{find_campaign, with_campaign};
 use super::output::{counted, notice};
 use crate::intake::campaign::{Field, Plan, Unapplied};
 use crate::service::{RescheduleError, Tally};
@@ -25,6 +25,9 @@ pub(super) struct Reschedule {
     /// The campaign
     #[arg(long, value_name = "NAME")]
     campaign: String,
+    /// Whose campaign, if several accounts have one of that name
+    #[arg(long, value_name = "NAME")]
+    account: Option<String>,
     /// Not before this time, as "2026-12-25 09:00" or RFC 3339
     #[arg(long, value_name = "TIME")]
     send_at: String,
@@ -35,9 +38,9 @@ pub(super) struct Reschedule {
 
 impl Reschedule {
     pub(super) fn run(self, context: &Context) -> Result<Exit> {
-        let (service, name) = (context.service()?, self.campaign.as_str());
+        let service = context.service()?;
         let (settings, zone) = (service.settings(), &service.settings().timezone);
-        check_campaign(&service, Some(name))?;
+        let campaign = find_campaign(&service, &self.campaign, self.account.as_deref())?;
         let send_at =
             parse_moment(&self.send_at, zone).map_err(|cause| anyhow!("--send-at: {cause}"))?;
         let expires_at = time_flag("--expires-at", &self.expires_at, parse_moment, settings)?;
@@ -49,9 +52,11 @@ impl Reschedule {
             confirm_sending_now()?;
         }
 
-        let Tally { changed, too_late } = match service.reschedule(name, send_at, expires_at) {
+        let Tally {
+            changed, too_late, ..
+        } = match service.reschedule(&campaign, send_at, expires_at) {
             Err(RescheduleError::WouldExpire(at)) => bail!(
-                "some messages of the campaign {name:?} expire before that, at {}. \
+                "some messages of the campaign {campaign} expire before that, at {}. \
                  Nothing was moved; give them more time with --expires-at",
                 local(at, zone)
             ),
@@ -112,13 +117,8 @@ pub(super) fn point_out_unapplied(
         if field == Field::SendAt {
             let time = plan.common().send_at.unwrap_or_else(Timestamp::now);
             let time = local(time, &settings.timezone);
-            let command = [
-                "reschedule",
-                "--campaign",
-                plan.campaign(),
-                "--send-at",
-                &time,
-            ];
+            let mut command = with_campaign(&["reschedule"], plan.campaign());
+            command.extend(["--send-at", &time]);
             notice!("To move them: {}", context.suggest(&command));
         }
     }

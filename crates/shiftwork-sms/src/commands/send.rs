@@ -13,14 +13,14 @@ use super::context::{self, Context, Exit};
 use super::dry_run::DryRun;
 use super::filter::time_flag;
 use super::input::{Checking, FileFlags};
-use super::lookup::find_message;
+use super::lookup::{find_message, with_campaign};
 use super::output::{count_lines, counted, notice, printable};
 use super::rehearsal::{self, Rehearsal};
 use super::schedule::{confirm_sending_now, point_out_unapplied, warn_if_past};
 use super::watch::{Progress, Watch};
 use crate::files::Template;
 use crate::intake::campaign::{self, Plan, Repeat, Run, Unapplied};
-use crate::message::{Checked, Draft, Status};
+use crate::message::{CampaignId, Checked, Draft, Status};
 use crate::service::{Scope, Service};
 use crate::settings::{Priority, Secrets, Settings};
 use crate::signal::StopSignal;
@@ -42,6 +42,9 @@ pub(super) struct Send {
     /// The text. With --file, each {name} in it is filled from that column
     #[arg(long, allow_hyphen_values = true)]
     text: Option<String>,
+    /// Send for this account of the settings, with its signature, limits and bill
+    #[arg(long, value_name = "NAME")]
+    account: Option<String>,
     /// The sender [default: the gateway's]
     #[arg(long, value_name = "SENDER")]
     from: Option<String>,
@@ -151,7 +154,12 @@ impl Send {
         } else {
             Priority::Normal
         };
+        if let Some(name) = &self.account {
+            let is_known = settings.account(Some(name)).is_some();
+            ensure!(is_known, "--account: the settings have no account {name:?}");
+        }
         Ok(Draft {
+            owner: self.account.clone(),
             from: self.from.clone(),
             priority: self.priority.unwrap_or(usual),
             send_at: time_flag("--send-at", &self.send_at, parse_moment, settings)?,
@@ -240,13 +248,10 @@ impl Send {
         common: &Draft,
         plan: &Plan,
     ) -> Result<Exit> {
-        let name = plan.campaign();
-        let run = Run::of(service.intake(), name, self.append)?;
+        let campaign = plan.campaign();
+        let run = Run::of(service.intake(), campaign, self.append)?;
         let records = service.records();
-        let filter = Filter {
-            campaign: Some(name.into()),
-            ..Filter::default()
-        };
+        let filter = Filter::of(campaign);
         // What a finished campaign failed to send is not this run's failure.
         let excused = if run == Run::Append {
             not_out(&records.counts(&filter)?)
@@ -260,11 +265,11 @@ impl Send {
         let skipped = plan.valid - stored;
         if run != Run::New {
             let (new, skipped) = (counted(stored, "new row"), HumanCount(skipped));
-            notice!("Continuing the campaign {name:?}: {new}, and {skipped} stored before.");
+            notice!("Continuing the campaign {campaign}: {new}, and {skipped} stored before.");
             point_out_unapplied(context, plan, &unapplied, service.settings());
         }
         let (scope, total) = (
-            &Scope::Campaign(name.into()),
+            &Scope::Campaign(campaign.clone()),
             records.counts(&filter)?.total(),
         );
         self.dispatch(
@@ -279,9 +284,9 @@ impl Send {
         )?;
 
         let counts = records.counts(&filter)?;
-        let send_at = records.campaign(name)?.and_then(|it| it.send_at);
+        let send_at = records.campaign(campaign)?.and_then(|it| it.send_at);
         let value = json!({
-            "campaign": name, "stored": stored, "skipped": skipped, "invalid": plan.invalid,
+            "campaign": campaign.name, "stored": stored, "skipped": skipped, "invalid": plan.invalid,
             "repeated": plan.repeated, "total": counts.total(), "counts": counts,
             "send_at": send_at,
         });
@@ -294,11 +299,11 @@ impl Send {
         }
         context.result(
             &value,
-            format!("Campaign {name:?}: {size}\n{}", count_lines(&counts)),
+            format!("Campaign {campaign}: {size}\n{}", count_lines(&counts)),
         )?;
         let complete = not_out(&counts) <= excused;
         if !complete && !self.simulate {
-            advise(context, service, name)?;
+            advise(context, service, campaign)?;
         }
         Ok(Exit::done_if(complete || self.no_wait))
     }
@@ -357,9 +362,9 @@ fn not_out(counts: &Counts) -> u64 {
 }
 
 /// Says what can be done about the messages of a campaign that have not gone out.
-fn advise(context: &Context, service: &Service, name: &str) -> Result<()> {
-    let suggest = |command: &[&str]| context.suggest(&[command, &["--campaign", name]].concat());
-    let remaining = service.remaining(&Scope::Campaign(name.into()))?;
+fn advise(context: &Context, service: &Service, campaign: &CampaignId) -> Result<()> {
+    let suggest = |command: &[&str]| context.suggest(&with_campaign(command, campaign));
+    let remaining = service.remaining(&Scope::Campaign(campaign.clone()))?;
     if remaining.active > 0 {
         notice!("{} left to send.", counted(remaining.active, "message"));
         notice!(

@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use anyhow::Result;
 use clap::Args;
+use indicatif::HumanCount;
 use jiff::tz::TimeZone;
 use serde_json::json;
 
@@ -11,10 +12,10 @@ use super::context::{Context, Exit};
 use super::filter::FilterFlags;
 use super::history::MESSAGE;
 use super::listing::shown;
-use super::lookup::{check_campaign, find_message};
+use super::lookup::find_message;
 use super::output::{count_lines, counted, printable};
 use super::pauses::{describe_pause, describe_paused_message, pause_json};
-use crate::message::MessageId;
+use crate::message::{CampaignId, MessageId};
 use crate::service::Service;
 use crate::storage::read::{Campaign, Filter, Paging};
 use crate::time::local;
@@ -36,7 +37,7 @@ impl Status {
         match self.id {
             Some(id) => show_message(context, &service, id)?,
             None => {
-                let filter = self.filter.resolve(service.settings())?;
+                let filter = self.filter.resolve(&service)?;
                 show_counts(context, &service, &filter)?;
             }
         }
@@ -72,7 +73,6 @@ fn show_message(context: &Context, service: &Service, id: MessageId) -> Result<(
 }
 
 fn show_counts(context: &Context, service: &Service, filter: &Filter) -> Result<()> {
-    check_campaign(service, filter.campaign.as_deref())?;
     let records = service.records();
     let counts = records.counts(filter)?;
     let mut words = format!(
@@ -81,14 +81,21 @@ fn show_counts(context: &Context, service: &Service, filter: &Filter) -> Result<
         count_lines(&counts)
     );
 
+    let account = filter.account.name();
     let campaigns = match &filter.campaign {
-        Some(name) => records.campaign(name)?.into_iter().collect(),
+        Some(name) => records
+            .campaign(&CampaignId::new(account, name))?
+            .into_iter()
+            .collect(),
         None => {
             records
-                .campaigns(&Paging {
-                    limit: RECENT_CAMPAIGNS,
-                    ..Paging::default()
-                })?
+                .campaigns(
+                    account,
+                    &Paging {
+                        limit: RECENT_CAMPAIGNS,
+                        ..Paging::default()
+                    },
+                )?
                 .items
         }
     };
@@ -104,7 +111,17 @@ fn show_counts(context: &Context, service: &Service, filter: &Filter) -> Result<
         writeln!(words, "{}", describe_pause(context, &pause))?;
         pauses.push(pause_json(&pause));
     }
-    let value = json!({"total": counts.total(), "counts": counts, "campaigns": campaigns, "pauses": pauses});
+    let mut value = json!({"total": counts.total(), "counts": counts, "campaigns": campaigns, "pauses": pauses});
+    if let Some(account) = service.settings().account(account) {
+        for quota in records.quotas(account, &service.settings().timezone)? {
+            let (period, used, limit) = (quota.period, quota.used, quota.limit);
+            value["quotas"][period] = json!({"used": used, "limit": limit});
+            if let Some(limit) = limit {
+                let (used, limit) = (HumanCount(used), counted(limit.into(), "part"));
+                writeln!(words, "Used of the {period} quota: {used} of {limit}")?;
+            }
+        }
+    }
     context.result(&value, words)
 }
 
@@ -119,7 +136,7 @@ fn describe_campaign(campaign: &Campaign, zone: &TimeZone) -> String {
         local(campaign.created_at, zone),
     );
     format!(
-        "Campaign {:?}: {state}, {size}, stored {stored}",
-        campaign.name
+        "Campaign {}: {state}, {size}, stored {stored}",
+        campaign.id()
     )
 }

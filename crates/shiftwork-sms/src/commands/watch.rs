@@ -103,12 +103,12 @@ impl Watch<'_> {
     fn obstacles(&self) -> shiftwork_store::Result<Vec<String>> {
         // A campaign's rows may have been stored with another time, or moved to one since.
         let send_at = match self.scope {
-            Scope::Campaign(name) => self.service.records().first_send_at(name)?,
+            Scope::Campaign(campaign) => self.service.records().first_send_at(campaign)?,
             _ => self.common.send_at,
         };
         let mut obstacles: Vec<String> = self.later(send_at).into_iter().collect();
-        let campaign = self.common.campaign.as_deref();
-        for pause in self.service.pauses_affecting(campaign)? {
+        let campaign = self.common.campaign_id(self.service.settings());
+        for pause in self.service.pauses_affecting(campaign.as_ref())? {
             obstacles.push(describe_pause(self.context, &pause));
         }
         if let Scope::Message(id) = *self.scope

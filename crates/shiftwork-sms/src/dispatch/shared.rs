@@ -8,7 +8,7 @@ use shiftwork_outbox::seam::{Route, Wakeup};
 use shiftwork_store::{Error, Result, Store, Tx};
 
 use super::status::Board;
-use crate::message::MessageId;
+use crate::message::{CampaignId, MessageId};
 use crate::routing;
 use crate::settings::Gateway;
 use crate::storage::write::Context;
@@ -19,7 +19,7 @@ use crate::storage::write::pauses::{self, Target};
 pub(crate) enum Scope {
     Everything,
     /// Only these, and only while no process dispatches everything.
-    Campaign(String),
+    Campaign(CampaignId),
     /// Likewise.
     Message(MessageId),
 }

@@ -166,17 +166,27 @@ impl Process {
         eventually(&format!("{count} {status}"), || self.count(&rows) == count);
     }
 
-    /// Holds the counts and the outbox against the messages themselves.
+    /// Holds the counts, the quotas and the outbox against the messages themselves.
     #[track_caller]
     fn audit(&self) {
         let stored = format!("sms_message WHERE {}", crate::schema::COMMITTED);
         let miscounted = format!(
             "(SELECT 1 FROM (
-                  SELECT campaign, status, n FROM sms_count
-                  UNION ALL SELECT coalesce(campaign, ''), status, -1 FROM {stored}
-              ) both_sides GROUP BY campaign, status HAVING sum(n) <> 0) wrong"
+                  SELECT campaign, account, status, n FROM sms_count
+                  UNION ALL SELECT coalesce(campaign, ''), coalesce(account, ''), status, -1
+                  FROM {stored}
+              ) both_sides GROUP BY campaign, account, status HAVING sum(n) <> 0) wrong"
         );
         assert_eq!(self.count(&miscounted), 0);
+        let mischarged = format!(
+            "(SELECT 1 FROM (
+                  SELECT account, parts FROM sms_quota
+                  UNION ALL SELECT account, -CASE WHEN finished_at IS NULL THEN parts ELSE (
+                      SELECT count(DISTINCT part) FROM sms_parts WHERE message_id = sms_message.id
+                  ) END FROM {stored} AND account IS NOT NULL
+              ) both_sides GROUP BY account HAVING sum(parts) <> 0) wrong"
+        );
+        assert_eq!(self.count(&mischarged), 0);
         let unpaired = "(SELECT 1 FROM (
                 SELECT id FROM outbox_items WHERE topic = '_sms'
                 UNION ALL SELECT id FROM sms_message WHERE finished_at IS NULL

@@ -130,7 +130,7 @@ impl GatewayWorker {
         let mut scope = seam::Scope::default();
         match &self.shared.scope {
             Scope::Everything => {}
-            Scope::Campaign(name) => scope.group = Some(name.clone()),
+            Scope::Campaign(campaign) => scope.group = Some(campaign.key()),
             Scope::Message(id) => scope.item = Some(id.0),
         }
         let settings = EngineSettings {

@@ -26,6 +26,11 @@ impl Caller {
         if self.is_admin() || self.scopes.contains(&scope) {
             return Ok(());
         }
+        let scope = match scope {
+            // It is not to be had without an account.
+            Scope::Campaigns if self.account.is_none() => Scope::Admin,
+            scope => scope,
+        };
         let scope = format!("{scope:?}").to_lowercase();
         Err(Refusal::new(
             StatusCode::FORBIDDEN,
@@ -87,20 +92,6 @@ impl FromRequestParts<Api> for Caller {
                 .map(|it| it.name.clone()),
             scopes: key.scopes.clone(),
         })
-    }
-}
-
-/// A caller with the `admin` scope.
-pub(super) struct Admin;
-
-impl FromRequestParts<Api> for Admin {
-    type Rejection = Refusal;
-
-    async fn from_request_parts(request: &mut Parts, api: &Api) -> Result<Self, Refusal> {
-        Caller::from_request_parts(request, api)
-            .await?
-            .need(Scope::Admin)?;
-        Ok(Self)
     }
 }
 

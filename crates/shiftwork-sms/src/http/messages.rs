@@ -10,7 +10,7 @@ use super::uri::{Name, PagingParameters, Parameters};
 use crate::message::{MessageId, Status};
 use crate::service::{Change, Service};
 use crate::settings::{Priority, Scope};
-use crate::storage::read::{Filter, Inbound, InboundFilter, Message, Page};
+use crate::storage::read::{AccountFilter, Filter, Inbound, InboundFilter, Message, Page};
 use crate::time::{parse_end, parse_moment};
 
 /// List messages
@@ -23,6 +23,7 @@ use crate::time::{parse_end, parse_moment};
         ("to" = Option<String>, Query),
         ("reference" = Option<String>, Query),
         ("campaign" = Option<String>, Query),
+        ("account" = Option<String>, Query),
         ("gateway" = Option<String>, Query),
         ("priority" = Option<Priority>, Query),
         ("error_code" = Option<String>, Query),
@@ -38,6 +39,9 @@ pub(super) async fn list(
     mut query: Parameters,
 ) -> Answer<Page<Message>> {
     caller.need(Scope::Read)?;
+    let mut account = caller.account_filter(&mut query)?;
+    // A key also sees what it sent before its name was an account's.
+    account.take_if(|account| Some(&*account) == caller.confined_to());
     let filter = Filter {
         statuses: query.take_list("status")?,
         to: query.take_number("to", api.settings())?,
@@ -45,6 +49,7 @@ pub(super) async fn list(
         gateway: query.take("gateway")?,
         reference: query.take("reference")?,
         error_code: query.take("error_code")?,
+        account: AccountFilter::asked(account),
         owner: caller.confined_to().cloned(),
         priority: query.take("priority")?,
         since: query.take_time("since", parse_moment, api.settings())?,
@@ -96,7 +101,8 @@ pub(super) async fn cancel(
 
 /// Retry a message
 ///
-/// Needs the scope `send`. The answer is 409 for a message that cannot be tried again.
+/// Needs the scope `send`. The answer is 409 for a message that cannot be tried again, and 429 if
+/// its account's quota has no room for it.
 #[utoipa::path(
     post, path = "/v1/messages/{id}/retry", operation_id = "retryMessage", tag = "messages",
     params(("id" = String, Path)),
@@ -158,13 +164,16 @@ async fn change(
     too_late: &'static str,
 ) -> Answer<Message> {
     caller.need(Scope::Send)?;
-    api.answer(move |api| {
-        if let Change::TooLate(status) = act(&api.service, find(api, &caller, &id)?.id)? {
-            let detail = format!("{too_late}: its status is `{status}`");
-            return Err(Refusal::new(StatusCode::CONFLICT, detail));
-        }
-        find(api, &caller, &id)
-    })
+    api.answer(
+        move |api| match act(&api.service, find(api, &caller, &id)?.id)? {
+            Change::TooLate(status) => {
+                let detail = format!("{too_late}: its status is `{status}`");
+                Err(Refusal::new(StatusCode::CONFLICT, detail))
+            }
+            Change::OverQuota(over) => Err(over.into()),
+            Change::Done | Change::NotFound => find(api, &caller, &id),
+        },
+    )
     .await
 }
 

@@ -20,7 +20,7 @@ use super::{campaigns, messages, probes, send};
     ),
     tags(
         (name = "messages", description = "Sending and receiving"),
-        (name = "campaigns", description = "These need the scope `admin`"),
+        (name = "campaigns", description = "These need the scope `admin` or, for an account's own, `campaigns`"),
         (name = "probes", description = "These need no key"),
     ),
     components(schemas(Problem)),

@@ -8,6 +8,8 @@ use axum::response::{IntoResponse, Response};
 use shiftwork::TaskError;
 use shiftwork_console::seam::{Problem, shorten};
 
+use crate::storage::write::quota::OverQuota;
+
 /// A [`Problem`] that the service's own errors turn into with `?`.
 #[derive(Debug)]
 pub(super) struct Refusal(Problem);
@@ -66,6 +68,12 @@ impl From<shiftwork_store::Error> for Refusal {
         } else {
             Self::internal(error)
         }
+    }
+}
+
+impl From<OverQuota> for Refusal {
+    fn from(over: OverQuota) -> Self {
+        Self::new(StatusCode::TOO_MANY_REQUESTS, over.to_string()).retry_after(over.retry_after)
     }
 }
 

@@ -214,6 +214,7 @@ fn refuse(error: SubmitError, path: impl FnOnce(usize) -> String) -> Refusal {
             Refusal::of_field(StatusCode::TOO_MANY_REQUESTS, &(path + "to"), why)
                 .retry_after(retry_after)
         }
+        NotAdmitted::OverQuota(over) => over.into(),
         NotAdmitted::KeyReused => Refusal::invalid(&(path + "key"), why),
     }
 }

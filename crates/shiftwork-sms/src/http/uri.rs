@@ -31,6 +31,7 @@ impl<S: Send + Sync> FromRequestParts<S> for Name {
 }
 
 /// The parameters of a query string that have yet to be taken. An empty one counts as left out.
+#[derive(Default)]
 pub(super) struct Parameters(Vec<(String, String)>);
 
 impl<S: Send + Sync> FromRequestParts<S> for Parameters {

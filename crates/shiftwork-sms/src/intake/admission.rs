@@ -1,4 +1,5 @@
-//! Stores new messages, after holding them against their keys and the limits on their recipients.
+//! Stores new messages, after holding them against their keys, the limits on their recipients and
+//! their accounts' quotas.
 
 use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
@@ -7,11 +8,12 @@ use shiftwork_outbox::seam::{self, Place};
 use shiftwork_store::{Batch, Dialect, Error, Result, Tx, params};
 
 use crate::lifecycle::millis;
-use crate::message::{Checked, Fingerprint, MessageId, Status};
+use crate::message::{CampaignId, Checked, Fingerprint, MessageId, Status};
 use crate::routing::{self, QueueName, Stage};
 use crate::settings::{Priority, RecipientLimit, Settings};
 use crate::storage::write::parse;
-use crate::storage::write::{Counts, TOPIC};
+use crate::storage::write::quota::{Charges, Limited, OverQuota};
+use crate::storage::write::{CountedUnder, Counts, TOPIC};
 
 const INSERT: Batch = Batch::insert(
     "sms_message (id, recipient, sender, text, priority, campaign, reference, owner, account, key, import,
@@ -45,6 +47,8 @@ pub(crate) enum NotAdmitted {
         cause: String,
         retry_after: Duration,
     },
+    #[error(transparent)]
+    OverQuota(#[from] OverQuota),
     /// Only with `strict_keys`.
     #[error("this key was used for another message")]
     KeyReused,
@@ -65,6 +69,8 @@ pub(crate) struct Admission<'a> {
     keys: HashMap<(Option<String>, String), (Admitted, Option<Fingerprint>)>,
     /// The priority and time of each message that counts against a handset's limits.
     recent: HashMap<String, Vec<(Priority, i64)>>,
+    /// By the accounts that have a quota, the admitted messages included.
+    used: Charges,
     admitted: Vec<(&'a Checked, Option<Origin>)>,
 }
 
@@ -79,12 +85,15 @@ impl<'a> Admission<'a> {
         let keys: Vec<_> = keys.map(String::as_str).collect();
         let is_limited = |it: &&Checked| limits(settings, it.priority).next().is_some();
         let limited = messages.clone().filter(is_limited);
+        let accounts = Limited::among(settings, messages.clone().map(|it| it.account.as_deref()));
         // A key needs no lock. If another node stores it first, its index has this run again.
         tx.lock(
             limited
                 .clone()
-                .map(|it| format!("limit {}", it.to.handset())),
+                .map(|it| format!("limit {}", it.to.handset()))
+                .chain(accounts.locks()),
         )?;
+        let used = accounts.ask(tx)?;
         let known = tx.send_if(!keys.is_empty(), |tx| tx.send(KNOWN, params![&keys]))?;
         let numbering = settings.numbering;
         let limited = Vec::from_iter(limited.flat_map(|it| numbering.spellings(it.to.handset())));
@@ -94,6 +103,7 @@ impl<'a> Admission<'a> {
             now: tx.now(),
             keys: HashMap::new(),
             recent: HashMap::new(),
+            used: Charges::receive(tx, used)?,
             admitted: Vec::new(),
         };
         for row in tx.receive(known)? {
@@ -129,8 +139,13 @@ impl<'a> Admission<'a> {
                 _ => Ok(first.clone()),
             };
         }
+        // An import is held against the quotas as a whole, when it is committed.
+        let parts = origin.map_or(message.parts, |_| 0);
+        let account = message.account.as_deref();
+        (self.used).take(self.settings, account, self.now, parts.into())?;
         if limits(self.settings, message.priority).next().is_some() {
-            self.count_against_limits(message)?;
+            let counted = self.count_against_limits(message);
+            counted.inspect_err(|_| self.give_back(account, parts))?;
         }
         let index = self.admitted.len();
         if let Some(key) = scoped_key(message) {
@@ -152,7 +167,8 @@ impl<'a> Admission<'a> {
             .map(|(index, message)| self.admit(message, None).map_err(|cause| (index, cause)))
             .collect();
         if all.is_err() {
-            for (message, _) in self.admitted.drain(before..) {
+            for (message, _) in self.admitted.split_off(before) {
+                self.give_back(message.account.as_deref(), message.parts);
                 if let Some(key) = scoped_key(message) {
                     self.keys.remove(&key);
                 }
@@ -178,7 +194,8 @@ impl<'a> Admission<'a> {
                 stage: Stage::Fresh,
                 route: prefix.ok_or_else(|| Error::bug("a checked message has no route"))?,
                 import: origin.map(|origin| origin.import),
-                campaign: message.campaign.as_deref(),
+                campaign: (message.campaign.as_ref())
+                    .map(|name| CampaignId::new(message.account.as_deref(), name)),
                 account,
             };
             Ok((queue.key(message.priority), self.due(message)))
@@ -186,8 +203,13 @@ impl<'a> Admission<'a> {
         self.admitted.iter().map(place).collect()
     }
 
+    /// The parts of the admitted messages.
+    pub(crate) fn parts(&self) -> u64 {
+        self.admitted.iter().map(|it| u64::from(it.0.parts)).sum()
+    }
+
     /// Stores the admitted messages, and returns their ids in order. The rows of an import are
-    /// neither counted nor given their heads until it is committed.
+    /// neither counted, charged nor given their heads until it is committed.
     pub(crate) fn store(self, tx: &mut Tx) -> Result<Vec<MessageId>> {
         let places = self.places()?;
         let stored = seam::add_items(tx, TOPIC, &places)?;
@@ -229,9 +251,18 @@ impl<'a> Admission<'a> {
             .zip(&places)
             .filter(|it| it.0.1.is_none());
         seam::add_heads(tx, TOPIC, direct.clone().map(|(_, place)| place))?;
-        let campaigns = direct.map(|((message, _), _)| (message.campaign.as_deref(), 1));
-        count(tx, Status::Queued, campaigns)?;
+        let (direct, zone) = (direct.map(|it| it.0.0), &self.settings.timezone);
+        let under = |it: &'a Checked| ((it.account.as_deref(), it.campaign.as_deref()), 1);
+        count(tx, Status::Queued, direct.clone().map(under))?;
+        let mut charges = Charges::default();
+        direct.for_each(|it| charges.add(it.account.as_deref(), self.now, zone, it.parts.into()));
+        charges.save(tx)?;
         Ok(stored.into_iter().map(MessageId).collect())
+    }
+
+    fn give_back(&mut self, account: Option<&str>, parts: u32) {
+        let zone = &self.settings.timezone;
+        self.used.add(account, self.now, zone, -i64::from(parts));
     }
 
     fn count_against_limits(&mut self, message: &Checked) -> Result<(), NotAdmitted> {
@@ -266,23 +297,28 @@ impl<'a> Admission<'a> {
 pub(crate) fn count<'a>(
     tx: &mut Tx,
     status: Status,
-    additions: impl IntoIterator<Item = (Option<&'a str>, i64)>,
+    additions: impl IntoIterator<Item = (CountedUnder<'a>, i64)>,
 ) -> Result<()> {
     let mut counts = Counts::default();
     let mut campaigns = BTreeSet::new();
-    for (campaign, added) in additions {
-        counts.add(campaign, status, added);
-        campaigns.extend(campaign);
+    for ((account, campaign), added) in additions {
+        counts.add((account, campaign), status, added);
+        campaigns.extend(campaign.map(|name| (account, name)));
     }
     // The lock keeps retention from deleting a campaign that it has just seen to be empty.
-    let (names, now) = (Vec::from_iter(campaigns), tx.now());
-    let lock = "SELECT id FROM sms_campaign WHERE name = ANY($1) FOR KEY SHARE";
-    tx.send_if(!names.is_empty(), |tx| tx.send(lock, params![&names]))?;
+    let keys = campaigns.iter().map(|it| CampaignId::new(it.0, it.1).key());
+    let (keys, now) = (Vec::from_iter(keys), tx.now());
+    let lock = "SELECT id FROM sms_campaign WHERE key = ANY($1) FOR KEY SHARE";
+    tx.send_if(!keys.is_empty(), |tx| tx.send(lock, params![&keys]))?;
     let insert = Batch::Insert {
-        into: "sms_campaign (name, created_at)",
-        on_conflict: "ON CONFLICT (name) DO NOTHING",
+        into: "sms_campaign (key, account, name, created_at)",
+        on_conflict: "ON CONFLICT (key) DO NOTHING",
     };
-    tx.send_batch(insert, names.iter().map(|&name| params![name, now]))?;
+    let rows = keys.iter().zip(campaigns);
+    tx.send_batch(
+        insert,
+        rows.map(|(key, (account, name))| params![key, account, name, now]),
+    )?;
     counts.save(tx)
 }
 

@@ -18,8 +18,9 @@ pub(crate) use unapplied::{Field, Unapplied};
 
 use super::Intake;
 use super::import::StoredRow;
-use crate::message::Status;
+use crate::message::{CampaignId, Status};
 use crate::storage::read::Campaign;
+use crate::storage::write::quota::Charges;
 use crate::time::local;
 
 /// What sending a file does to the campaign of that name.
@@ -33,21 +34,21 @@ pub(crate) enum Run {
 
 impl Run {
     /// Refuses a finished campaign unless `append` is set.
-    pub(crate) fn of(intake: &Intake, name: &str, append: bool) -> Result<Self> {
+    pub(crate) fn of(intake: &Intake, id: &CampaignId, append: bool) -> Result<Self> {
         let Some(campaign) = intake
             .records()
-            .campaign(name)?
+            .campaign(id)?
             .filter(|campaign| campaign.total > 0)
         else {
             return Ok(Self::New);
         };
-        let remaining = intake.records().remaining(Some(name))?;
+        let remaining = intake.records().remaining(Some(id))?;
         if remaining.active + remaining.stalled > 0 {
             return Ok(Self::Resume);
         }
         if !append {
             bail!(
-                "the campaign {name:?} {}. To send the whole file anew, give it another name \
+                "the campaign {id} {}. To send the whole file anew, give it another name \
                  with --campaign; to send only its new rows, use --append",
                 how_it_ended(&campaign, &intake.settings().timezone)
             );
@@ -81,6 +82,7 @@ pub(crate) fn import(
     unapplied: &mut Unapplied,
     mut progress: impl FnMut(usize) -> Result<()>,
 ) -> Result<u64> {
+    check_quota(intake, plan)?;
     let mut import = intake.begin_import(plan.campaign())?;
     // Asked only now: until this import began, another could still have committed.
     let is_new = Run::of(intake, plan.campaign(), true)? == Run::New;
@@ -103,6 +105,30 @@ pub(crate) fn import(
     )?;
     import.commit()?;
     Ok(added)
+}
+
+/// Refuses a file whose new rows would exceed a quota of its account.
+pub(crate) fn check_quota(intake: &Intake, plan: &Plan) -> Result<()> {
+    let (settings, account) = (intake.settings(), plan.campaign().account.as_deref());
+    let (mut used, now) = intake.store.read(|tx| {
+        let used = Charges::read(tx, account.as_slice())?;
+        Ok((used, tx.now()))
+    })?;
+    if used.take(settings, account, now, plan.parts).is_ok() {
+        return Ok(());
+    }
+    let mut parts = plan.parts;
+    if Run::of(intake, plan.campaign(), true)? != Run::New {
+        parts = 0;
+        for batch in plan.batches(settings, Timestamp::now())? {
+            let new = without_stored(intake, plan, batch?, &mut Unapplied::default())?;
+            parts += new
+                .iter()
+                .map(|it| u64::from(it.message.parts))
+                .sum::<u64>();
+        }
+    }
+    Ok(used.take(settings, account, now, parts)?)
 }
 
 /// Fetches the next batch while this one is stored, since sorted rows lie all over their file.
@@ -145,7 +171,7 @@ pub(crate) fn without_stored(
                 unapplied.note(same, &asked, now, &intake.settings().timezone);
             }
             Some(StoredRow { text, .. }) => bail!(
-                "line {}: the text for {} has changed since the campaign {campaign:?} stored it, \
+                "line {}: the text for {} has changed since the campaign {campaign} stored it, \
                  from {text:?} to {:?}. Put it back, or name a new campaign with --campaign",
                 row.line,
                 row.message.to,

@@ -6,6 +6,7 @@
 
 use std::collections::BTreeMap;
 
+use anyhow::Context;
 use jiff::Timestamp;
 use shiftwork_outbox::seam::{self, QueueKey};
 use shiftwork_store::{Error, Result, Store, Tx, params};
@@ -13,9 +14,10 @@ use shiftwork_store::{Error, Result, Store, Tx, params};
 use super::Intake;
 use super::admission::{self, Admission, Origin};
 use super::rejected::{self, Rejected};
-use crate::message::{Checked, Status};
+use crate::message::{CampaignId, Checked, Status};
 use crate::schema::COMMITTED;
 use crate::storage::write::TOPIC;
+use crate::storage::write::quota::{Charges, Limited};
 use crate::storage::write::time;
 use crate::storage::write::walk::BATCH;
 
@@ -27,9 +29,11 @@ const STALE_AFTER: i64 = 15 * 60 * 1000;
 pub(crate) struct Import {
     intake: Intake,
     id: i64,
-    campaign: String,
+    campaign: CampaignId,
     queued: i64,
     failed: i64,
+    /// When each batch was stored, and its parts.
+    parts: Vec<(i64, u64)>,
     /// When each of its queues is first due.
     heads: BTreeMap<QueueKey, i64>,
 }
@@ -51,13 +55,14 @@ pub(crate) struct StoredRow {
 
 impl Intake {
     /// Opens an import. Any other of the campaign that is still open is removed, and fails.
-    pub(crate) fn begin_import(&self, campaign: &str) -> Result<Import> {
+    pub(crate) fn begin_import(&self, campaign: &CampaignId) -> Result<Import> {
         Ok(Import {
             id: open(&self.store, campaign)?,
             intake: self.clone(),
-            campaign: campaign.to_owned(),
+            campaign: campaign.clone(),
             queued: 0,
             failed: 0,
+            parts: Vec::new(),
             heads: BTreeMap::new(),
         })
     }
@@ -65,7 +70,7 @@ impl Intake {
     /// The campaign's committed rows for these recipients.
     pub(crate) fn campaign_rows(
         &self,
-        campaign: &str,
+        campaign: &CampaignId,
         recipients: &[&str],
     ) -> Result<Vec<StoredRow>> {
         let select = format!(
@@ -73,22 +78,28 @@ impl Intake {
                  sender, reference
              FROM sms_message
              --sqlite INDEXED BY sms_message_recipient
-             WHERE recipient = ANY($2) AND campaign = $1 AND place IS NOT NULL AND {COMMITTED}"
+             WHERE recipient = ANY($2) AND campaign = $1 AND coalesce(account, '') = $3
+                 AND place IS NOT NULL AND {COMMITTED}"
         );
+        let account = campaign.account.as_deref().unwrap_or("");
         self.store.read(|tx| {
-            tx.query_map(&select, params![campaign, recipients], |row| {
-                Ok(StoredRow {
-                    recipient: row.get(0)?,
-                    place: row.get(1)?,
-                    text: row.get(2)?,
-                    is_waiting: row.get(3)?,
-                    send_at: row.get::<Option<i64>>(4)?.map(time),
-                    expires_at: time(row.get(5)?),
-                    priority: row.get(6)?,
-                    from: row.get(7)?,
-                    reference: row.get(8)?,
-                })
-            })
+            tx.query_map(
+                &select,
+                params![&campaign.name, recipients, account],
+                |row| {
+                    Ok(StoredRow {
+                        recipient: row.get(0)?,
+                        place: row.get(1)?,
+                        text: row.get(2)?,
+                        is_waiting: row.get(3)?,
+                        send_at: row.get::<Option<i64>>(4)?.map(time),
+                        expires_at: time(row.get(5)?),
+                        priority: row.get(6)?,
+                        from: row.get(7)?,
+                        reference: row.get(8)?,
+                    })
+                },
+            )
         })
     }
 }
@@ -109,10 +120,11 @@ impl Import {
                 refused.extend(why.map(|why| Rejected::new(message, &why, origin)));
             }
             rejected::store(tx, &context, refused)?;
-            let places = admission.places()?;
-            admission.store(tx).map(|_| places)
+            let (places, parts) = (admission.places()?, (tx.now(), admission.parts()));
+            admission.store(tx).map(|_| (places, parts))
         });
-        let places = stored.wait()?;
+        let (places, parts) = stored.wait()?;
+        self.parts.push(parts);
         let queued = places.len() as i64;
         for (queue, due) in places {
             let first = self.heads.entry(queue).or_insert(due);
@@ -123,20 +135,32 @@ impl Import {
         Ok(())
     }
 
-    /// Releases every row at once.
-    pub(crate) fn commit(self) -> Result<()> {
+    /// Releases every row at once, unless the account's quota has no room for them all.
+    pub(crate) fn commit(self) -> anyhow::Result<()> {
         let (import, campaign) = (self.id, self.campaign.clone());
         let added = [(Status::Queued, self.queued), (Status::Failed, self.failed)];
         let heads = Vec::from_iter(self.heads.clone());
+        let (context, batches) = (self.intake.context.clone(), self.parts.clone());
         let committed = self.intake.store.write(move |tx| {
             touch(tx, import)?;
+            let (settings, account) = (&context.settings, campaign.account.as_deref());
+            let mut used = Limited::among(settings, [account]).lock_and_read(tx)?;
+            let mut charges = Charges::default();
+            for &(at, parts) in &batches {
+                if let Err(over) = used.take(settings, account, at, parts) {
+                    return Ok(Err(over));
+                }
+                charges.add(account, at, &settings.timezone, parts as i64);
+            }
+            charges.save(tx)?;
             for (status, count) in added.into_iter().filter(|&(_, count)| count > 0) {
-                admission::count(tx, status, [(Some(campaign.as_str()), count)])?;
+                admission::count(tx, status, [((account, Some(&*campaign.name)), count)])?;
             }
             seam::add_heads(tx, TOPIC, &heads)?;
-            close(tx, import)
+            close(tx, import).map(Ok)
         });
-        committed.wait()
+        (committed.wait()?)
+            .context("the quota was used up meanwhile, so nothing of this file was stored")
     }
 }
 
@@ -149,14 +173,14 @@ impl Drop for Import {
 }
 
 /// Opens an import, having removed any earlier one of the campaign that was not committed.
-fn open(store: &Store, campaign: &str) -> Result<i64> {
-    let name = campaign.to_owned();
+fn open(store: &Store, campaign: &CampaignId) -> Result<i64> {
+    let key = campaign.key();
     let opened = store.write(move |tx| {
-        tx.lock([format!("import {name}")])?;
+        tx.lock([format!("import {key}")])?;
         let abandon = "UPDATE sms_import SET abandoned = TRUE WHERE campaign = $1 RETURNING id";
-        let earlier: Vec<i64> = tx.query_map(abandon, params![&name], |row| row.get(0))?;
+        let earlier: Vec<i64> = tx.query_map(abandon, params![&key], |row| row.get(0))?;
         let insert = "INSERT INTO sms_import (campaign, touched_at) VALUES ($1, $2) RETURNING id";
-        let id = tx.query_one(insert, params![&name, tx.now()])?.get(0)?;
+        let id = tx.query_one(insert, params![&key, tx.now()])?.get(0)?;
         Ok((id, earlier))
     });
     let (id, earlier) = opened.wait()?;
@@ -182,7 +206,7 @@ fn close(tx: &mut Tx, import: i64) -> Result<()> {
 }
 
 /// Removes an import's rows, unless it was committed.
-fn discard(store: &Store, import: i64, campaign: &str) -> Result<()> {
+fn discard(store: &Store, import: i64, campaign: &CampaignId) -> Result<()> {
     let mut after = Some(0);
     while let Some(id) = after {
         after = discard_a_batch(store, import, campaign, id)?;
@@ -195,14 +219,24 @@ pub(crate) fn discard_a_stale_batch(store: &Store) -> Result<bool> {
     let select = "SELECT id, campaign FROM sms_import WHERE touched_at < $1 LIMIT 1";
     let stale = store.read(|tx| tx.query_opt(select, params![tx.now() - STALE_AFTER]))?;
     if let Some(row) = &stale {
-        discard_a_batch(store, row.get(0)?, &row.get::<String>(1)?, 0)?;
+        discard_a_batch(
+            store,
+            row.get(0)?,
+            &CampaignId::from_key(&row.get::<String>(1)?),
+            0,
+        )?;
     }
     Ok(stale.is_some())
 }
 
 /// Returns the id to go on after, or `None` when the import is gone.
-fn discard_a_batch(store: &Store, import: i64, campaign: &str, after: i64) -> Result<Option<i64>> {
-    let campaign = campaign.to_owned();
+fn discard_a_batch(
+    store: &Store,
+    import: i64,
+    campaign: &CampaignId,
+    after: i64,
+) -> Result<Option<i64>> {
+    let campaign = campaign.name.clone();
     let discarded = store.write(move |tx| {
         let abandon = "UPDATE sms_import SET abandoned = TRUE WHERE id = $1";
         if tx.execute(abandon, params![import])? == 0 {

@@ -30,6 +30,7 @@ impl Rejected {
     pub(crate) fn new(message: &Checked, why: &NotAdmitted, origin: Option<Origin>) -> Self {
         let code = match why {
             NotAdmitted::OverLimit { .. } => Fault::RECIPIENT_LIMIT,
+            NotAdmitted::OverQuota(_) => Fault::OVER_QUOTA,
             NotAdmitted::KeyReused => Fault::INVALID,
         };
         let draft = Draft {
@@ -88,8 +89,11 @@ pub(crate) fn store(tx: &mut Tx, context: &Context, mut all: Vec<Rejected>) -> R
     let places = Vec::from_iter(all.iter().map(|it| routing::no_queue(it.draft.priority)));
     let (ids, now) = (seam::add_items(tx, TOPIC, &places)?, tx.now());
     seam::remove(tx, &ids)?;
-    let rows = all.iter().zip(&ids).map(|(it, &id)| {
+    let account_of = |it: &Rejected| {
         let account = context.settings.account(it.draft.owner.as_deref());
+        account.map(|account| &*account.name)
+    };
+    let rows = all.iter().zip(&ids).map(|(it, &id)| {
         params![
             id,
             &it.draft.to,
@@ -99,7 +103,7 @@ pub(crate) fn store(tx: &mut Tx, context: &Context, mut all: Vec<Rejected>) -> R
             it.draft.campaign.as_ref(),
             it.draft.reference.as_ref(),
             it.draft.owner.as_ref(),
-            account.map(|account| &account.name),
+            account_of(it),
             it.origin.map(|origin| origin.import),
             it.origin.map(|origin| origin.place),
             Status::Failed.as_str(),
@@ -117,8 +121,13 @@ pub(crate) fn store(tx: &mut Tx, context: &Context, mut all: Vec<Rejected>) -> R
 
     // The rows of an import are counted when it is committed.
     let direct = all.iter().zip(ids).filter(|it| it.0.origin.is_none());
-    let (campaigns, ids): (Vec<_>, Vec<_>) =
-        (direct.map(|(it, id)| ((it.draft.campaign.as_deref(), 1), MessageId(id)))).unzip();
+    let (campaigns, ids): (Vec<_>, Vec<_>) = (direct.map(|(it, id)| {
+        (
+            ((account_of(it), it.draft.campaign.as_deref()), 1),
+            MessageId(id),
+        )
+    }))
+    .unzip();
     if ids.is_empty() {
         return Ok(());
     }

@@ -28,6 +28,7 @@ impl Fault {
     pub(crate) const INVALID: &'static str = "invalid";
     pub(crate) const NO_ANSWER: &'static str = "no_answer";
     pub(crate) const OPTED_OUT: &'static str = "opted_out";
+    pub(crate) const OVER_QUOTA: &'static str = "over_quota";
     pub(crate) const RECIPIENT_LIMIT: &'static str = "recipient_limit";
     pub(crate) const UNSENDABLE: &'static str = "unsendable";
 

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use shiftwork_carrier::NumberType;
 
-use super::Fingerprint;
+use super::{CampaignId, Fingerprint};
 use crate::recipient::{Recipient, Style};
 use crate::routing;
 use crate::settings::{Account, Priority, Settings};
@@ -114,6 +114,12 @@ impl Draft {
             owner: self.owner,
             account: account.map(|it| it.name.clone()),
         })
+    }
+
+    /// The campaign that it would join.
+    pub(crate) fn campaign_id(&self, settings: &Settings) -> Option<CampaignId> {
+        let account = settings.account(self.owner.as_deref()).map(|it| &*it.name);
+        Some(CampaignId::new(account, self.campaign.as_ref()?))
     }
 
     /// Holds the priority and the sender against what the message's account, or lack of one, allows.

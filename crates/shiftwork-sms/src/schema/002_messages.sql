@@ -55,3 +55,78 @@ WHERE NOT EXISTS (SELECT 1 FROM sms_import WHERE queue LIKE '_	' || sms_import.i
 ALTER TABLE sms_message ADD COLUMN account TEXT;
 ALTER TABLE sms_inbound ADD COLUMN account TEXT;
 CREATE INDEX sms_inbound_account ON sms_inbound (account, id) WHERE account IS NOT NULL;
+DROP INDEX sms_message_scheduled;
+CREATE INDEX sms_message_scheduled ON sms_message (campaign, send_at, import, account)
+    WHERE send_at IS NOT NULL AND finished_at IS NULL;
+
+-- Each account has campaigns of its own. `key` is the name, after the account and a tab if it has
+-- one. `sms_pause`, `sms_import` and the outbox's groups know a campaign by its key.
+ALTER TABLE sms_campaign RENAME COLUMN name TO key;
+ALTER TABLE sms_campaign ADD COLUMN name TEXT NOT NULL DEFAULT '';
+ALTER TABLE sms_campaign ADD COLUMN account TEXT;
+UPDATE sms_campaign SET name = key;
+CREATE INDEX sms_campaign_name ON sms_campaign (name);
+CREATE INDEX sms_campaign_account ON sms_campaign (account, id) WHERE account IS NOT NULL;
+
+-- The counts are by account too ('' for none).
+CREATE TABLE sms_count_by_account (
+    campaign TEXT NOT NULL,
+    account TEXT NOT NULL DEFAULT '',
+    status TEXT NOT NULL,
+    shard BIGINT NOT NULL,
+    n BIGINT NOT NULL,
+    PRIMARY KEY (campaign, account, status, shard)
+)
+--sqlite WITHOUT ROWID
+;
+INSERT INTO sms_count_by_account SELECT campaign, '', status, shard, n FROM sms_count;
+DROP TABLE sms_count;
+ALTER TABLE sms_count_by_account RENAME TO sms_count;
+
+-- The parts that count against an account's quotas, by day in the service's zone, as 20261231: the
+-- sum over the shards. A message counts on the day of its `created_at`, or of its last retry.
+CREATE TABLE sms_quota (
+    account TEXT NOT NULL,
+    day BIGINT NOT NULL,
+    shard BIGINT NOT NULL,
+    parts BIGINT NOT NULL,
+    PRIMARY KEY (account, day, shard)
+)
+--sqlite WITHOUT ROWID
+;
+ALTER TABLE sms_message ADD COLUMN retried_at BIGINT;
+
+-- The public views gain the account.
+--postgres CREATE OR REPLACE VIEW sms_history AS
+--sqlite DROP VIEW sms_history;
+--sqlite CREATE VIEW sms_history AS
+SELECT id, recipient, sender, text, status, priority, parts, attempts, possible_duplicate,
+    error, error_code, gateway, campaign, reference, key,
+--sqlite strftime('%Y-%m-%dT%H:%M:%fZ', created_at / 1000.0, 'unixepoch') AS created_at,
+--sqlite strftime('%Y-%m-%dT%H:%M:%fZ', send_at / 1000.0, 'unixepoch') AS send_at,
+--sqlite strftime('%Y-%m-%dT%H:%M:%fZ', expires_at / 1000.0, 'unixepoch') AS expires_at,
+--sqlite strftime('%Y-%m-%dT%H:%M:%fZ', sent_at / 1000.0, 'unixepoch') AS sent_at,
+--sqlite strftime('%Y-%m-%dT%H:%M:%fZ', finished_at / 1000.0, 'unixepoch') AS finished_at,
+--sqlite strftime('%Y-%m-%dT%H:%M:%fZ', updated_at / 1000.0, 'unixepoch') AS updated_at,
+--postgres to_timestamp(created_at / 1000.0) AS created_at,
+--postgres to_timestamp(send_at / 1000.0) AS send_at,
+--postgres to_timestamp(expires_at / 1000.0) AS expires_at,
+--postgres to_timestamp(sent_at / 1000.0) AS sent_at,
+--postgres to_timestamp(finished_at / 1000.0) AS finished_at,
+--postgres to_timestamp(updated_at / 1000.0) AS updated_at,
+    account
+FROM sms_message
+WHERE finished_at IS NOT NULL AND (import IS NULL OR import NOT IN (SELECT id FROM sms_import));
+
+--postgres CREATE OR REPLACE VIEW sms_parts AS
+--sqlite DROP VIEW sms_parts;
+--sqlite CREATE VIEW sms_parts AS
+SELECT w.message AS message_id, w.part, m.recipient, m.campaign, w.gateway, w.gateway_id,
+    CASE w.outcome WHEN 'accepted' THEN 'accepted' ELSE 'unknown' END AS outcome,
+--sqlite strftime('%Y-%m-%dT%H:%M:%fZ', w.written_at / 1000.0, 'unixepoch') AS submitted_at,
+--sqlite strftime('%Y-%m-%dT%H:%M:%fZ', w.reported_at / 1000.0, 'unixepoch') AS reported_at,
+--postgres to_timestamp(w.written_at / 1000.0) AS submitted_at,
+--postgres to_timestamp(w.reported_at / 1000.0) AS reported_at,
+    w.report, w.raw_report, m.account
+FROM sms_write w JOIN sms_message m ON m.id = w.message
+WHERE w.outcome <> 'refused';

@@ -10,7 +10,7 @@ use shiftwork_outbox::Outbox;
 
 use crate::message::Status;
 use crate::service::{GatewayState, GatewayStatus, Service};
-use crate::storage::read::Filter;
+use crate::storage::read::{AccountFilter, Filter};
 use crate::{logging, webhook};
 
 pub(super) struct Metrics {
@@ -47,6 +47,37 @@ impl Metrics {
         out.one("claim_seconds", "Time spent on those fetches", seconds)
     }
 
+    fn accounts(&self, out: &mut Families) -> fmt::Result {
+        let (settings, records) = (self.service.settings(), self.service.records());
+        let (mut messages, mut used, mut limits) = (Vec::new(), Vec::new(), Vec::new());
+        for (name, account) in &settings.accounts {
+            let labels = |label, value| vec![("account", name.as_str()), (label, value)];
+            let filter = Filter {
+                account: AccountFilter::Only(Some(name.clone())),
+                ..Filter::default()
+            };
+            for (status, n) in records.counts(&filter).iter().flat_map(|it| it.iter()) {
+                messages.push((labels("status", status.as_str()), gauge(n)));
+            }
+            for quota in records
+                .quotas(account, &settings.timezone)
+                .into_iter()
+                .flatten()
+            {
+                let labels = labels("period", quota.period);
+                limits.extend(quota.limit.map(|it| (labels.clone(), gauge(it.into()))));
+                used.push((labels, gauge(quota.used)));
+            }
+        }
+        out.family("account_messages", "An account's messages stored", messages)?;
+        out.family(
+            "account_parts_used",
+            "Parts that count today, or this month",
+            used,
+        )?;
+        out.family("account_parts_quota", "Parts that it may use", limits)
+    }
+
     /// What cannot be read is left out, so that the rest is still seen during an outage.
     fn database(&self, out: &mut Families) -> fmt::Result {
         let up = self.service.store().check().is_ok();
@@ -58,6 +89,7 @@ impl Metrics {
             let sample = |(status, n): (Status, _)| (vec![("status", status.as_str())], gauge(n));
             out.family("messages", "Messages stored", counts.iter().map(sample))?;
         }
+        self.accounts(out)?;
         if let Ok(pause) = self.service.pause_of_all() {
             let paused = gauge(pause.is_some().into());
             out.one("paused", "Whether all sending is paused", paused)?;

@@ -4,18 +4,21 @@ use shiftwork_store::{Result, Tx, params};
 
 use super::{Pause, Scope, Selection, Service, Tally, Target};
 use crate::lifecycle::Moment;
-use crate::message::{MessageId, Status};
+use crate::message::{CampaignId, MessageId, Status};
 use crate::schema::COMMITTED;
 use crate::storage::read::Remaining;
+use crate::storage::write::quota::OverQuota;
 use crate::storage::write::walk::Walk;
 use crate::storage::write::{Changeset, Entry, pauses};
 
 /// What came of asking to change one message.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Change {
     Done,
     /// The message, which has this status, is past that.
     TooLate(Status),
+    /// A retry for which its account's quota has no room.
+    OverQuota(OverQuota),
     NotFound,
 }
 
@@ -44,11 +47,14 @@ impl Service {
     pub(crate) fn cancel_all(&self, selection: &Selection) -> Result<Tally> {
         let walk = match selection {
             Selection {
-                campaign: Some(campaign),
+                campaign: Some(name),
+                account,
                 gateway: None,
                 error_code: None,
                 statuses,
-            } if statuses.is_empty() => Walk::cancel_campaign(&self.store, campaign)?,
+            } if statuses.is_empty() => {
+                Walk::cancel_campaign(&self.store, &CampaignId::new(account.as_deref(), name))?
+            }
             _ => Walk::new(&self.store, selection.clone(), |entry, at| {
                 entry.progress.withdraw(at)
             })?,
@@ -83,7 +89,7 @@ impl Service {
     }
 
     /// All but the pauses of campaigns other than `campaign`.
-    pub(crate) fn pauses_affecting(&self, campaign: Option<&str>) -> Result<Vec<Pause>> {
+    pub(crate) fn pauses_affecting(&self, campaign: Option<&CampaignId>) -> Result<Vec<Pause>> {
         self.store.read(|tx| pauses::affecting(tx, campaign))
     }
 
@@ -97,7 +103,7 @@ impl Service {
     pub(crate) fn remaining(&self, scope: &Scope) -> Result<Remaining> {
         match scope {
             Scope::Everything => self.records().remaining(None),
-            Scope::Campaign(name) => self.records().remaining(Some(name)),
+            Scope::Campaign(campaign) => self.records().remaining(Some(campaign)),
             Scope::Message(id) => self.records().remaining_of_one(*id),
         }
     }
@@ -116,7 +122,10 @@ impl Service {
                     false => Change::TooLate(entry.progress.status),
                 }
             });
-            changes.save().map(|_| change)
+            let over = changes.undo_retries_over_quota()?.pop();
+            changes
+                .save()
+                .map(|_| over.map_or(change, Change::OverQuota))
         });
         changed.wait()
     }
@@ -125,9 +134,9 @@ impl Service {
         let exists = match target {
             Target::Service => true,
             Target::Gateway(name) => self.settings().gateways.iter().any(|it| it.name == *name),
-            Target::Campaign(name) => {
-                let select = "SELECT 1 FROM sms_campaign WHERE name = $1";
-                (self.store).read(|tx| Ok(tx.query_opt(select, params![name])?.is_some()))?
+            Target::Campaign(campaign) => {
+                let (select, key) = ("SELECT 1 FROM sms_campaign WHERE key = $1", campaign.key());
+                (self.store).read(|tx| Ok(tx.query_opt(select, params![&key])?.is_some()))?
             }
         };
         if exists {

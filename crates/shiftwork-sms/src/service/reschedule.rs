@@ -5,6 +5,7 @@ use shiftwork_store::{Error, Tx, params};
 
 use super::{Selection, Service, Tally};
 use crate::lifecycle::is_default_expiry;
+use crate::message::CampaignId;
 use crate::schema::COMMITTED;
 use crate::settings::{Priority, Settings};
 use crate::storage::write::time;
@@ -24,7 +25,7 @@ impl Service {
     /// a default expiry moves along, and one that was given stays.
     pub(crate) fn reschedule(
         &self,
-        campaign: &str,
+        campaign: &CampaignId,
         send_at: Timestamp,
         expires_at: Option<Timestamp>,
     ) -> Result<Tally, RescheduleError> {
@@ -36,11 +37,7 @@ impl Service {
                 return Err(RescheduleError::WouldExpire(time(expiry)));
             }
         }
-        let selection = Selection {
-            campaign: Some(campaign.to_owned()),
-            ..Selection::default()
-        };
-        let walk = Walk::new(&self.store, selection, move |entry, at| {
+        let walk = Walk::new(&self.store, Selection::of(campaign), move |entry, at| {
             entry.progress.reschedule(send_at, expires_at, at)
         });
         Ok(walk?.finish(&self.store, &self.context)?)
@@ -51,18 +48,19 @@ impl Service {
 fn given_expiry_by(
     tx: &mut Tx,
     settings: &Settings,
-    campaign: &str,
+    campaign: &CampaignId,
     time: i64,
 ) -> Result<Option<i64>, Error> {
     let select = format!(
         "SELECT expires_at - due_at, min(expires_at) FROM sms_message
          WHERE campaign = $1 AND priority = $2 AND status = 'queued' AND round_attempts = 0
-             AND expires_at <= $3 AND {COMMITTED}
+             AND expires_at <= $3 AND coalesce(account, '') = $4 AND {COMMITTED}
          GROUP BY 1"
     );
+    let (name, account) = (&campaign.name, campaign.account.as_deref().unwrap_or(""));
     let mut given = Vec::new();
     for priority in Priority::ALL {
-        for row in tx.query(&select, params![campaign, priority.as_str(), time])? {
+        for row in tx.query(&select, params![name, priority.as_str(), time, account])? {
             if !is_default_expiry(row.get(0)?, priority, settings) {
                 given.push(row.get::<i64>(1)?);
             }

@@ -22,6 +22,7 @@ pub(crate) enum Scope {
     Send,
     Read,
     Inbound,
+    Campaigns,
     Metrics,
     Admin,
 }
@@ -68,6 +69,11 @@ impl ApiKeyTable {
         let scopes = self
             .scopes
             .unwrap_or_else(|| vec![Scope::Send, Scope::Read]);
+        if scopes.contains(&Scope::Campaigns) && !is_account(&self.name.0) {
+            let name = &self.name.0;
+            let cause = format!("`campaigns` is for an account's own, so add [account.{name:?}]");
+            return Err(Fault::new("scopes", cause));
+        }
         Ok(ApiKey {
             name: self.name.0,
             key: key.unwrap_or_default(),

@@ -21,6 +21,8 @@ pub(crate) struct Account {
     /// Names. `None` allows all.
     pub(crate) gateways: Option<Vec<String>>,
     pub(crate) priorities: Vec<Priority>,
+    pub(crate) daily_parts: Option<u32>,
+    pub(crate) monthly_parts: Option<u32>,
 }
 
 impl Account {
@@ -112,6 +114,8 @@ pub(super) struct AccountTable {
     gateways: Option<Vec<String>>,
     #[serde(default = "Priority::all")]
     priorities: Vec<Priority>,
+    daily_parts: Option<u32>,
+    monthly_parts: Option<u32>,
 }
 
 impl AccountTable {
@@ -125,6 +129,8 @@ impl AccountTable {
             senders: self.senders,
             gateways: self.gateways,
             priorities: self.priorities,
+            daily_parts: self.daily_parts,
+            monthly_parts: self.monthly_parts,
         };
         let at_least_one = |key| Err(Fault::new(key, "name at least one, or leave it out"));
         if account.priorities.is_empty() {

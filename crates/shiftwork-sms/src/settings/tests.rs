@@ -138,3 +138,49 @@ fn debug_output_holds_no_secret() {
             .any(|secret| shown.contains(secret))
     );
 }
+
+#[test]
+fn a_fault_in_an_account_names_its_line_and_cause() {
+    let key = |key| format!("[[api_key]]\nname = 'a'\nkey = '{key}'\n");
+    let two_keys = key(1) + &key(2);
+    for (tables, line, cause) in [
+        (
+            "[account.a]\nextension = '1'\n[account.b]\nextension = '12'",
+            4,
+            "may begin another",
+        ),
+        (
+            "[account.a]\nextension = '12'\n[account.b]\nextension = '1'",
+            4,
+            "may begin another",
+        ),
+        ("[account.a]\nextension = 'x'", 2, "is digits"),
+        (
+            "[account.a]\nextension = '12345678901234'",
+            2,
+            "on gateway \"main\"",
+        ),
+        (
+            "[account.a]\nsenders = ['1069000127']\n[account.b]\nextension = '2'",
+            2,
+            "account \"b\"",
+        ),
+        ("[account.a]\ngateways = ['mian']", 2, "no gateway \"mian\""),
+        ("[account.a]\npriorities = []", 2, "at least one"),
+        ("[account.a]\ndaily_parts = -1", 2, "daily_parts"),
+        ("[account.'a/b']", 1, "a name is"),
+        (&(key(1) + "scopes = ['campaigns']"), 4, "add [account."),
+        (&two_keys, 5, "another API key has this name"),
+    ] {
+        let text = format!("{tables}\n{GATEWAY}sender = '10690001'");
+        let error = parse(&text).unwrap_err().to_string();
+        assert!(
+            error.contains(&format!("line {line}:")) && error.contains(cause),
+            "{error}"
+        );
+    }
+    assert_eq!(
+        parse(&(two_keys + "[account.a]")).unwrap().api_keys.len(),
+        2
+    );
+}

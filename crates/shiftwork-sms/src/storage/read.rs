@@ -3,6 +3,7 @@
 //! Each call reads one snapshot, on the calling thread. The messages of an import that has not
 //! been committed are never shown or counted.
 
+mod account;
 mod campaign;
 mod counts;
 mod inbound;
@@ -21,6 +22,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use shiftwork_store::{Result, Store};
 
+pub(crate) use self::account::AccountFilter;
 pub(crate) use self::campaign::Campaign;
 pub(crate) use self::counts::Counts;
 pub(crate) use self::inbound::{Inbound, InboundFilter};
@@ -30,8 +32,10 @@ pub(crate) use self::remaining::Remaining;
 pub(crate) use self::search::Filter;
 pub(crate) use self::timeline::Submission;
 pub(crate) use self::usage::{Usage, UsageFilter};
-use crate::message::MessageId;
+use super::write::quota::{Charges, Quota};
+use crate::message::{CampaignId, MessageId};
 use crate::recipient::Numbering;
+use crate::settings::Account;
 
 #[derive(Clone)]
 pub(crate) struct Records {
@@ -45,7 +49,7 @@ impl Records {
     }
 
     /// Of one campaign, or of everything.
-    pub(crate) fn remaining(&self, campaign: Option<&str>) -> Result<Remaining> {
+    pub(crate) fn remaining(&self, campaign: Option<&CampaignId>) -> Result<Remaining> {
         self.store.read(|tx| remaining::of_many(tx, campaign))
     }
 
@@ -114,23 +118,44 @@ impl Records {
         })
     }
 
-    /// Cheap when the filter names no more than a campaign and statuses. Otherwise it counts rows.
+    /// Cheap when the filter names no more than a campaign, an account and statuses. Otherwise it
+    /// counts rows.
     pub(crate) fn counts(&self, filter: &Filter) -> Result<Counts> {
         self.store
             .read(|tx| search::count(tx, self.numbering, filter))
     }
 
-    pub(crate) fn campaign(&self, name: &str) -> Result<Option<Campaign>> {
-        self.store.read(|tx| campaign::read(tx, name))
+    pub(crate) fn campaign(&self, id: &CampaignId) -> Result<Option<Campaign>> {
+        self.store.read(|tx| campaign::read(tx, id))
+    }
+
+    /// The campaigns that a name may mean. Given no account, it means the one that belongs to
+    /// none, and failing that any account's.
+    pub(crate) fn campaigns_named(
+        &self,
+        name: &str,
+        account: Option<&str>,
+    ) -> Result<Vec<CampaignId>> {
+        self.store.read(|tx| campaign::named(tx, name, account))
+    }
+
+    /// What an account has used today and this month.
+    pub(crate) fn quotas(&self, account: &Account, zone: &TimeZone) -> Result<[Quota; 2]> {
+        (self.store)
+            .read(|tx| Ok(Charges::read(tx, &[&account.name])?.quotas(account, tx.now(), zone)))
     }
 
     /// The earliest time for which a message of the campaign that has not ended was scheduled.
-    pub(crate) fn first_send_at(&self, campaign: &str) -> Result<Option<Timestamp>> {
+    pub(crate) fn first_send_at(&self, campaign: &CampaignId) -> Result<Option<Timestamp>> {
         self.store.read(|tx| campaign::first_send_at(tx, campaign))
     }
 
-    pub(crate) fn campaigns(&self, paging: &Paging) -> Result<Page<Campaign>> {
-        self.store.read(|tx| campaign::page(tx, paging))
+    pub(crate) fn campaigns(
+        &self,
+        account: Option<&str>,
+        paging: &Paging,
+    ) -> Result<Page<Campaign>> {
+        self.store.read(|tx| campaign::page(tx, account, paging))
     }
 
     pub(crate) fn inbound(&self, filter: &InboundFilter, paging: &Paging) -> Result<Page<Inbound>> {
@@ -138,7 +163,7 @@ impl Records {
             .read(|tx| inbound::page(tx, self.numbering, filter, paging))
     }
 
-    /// The parts to be paid for, by day in `zone`, gateway and campaign, in that order.
+    /// The parts to be paid for, by day in `zone`, gateway, account and campaign, in that order.
     pub(crate) fn usage(&self, filter: &UsageFilter, zone: &TimeZone) -> Result<Vec<Usage>> {
         self.store.read(|tx| usage::read(tx, filter, zone))
     }

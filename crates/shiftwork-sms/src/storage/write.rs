@@ -1,5 +1,6 @@
 //! Changes stored messages. A transaction loads them, moves their [`Progress`], and saves: saving
-//! keeps their rows, their writes, their places in the outbox, the counts and the webhooks in step.
+//! keeps their rows, their writes, their places in the outbox, the counts, the quotas and the
+//! webhooks in step.
 //!
 //! Loading locks a message, after its item in the outbox, so two nodes change it one after the
 //! other. The number of a write is its fence: an answer changes only the write that it is for.
@@ -11,6 +12,7 @@ pub(crate) mod evidence_clock;
 pub(crate) mod history;
 pub(crate) mod inbound;
 pub(crate) mod pauses;
+pub(crate) mod quota;
 pub(crate) mod reports;
 mod rows;
 pub(crate) mod walk;
@@ -20,13 +22,14 @@ use std::collections::BTreeMap;
 use shiftwork_outbox::seam::{self, Place};
 use shiftwork_store::{Dialect, Reply, Result, Tx, params};
 
+use self::quota::{Charges, Limited, OverQuota};
 use crate::lifecycle::{Moment, Progress};
-use crate::message::Status;
+use crate::message::{CampaignId, Status};
 use crate::routing::{self, QueueName, Stage};
 use crate::settings::Settings;
 use crate::webhook::Webhooks;
 
-pub(crate) use counts::Counts;
+pub(crate) use counts::{CountedUnder, Counts};
 pub(crate) use rows::{CachedMessage, Entry, parse, time};
 
 /// The service's topic in the outbox.
@@ -120,10 +123,38 @@ impl<'a, 'c> Changeset<'a, 'c> {
         }
     }
 
+    /// Undoes each retry for which its account's quota has no room, and returns why. Call it before
+    /// saving, if any message may have been retried.
+    pub(crate) fn undo_retries_over_quota(&mut self) -> Result<Vec<OverQuota>> {
+        let Moment { settings, now, .. } = self.at();
+        let retried = self.entries.values_mut().filter(|it| it.is_restarted());
+        let retried = Vec::from_iter(retried);
+        let accounts = retried.iter().map(|entry| entry.account.as_deref());
+        let mut used = Limited::among(settings, accounts).lock_and_read(self.tx)?;
+        let mut refused = Vec::new();
+        for entry in retried {
+            let parts = entry.charge_change().unsigned_abs();
+            if let Err(over) = used.take(settings, entry.account.as_deref(), now, parts) {
+                entry.progress = entry.saved.clone();
+                refused.push(over);
+            }
+        }
+        Ok(refused)
+    }
+
     /// Sends the writes for all that has changed, and hands over the messages that have.
     pub(crate) fn save(mut self) -> Result<BTreeMap<i64, Box<Entry>>> {
         let at = self.at();
         self.entries.retain(|_, entry| entry.has_changed());
+        let mut charges = Charges::default();
+        for entry in self.entries.values_mut() {
+            if entry.is_restarted() {
+                entry.charged_at = at.now;
+            }
+            let (account, zone) = (entry.account.as_deref(), &at.settings.timezone);
+            charges.add(account, entry.charged_at, zone, entry.charge_change());
+        }
+        charges.save(self.tx)?;
         let changed: Vec<_> = self.entries.values().map(Box::as_ref).collect();
         rows::save(self.tx, &changed, at)?;
         place(self.tx, &changed, at.settings)?;
@@ -132,8 +163,9 @@ impl<'a, 'c> Changeset<'a, 'c> {
         for entry in changed {
             let (before, now) = (entry.saved.status, entry.progress.status);
             if before != now {
-                counts.add(entry.campaign.as_deref(), before, -1);
-                counts.add(entry.campaign.as_deref(), now, 1);
+                let under = (entry.account.as_deref(), entry.campaign.as_deref());
+                counts.add(under, before, -1);
+                counts.add(under, now, 1);
                 if !matches!(now, Status::Queued | Status::Sending | Status::Exhausted) {
                     announced.push(entry);
                 }
@@ -183,7 +215,8 @@ fn waiting_place(entry: &Entry, settings: &Settings) -> Place {
         stage,
         route,
         import: None,
-        campaign: entry.campaign.as_deref(),
+        campaign: (entry.campaign.as_ref())
+            .map(|name| CampaignId::new(entry.account.as_deref(), name)),
         account,
     };
     (queue.key(progress.priority), progress.due_at)

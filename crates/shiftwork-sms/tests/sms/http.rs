@@ -1,6 +1,7 @@
 //! `serve`: the HTTP API, the SQL intake, webhooks and retention.
 
 mod access;
+mod accounts;
 mod bad_input;
 mod client;
 mod controls;

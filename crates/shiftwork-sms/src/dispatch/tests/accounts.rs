@@ -2,6 +2,13 @@
 
 use super::*;
 
+on_both_stores!(
+    an_account_has_its_own_signature_extension_and_gateways,
+    a_quota_is_exact_across_nodes,
+    a_file_that_loses_its_quota_meanwhile_stores_nothing,
+    an_account_that_leaves_the_settings_still_has_its_messages_sent,
+);
+
 const ACCOUNTS: &str = "
 [account.fresh]
 signature = '【生鲜】'
@@ -34,4 +41,50 @@ fn an_account_has_its_own_signature_extension_and_gateways(database: &str) {
     assert_eq!(seen(&other), ["10690001【总部】b"]);
 }
 
-on_both_stores!(an_account_has_its_own_signature_extension_and_gateways);
+/// In a zone where it is about noon, so that the month does not end during a test.
+fn with_quota(main: &Simulator, parts: u32) -> String {
+    let hours_west = Timestamp::now().as_second() / 3600 % 24 - 12;
+    format!(
+        "timezone = 'Etc/GMT{hours_west:+}'\n{}[account.a]\nmonthly_parts = {parts}",
+        gateway("main", main, "")
+    )
+}
+
+fn a_quota_is_exact_across_nodes(database: &str) {
+    let main = cmpp();
+    let nodes = [(); 3].map(|()| Process::open(database, &with_quota(&main, 50)));
+    let ask = |node: &Process| {
+        let requests = drafts(20, Priority::Normal, None).into_iter();
+        let requests = requests.map(|it| vec![node.check(of("a", it))]);
+        let answers = requests.map(|it| node.service.intake().submit(it).join().unwrap());
+        answers.filter(Result::is_ok).count()
+    };
+    let admitted: usize = std::thread::scope(|scope| {
+        let threads = nodes.iter().chain(&nodes);
+        let threads = Vec::from_iter(threads.map(|node| scope.spawn(|| ask(node))));
+        threads.into_iter().map(|it| it.join().unwrap()).sum()
+    });
+    assert_eq!((admitted, nodes[0].count("sms_message")), (50, 50));
+}
+
+fn a_file_that_loses_its_quota_meanwhile_stores_nothing(database: &str) {
+    let process = Process::open(database, &with_quota(&cmpp(), 3));
+    let campaign = crate::message::CampaignId::new(Some("a"), "file");
+    let mut import = process.service.intake().begin_import(&campaign).unwrap();
+    let rows = drafts(3, Priority::Bulk, Some("file")).into_iter();
+    import
+        .add(rows.map(|it| (process.check(of("a", it)), 0)).collect())
+        .unwrap();
+    process.send(of("a", draft(TO, "first")));
+    let error = format!("{:#}", import.commit().unwrap_err());
+    assert!(error.contains("has 2 left"), "{error}");
+    assert_eq!(process.count("sms_message"), 1);
+}
+
+fn an_account_that_leaves_the_settings_still_has_its_messages_sent(database: &str) {
+    let main = cmpp();
+    let id = Process::open(database, &with_quota(&main, 3)).send(of("a", draft(TO, "left")));
+    let process = Process::serve(database, &gateway("main", &main, ""));
+    process.wait_for(id, Status::Delivered);
+    assert_eq!(process.field::<String>(id, "account"), "a");
+}

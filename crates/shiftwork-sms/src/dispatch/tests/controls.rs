@@ -36,7 +36,7 @@ fn a_cancel_takes_hold_within_a_window_while_urgent_messages_go_on(database: &st
     eventually("sending to start", || main.accepted().len() > 8);
 
     let (store, context) = (process.service.store(), process.service.context());
-    let walk = Walk::cancel_campaign(store, "mistake").unwrap();
+    let walk = Walk::cancel_campaign(store, &"mistake".into()).unwrap();
     let accepted_before = main.accepted().len();
     let urgent = process.send(Draft {
         priority: Priority::Urgent,
@@ -56,7 +56,7 @@ fn a_cancel_that_lost_its_process_is_finished(database: &str) {
     let mut process = Process::open(database, &gateway("main", &main, ""));
     process.send_all(drafts(600, Priority::Bulk, Some("mistake")));
     let store = process.service.store();
-    drop(Walk::cancel_campaign(store, "mistake").unwrap());
+    drop(Walk::cancel_campaign(store, &"mistake".into()).unwrap());
     let long_ago = "UPDATE sms_campaign SET cancel_touched_at = 0";
     store
         .write(|tx| tx.execute(long_ago, params![]))

@@ -171,14 +171,14 @@ fn an_import_is_all_or_nothing(database: &str) {
         let rows = drafts(count, Priority::Bulk, Some("file")).into_iter();
         rows.map(|it| (process.check(it), 0)).collect()
     };
-    let mut dropped = service.intake().begin_import("file").unwrap();
+    let mut dropped = service.intake().begin_import(&"file".into()).unwrap();
     dropped.add(rows(600)).unwrap();
     drop(dropped);
     assert_eq!(process.count("sms_message"), 0);
 
-    let mut overtaken = service.intake().begin_import("file").unwrap();
+    let mut overtaken = service.intake().begin_import(&"file".into()).unwrap();
     overtaken.add(rows(5)).unwrap();
-    let mut import = service.intake().begin_import("file").unwrap();
+    let mut import = service.intake().begin_import(&"file".into()).unwrap();
     assert!(overtaken.commit().is_err());
     import.add(rows(10)).unwrap();
     let meanwhile = process.send(Draft {
@@ -190,7 +190,7 @@ fn an_import_is_all_or_nothing(database: &str) {
     let stored = || {
         service
             .intake()
-            .campaign_rows("file", &["13900000003"])
+            .campaign_rows(&"file".into(), &["13900000003"])
             .unwrap()
     };
     assert!(stored().is_empty());

@@ -14,7 +14,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::files::{self, Row};
-use crate::message::{Checked, Draft};
+use crate::message::{CampaignId, Checked, Draft};
 use crate::recipient::Recipient;
 use crate::settings::Settings;
 
@@ -29,10 +29,13 @@ const SCRATCH: &str = "cannot keep the rows in a temporary file";
 /// The good rows of a file, and what was noticed about the rest.
 pub(crate) struct Plan {
     common: Draft,
+    campaign: CampaignId,
     scratch: File,
     /// In the order in which the rows are to be stored.
     spots: Vec<Spot>,
     pub(crate) valid: u64,
+    /// Of the good rows.
+    pub(crate) parts: u64,
     pub(crate) invalid: u64,
     /// Good rows whose number an earlier row has too.
     pub(crate) repeated: u64,
@@ -76,10 +79,14 @@ impl Plan {
         let scratch = tempfile::tempfile().context(SCRATCH)?;
         let mut kept = BufWriter::new(scratch.try_clone()?);
         let mut plan = Self {
+            campaign: common
+                .campaign_id(settings)
+                .context("the campaign has no name")?,
             common,
             scratch,
             spots: Vec::new(),
             valid: 0,
+            parts: 0,
             invalid: 0,
             repeated: 0,
             first_repeats: Vec::new(),
@@ -90,7 +97,10 @@ impl Plan {
             let checked = match text {
                 Err(cause) => Err(cause),
                 Ok(text) => match plan.draft(to.clone(), text.clone()).check(settings, now) {
-                    Ok(message) => Ok((message.to, text)),
+                    Ok(message) => {
+                        plan.parts += u64::from(message.parts);
+                        Ok((message.to, text))
+                    }
                     Err(invalid) if matches!(invalid.field, "to" | "text") => {
                         Err(invalid.to_string())
                     }
@@ -131,8 +141,8 @@ impl Plan {
         Ok(plan)
     }
 
-    pub(crate) fn campaign(&self) -> &str {
-        self.common.campaign.as_deref().unwrap_or_default()
+    pub(crate) fn campaign(&self) -> &CampaignId {
+        &self.campaign
     }
 
     /// What every row shares: all but its recipient and text.

@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use serde::{Serialize, Serializer};
 use shiftwork_store::{Result, Tx, params};
 
+use super::AccountFilter;
 use super::sql::{self, Query};
-use crate::message::Status;
+use crate::message::{CampaignId, Status};
 use crate::schema::COMMITTED;
 
 /// How many messages have each status.
@@ -29,40 +30,53 @@ impl Counts {
             .map(|status| (status, self.of(status)))
     }
 
-    /// The running totals, of one campaign or of everything.
-    pub(super) fn read(tx: &mut Tx, campaign: Option<&str>) -> Result<Self> {
-        Self::read_as_stored(tx, campaign)?.with_scheduled(tx, campaign)
+    /// The running totals, of the campaigns with one name or of all messages.
+    pub(super) fn read(
+        tx: &mut Tx,
+        campaign: Option<&str>,
+        account: &AccountFilter,
+    ) -> Result<Self> {
+        Self::read_as_stored(tx, campaign, account)?.with_scheduled(tx, campaign, account)
     }
 
     /// The same for each of some campaigns, in one query unless they are running.
-    pub(super) fn read_each(tx: &mut Tx, campaigns: &[String]) -> Result<Vec<Self>> {
-        let select = "SELECT campaign, status, CAST(sum(n) AS BIGINT) FROM sms_count
-            WHERE campaign = ANY($1) GROUP BY campaign, status";
-        let mut totals = BTreeMap::<String, Self>::new();
-        for row in tx.query(select, params![campaigns])? {
-            let status: Status = sql::name(&row, 1)?;
-            totals.entry(row.get(0)?).or_default().0[status as usize] = row.get(2)?;
+    pub(super) fn read_each(tx: &mut Tx, campaigns: &[CampaignId]) -> Result<Vec<Self>> {
+        let select = "SELECT campaign, nullif(account, ''), status, CAST(sum(n) AS BIGINT)
+            FROM sms_count WHERE campaign = ANY($1) GROUP BY campaign, account, status";
+        let names = Vec::from_iter(campaigns.iter().map(|it| &*it.name));
+        let mut totals = BTreeMap::<CampaignId, Self>::new();
+        for row in tx.query(select, params![&names])? {
+            let (name, account) = (row.get(0)?, row.get(1)?);
+            let counts = totals.entry(CampaignId { account, name }).or_default();
+            counts.0[sql::name::<Status>(&row, 2)? as usize] = row.get(3)?;
         }
-        let finish = |name: &String| {
-            totals
-                .remove(name)
-                .unwrap_or_default()
-                .with_scheduled(tx, Some(name))
+        let finish = |id: &CampaignId| {
+            let counts = totals.remove(id).unwrap_or_default();
+            counts.with_scheduled(tx, Some(&id.name), &AccountFilter::Only(id.account.clone()))
         };
         campaigns.iter().map(finish).collect()
     }
 
     /// The totals with the scheduled still among the queued, which is quicker.
-    pub(super) fn read_as_stored(tx: &mut Tx, campaign: Option<&str>) -> Result<Self> {
+    pub(super) fn read_as_stored(
+        tx: &mut Tx,
+        campaign: Option<&str>,
+        account: &AccountFilter,
+    ) -> Result<Self> {
         let totals = Query::new("SELECT status, CAST(sum(n) AS BIGINT) FROM sms_count")
-            .and_if("campaign =", campaign)
-            .then("GROUP BY status");
+            .and_if("campaign =", campaign);
+        let totals = account.narrow_counts(totals).then("GROUP BY status");
         let totals = totals.read(tx, |row| Ok((sql::name(row, 0)?, row.get(1)?)))?;
         Ok(totals.into_iter().collect())
     }
 
     /// Sets the queued whose time has not come apart from the rest.
-    fn with_scheduled(mut self, tx: &mut Tx, campaign: Option<&str>) -> Result<Self> {
+    fn with_scheduled(
+        mut self,
+        tx: &mut Tx,
+        campaign: Option<&str>,
+        account: &AccountFilter,
+    ) -> Result<Self> {
         let queued = self.of(Status::Queued);
         if queued == 0 {
             return Ok(self);
@@ -70,7 +84,8 @@ impl Counts {
         // A message cannot leave `queued` before its time without finishing, so the index answers
         // alone.
         let select = "SELECT count(*) FROM sms_message\n--sqlite INDEXED BY sms_message_scheduled";
-        let early = Query::new(select)
+        let early = account
+            .narrow(Query::new(select))
             .and("finished_at IS NULL")
             .and_if("campaign =", campaign)
             .and_if("send_at >", Some(tx.now()))

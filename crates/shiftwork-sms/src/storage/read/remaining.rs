@@ -2,7 +2,7 @@
 
 use shiftwork_store::{Result, Tx, params};
 
-use crate::message::MessageId;
+use crate::message::{CampaignId, MessageId};
 use crate::schema::IN_TROUBLE;
 
 /// Messages that have not ended.
@@ -26,20 +26,22 @@ pub(super) fn of_one(tx: &mut Tx, id: MessageId) -> Result<Remaining> {
     })
 }
 
-pub(super) fn of_many(tx: &mut Tx, campaign: Option<&str>) -> Result<Remaining> {
+pub(super) fn of_many(tx: &mut Tx, campaign: Option<&CampaignId>) -> Result<Remaining> {
+    let account = campaign.and_then(|it| it.account.as_deref()).unwrap_or("");
+    let which = params![campaign.is_none(), campaign.map(|it| &it.name), account];
     let counted = tx.query_one(
         "SELECT CAST(coalesce(sum(n) FILTER (WHERE status IN ('queued', 'sending')), 0) AS BIGINT),
              CAST(coalesce(sum(n) FILTER (WHERE status = 'exhausted'), 0) AS BIGINT)
-         FROM sms_count WHERE $1 OR campaign = $2",
-        params![campaign.is_none(), campaign],
+         FROM sms_count WHERE $1 OR (campaign = $2 AND account = $3)",
+        which,
     )?;
     let select = format!(
         "SELECT count(evidence_deadline), count(*) - count(evidence_deadline) FROM sms_message
          --sqlite INDEXED BY sms_message_trouble
          WHERE status = 'unknown' AND {IN_TROUBLE} AND finished_at IS NULL
-             AND ($1 OR campaign = $2)"
+             AND ($1 OR (campaign = $2 AND coalesce(account, '') = $3))"
     );
-    let unknown = tx.query_one(&select, params![campaign.is_none(), campaign])?;
+    let unknown = tx.query_one(&select, which)?;
     Ok(Remaining {
         active: counted.get::<u64>(0)? + unknown.get::<u64>(0)?,
         stalled: counted.get::<u64>(1)? + unknown.get::<u64>(1)?,

@@ -7,11 +7,12 @@
 use jiff::Timestamp;
 use shiftwork_store::{Result, Tx};
 
+use super::AccountFilter;
 use super::counts::Counts;
 use super::message::{Message, SELECT};
 use super::page::{Page, Paging};
 use super::sql::{self, Query};
-use crate::message::Status;
+use crate::message::{CampaignId, Status};
 use crate::recipient::Numbering;
 use crate::schema::{COMMITTED, IN_TROUBLE};
 use crate::settings::Priority;
@@ -30,6 +31,7 @@ pub(crate) struct Filter {
     pub(crate) gateway: Option<String>,
     pub(crate) reference: Option<String>,
     pub(crate) error_code: Option<String>,
+    pub(crate) account: AccountFilter,
     /// The name of an API key.
     pub(crate) owner: Option<String>,
     pub(crate) priority: Option<Priority>,
@@ -56,8 +58,8 @@ pub(super) fn page(
         read(tx, filter.source(SELECT, None))?
     } else {
         let campaign = filter.campaign.as_deref();
-        let overall = Counts::read_as_stored(tx, None)?;
-        let in_reach = Counts::read_as_stored(tx, campaign)?;
+        let overall = Counts::read_as_stored(tx, None, &AccountFilter::Any)?;
+        let in_reach = Counts::read_as_stored(tx, campaign, &filter.account)?;
         // A query for each status, as only that reads an index in the order of ids.
         let mut found = Vec::new();
         for status in Status::ALL {
@@ -75,10 +77,11 @@ pub(super) fn count(tx: &mut Tx, numbering: Numbering, filter: &Filter) -> Resul
     let totalled = Filter {
         statuses: filter.statuses.clone(),
         campaign: filter.campaign.clone(),
+        account: filter.account.clone(),
         ..Filter::default()
     };
     let counts = if *filter == totalled {
-        Counts::read(tx, filter.campaign.as_deref())?
+        Counts::read(tx, filter.campaign.as_deref(), &filter.account)?
             .iter()
             .collect()
     } else {
@@ -96,6 +99,19 @@ pub(super) fn count(tx: &mut Tx, numbering: Numbering, filter: &Filter) -> Resul
 }
 
 impl Filter {
+    pub(crate) fn of(campaign: &CampaignId) -> Self {
+        Self {
+            campaign: Some(campaign.name.clone()),
+            account: AccountFilter::Only(campaign.account.clone()),
+            ..Self::default()
+        }
+    }
+
+    /// An account is the owner of its messages, so the index of owners serves for it too.
+    fn owner(&self) -> Option<&str> {
+        self.owner.as_deref().or(self.account.name())
+    }
+
     fn admits(&self, status: Status) -> bool {
         self.statuses.is_empty() || self.statuses.contains(&status)
     }
@@ -106,7 +122,7 @@ impl Filter {
             .or(self.reference.as_ref().map(|_| "reference"))
             .or(by_status)
             .or(self.campaign.as_ref().map(|_| "campaign"))
-            .or(self.owner.as_ref().map(|_| "owner"));
+            .or(self.owner().map(|_| "owner"));
         Query::new(&match index {
             Some(index) => format!("{select}\n--sqlite INDEXED BY sms_message_{index}"),
             None => format!("{select}\n--sqlite NOT INDEXED"),
@@ -119,13 +135,13 @@ impl Filter {
 
     /// Adds every condition but the status. `to` is from [`Self::spellings`].
     fn narrow<'a>(&'a self, query: Query<'a>, to: Option<&'a [String]>) -> Query<'a> {
-        let query = query
+        let query = (self.account.narrow(query))
             .and_among("recipient", to)
             .and_if("campaign =", self.campaign.as_ref())
             .and_if("gateway =", self.gateway.as_ref())
             .and_if("reference =", self.reference.as_ref())
             .and_if("error_code =", self.error_code.as_ref())
-            .and_if("owner =", self.owner.as_ref())
+            .and_if("owner =", self.owner())
             .and_if("priority =", self.priority.map(Priority::as_str))
             .between("created_at", self.since, self.until)
             .and(COMMITTED);

@@ -10,15 +10,16 @@ use crate::message::{MessageId, Status};
 pub(crate) fn forget(tx: &mut Tx, ids: &[MessageId]) -> Result<u64> {
     let ids: Vec<_> = ids.iter().map(|id| id.0).collect();
     let delete = "DELETE FROM sms_message WHERE id = ANY($1) AND finished_at IS NOT NULL
-                  RETURNING id, campaign, status";
+                  RETURNING id, campaign, status, account";
     let deleted = tx.query_map(delete, params![&ids], |row| {
         let status = parse::<Status>(row.get(2)?)?;
-        Ok((row.get::<i64>(0)?, row.get::<Option<String>>(1)?, status))
+        let (campaign, account): (Option<String>, Option<String>) = (row.get(1)?, row.get(3)?);
+        Ok((row.get::<i64>(0)?, account, campaign, status))
     })?;
 
     let mut counts = Counts::default();
-    for (_, campaign, status) in &deleted {
-        counts.add(campaign.as_deref(), *status, -1);
+    for (_, account, campaign, status) in &deleted {
+        counts.add((account.as_deref(), campaign.as_deref()), *status, -1);
     }
     counts.save(tx)?;
     let ids: Vec<_> = deleted.iter().map(|(id, ..)| *id).collect();

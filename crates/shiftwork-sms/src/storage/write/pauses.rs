@@ -4,20 +4,21 @@ use shiftwork_outbox::seam;
 use shiftwork_store::{Reply, Result, Row, Tx, params};
 
 use super::TOPIC;
+use crate::message::CampaignId;
 use crate::settings::Gateway;
 
 /// For the outbox's engine, to which a campaign is a group. It is held while it is paused, and
 /// while it is being canceled.
 pub(crate) const CAMPAIGN_IS_HELD: &str = "(
     EXISTS (SELECT 1 FROM sms_pause WHERE kind = 'campaign' AND name = head.group_name) OR
-    EXISTS (SELECT 1 FROM sms_campaign WHERE name = head.group_name AND cancel_through IS NOT NULL))";
+    EXISTS (SELECT 1 FROM sms_campaign WHERE key = head.group_name AND cancel_through IS NOT NULL))";
 
 /// What can be paused as a whole.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Target {
     Service,
     Gateway(String),
-    Campaign(String),
+    Campaign(CampaignId),
 }
 
 #[derive(Clone, Debug)]
@@ -38,21 +39,21 @@ impl Target {
     pub(crate) fn read(row: &Row) -> Result<Self> {
         Ok(match row.get::<String>(0)?.as_str() {
             "gateway" => Self::Gateway(row.get(1)?),
-            "campaign" => Self::Campaign(row.get(1)?),
+            "campaign" => Self::Campaign(CampaignId::from_key(&row.get::<String>(1)?)),
             _ => Self::Service,
         })
     }
 
     /// Whether pausing this stops all of a gateway's messages.
     pub(crate) fn stops(&self, gateway: &Gateway) -> bool {
-        *self == Self::Service || self.key() == ("gateway", &gateway.name)
+        *self == Self::Service || matches!(self, Self::Gateway(name) if *name == gateway.name)
     }
 
-    fn key(&self) -> (&str, &str) {
+    fn key(&self) -> (&str, String) {
         match self {
-            Self::Service => ("service", ""),
-            Self::Gateway(name) => ("gateway", name),
-            Self::Campaign(name) => ("campaign", name),
+            Self::Service => ("service", String::new()),
+            Self::Gateway(name) => ("gateway", name.clone()),
+            Self::Campaign(campaign) => ("campaign", campaign.key()),
         }
     }
 }
@@ -62,7 +63,7 @@ pub(crate) fn set(tx: &mut Tx, target: &Target, reason: &str) -> Result<()> {
     let (kind, name) = target.key();
     let insert = "INSERT INTO sms_pause (kind, name, reason, paused_at) VALUES ($1, $2, $3, $4)
                   ON CONFLICT (kind, name) DO NOTHING";
-    tx.send(insert, params![kind, name, reason, tx.now()])
+    tx.send(insert, params![kind, &name, reason, tx.now()])
         .map(drop)
 }
 
@@ -70,11 +71,11 @@ pub(crate) fn lift(tx: &mut Tx, target: &Target) -> Result<()> {
     let (kind, name) = target.key();
     tx.send(
         "DELETE FROM sms_pause WHERE kind = $1 AND name = $2",
-        params![kind, name],
+        params![kind, &name],
     )?;
     tx.notify(TOPIC);
     match target {
-        Target::Campaign(name) => seam::release_group(tx, TOPIC, name),
+        Target::Campaign(_) => seam::release_group(tx, TOPIC, &name),
         Target::Service | Target::Gateway(_) => Ok(()),
     }
 }
@@ -91,9 +92,10 @@ pub(crate) fn all(tx: &mut Tx) -> Result<Vec<Pause>> {
 }
 
 /// The pauses on a gateway, on everything, and on one `campaign`, however many others are paused.
-pub(crate) fn affecting(tx: &mut Tx, campaign: Option<&str>) -> Result<Vec<Pause>> {
+pub(crate) fn affecting(tx: &mut Tx, campaign: Option<&CampaignId>) -> Result<Vec<Pause>> {
     let select = "SELECT kind, name, reason FROM sms_pause
                   WHERE kind IN ('gateway', 'service') OR (kind = 'campaign' AND name = $1)
                   ORDER BY paused_at";
-    tx.query_map(select, params![campaign], Pause::read)
+    let key = campaign.map(CampaignId::key);
+    tx.query_map(select, params![key.as_ref()], Pause::read)
 }

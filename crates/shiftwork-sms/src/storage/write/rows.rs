@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use shiftwork_store::{Batch, Error, Param, Result, Row, Tx, params};
 
 use super::edits::{Edits, Table};
+use super::quota::charged;
 use crate::lifecycle::{Fault, GatewayId, Moment, Outcome, Progress, Verdict, Write};
 use crate::message::MessageId;
 use crate::recipient::Numbering;
@@ -15,7 +16,7 @@ const LOAD_MESSAGES: &str = "
 SELECT id, recipient, sender, text, campaign, status, priority, parts, attempts, round_attempts,
     revivals, possible_duplicate, paused, withdrawn, gateway, error_code, error, evidence_deadline,
     send_at, due_at, expires_at, sent_at, finished_at, revision, reference, key, created_at,
-    narrow_reference, account
+    narrow_reference, account, coalesce(retried_at, created_at)
 FROM sms_message
 WHERE id = ANY($1)
 ORDER BY id FOR UPDATE";
@@ -63,6 +64,8 @@ pub(crate) struct Entry {
     pub(crate) misplaced: bool,
     pub(super) saved: Progress,
     pub(super) revision: i64,
+    /// It counts against the quotas of this time's day.
+    pub(super) charged_at: i64,
     reference: Option<String>,
     key: Option<String>,
     created_at: i64,
@@ -74,6 +77,16 @@ pub(crate) struct CachedMessage(pub(super) Box<Entry>);
 impl Entry {
     pub(super) fn has_changed(&self) -> bool {
         self.misplaced || self.progress != self.saved
+    }
+
+    /// Whether it had ended, and is to be sent after all.
+    pub(super) fn is_restarted(&self) -> bool {
+        self.progress.is_live() && !self.saved.is_live()
+    }
+
+    /// How many more parts count against its account's quotas than when it was loaded.
+    pub(super) fn charge_change(&self) -> i64 {
+        charged(&self.progress) - charged(&self.saved)
     }
 
     /// As an event shows it once it is saved.
@@ -155,6 +168,7 @@ pub(super) fn load(
             progress,
             misplaced: false,
             revision: row.get(23)?,
+            charged_at: row.get(29)?,
             reference: row.take(24)?,
             key: row.take(25)?,
             created_at: row.get(26)?,
@@ -197,6 +211,10 @@ pub(super) fn save(tx: &mut Tx, changed: &[&Entry], at: Moment) -> Result<()> {
     }
     messages.save(tx)?;
     writes.save(tx)?;
+    let (table, key, set) = (MESSAGES.name, MESSAGES.key, "retried_at = $2");
+    let retried = changed.iter().filter(|it| it.is_restarted());
+    let retried = retried.map(|entry| params![entry.id, entry.charged_at]);
+    tx.send_batch(Batch::Update { table, key, set }, retried)?;
     let (table, key) = (WRITES.name, WRITES.key);
     tx.send_batch(Batch::Delete { table, key }, dropped)?;
     let (table, key, set) = (MESSAGES.name, MESSAGES.key, "text = ''");

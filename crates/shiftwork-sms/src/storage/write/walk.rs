@@ -7,7 +7,7 @@ use shiftwork_store::{Param, Result, Store, Tx, params};
 use super::pauses::{self, Target};
 use super::{Changeset, Context, Entry};
 use crate::lifecycle::Moment;
-use crate::message::Status;
+use crate::message::{CampaignId, Status};
 use crate::schema::COMMITTED;
 
 /// The messages in one transaction.
@@ -16,7 +16,9 @@ pub(crate) const BATCH: usize = 500;
 /// Which messages to change. Every condition that is given must hold.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Selection {
+    /// The one of this name that belongs to `account`, or to none.
     pub(crate) campaign: Option<String>,
+    pub(crate) account: Option<String>,
     pub(crate) gateway: Option<String>,
     pub(crate) error_code: Option<String>,
     /// Any of these. `Scheduled` and `Queued` are stored alike, so either stands for both.
@@ -28,6 +30,8 @@ pub(crate) struct Selection {
 pub(crate) struct Tally {
     pub(crate) changed: u64,
     pub(crate) too_late: u64,
+    /// Not retried, as their account's quota has no room for them.
+    pub(crate) over_quota: u64,
 }
 
 /// Changes a message, or returns false if it is too late to.
@@ -40,7 +44,7 @@ pub(crate) struct Walk {
     after: i64,
     through: i64,
     /// The campaign whose cancel this is.
-    canceling: Option<String>,
+    canceling: Option<CampaignId>,
     tally: Tally,
 }
 
@@ -60,27 +64,32 @@ impl Walk {
 
     /// Stops a campaign's queues at once, and returns the walk that cancels its messages. The
     /// queues stay stopped until some process has finished that walk.
-    pub(crate) fn cancel_campaign(store: &Store, campaign: &str) -> Result<Self> {
-        let name = campaign.to_owned();
+    pub(crate) fn cancel_campaign(store: &Store, campaign: &CampaignId) -> Result<Self> {
+        let key = campaign.key();
         let through = store.write(move |tx| {
             let through = last_id(tx)?;
             tx.execute(
                 "UPDATE sms_campaign SET canceled_at = $2, cancel_touched_at = $2, cancel_through = $3
-                 WHERE name = $1",
-                params![&name, tx.now(), through],
+                 WHERE key = $1",
+                params![&key, tx.now(), through],
             )?;
             Ok(through)
         });
-        Ok(Self::canceling(campaign.to_owned(), through.wait()?))
+        Ok(Self::canceling(campaign, through.wait()?))
     }
 
     /// A campaign's cancel that has made no headway for `idle` ms, because its process has gone.
     pub(crate) fn abandoned_cancel(tx: &mut Tx, idle: i64) -> Result<Option<Self>> {
-        let select = "SELECT name, cancel_through FROM sms_campaign
+        let select = "SELECT key, cancel_through FROM sms_campaign
                       WHERE cancel_through IS NOT NULL AND cancel_touched_at < $1 LIMIT 1";
         let row = tx.query_opt(select, params![tx.now() - idle])?;
-        row.map(|row| Ok(Self::canceling(row.get(0)?, row.get(1)?)))
-            .transpose()
+        row.map(|row| {
+            Ok(Self::canceling(
+                &CampaignId::from_key(&row.get::<String>(0)?),
+                row.get(1)?,
+            ))
+        })
+        .transpose()
     }
 
     pub(crate) fn finish(mut self, store: &Store, context: &Arc<Context>) -> Result<Tally> {
@@ -106,6 +115,8 @@ impl Walk {
                     false => tally.too_late += 1,
                 }
             });
+            tally.over_quota = changes.undo_retries_over_quota()?.len() as u64;
+            tally.changed -= tally.over_quota;
             changes.save()?;
             if let Some(campaign) = &canceling {
                 record_headway(tx, campaign, through, has_more)?;
@@ -115,6 +126,7 @@ impl Walk {
         let batch = batch.wait()?;
         self.tally.changed += batch.changed;
         self.tally.too_late += batch.too_late;
+        self.tally.over_quota += batch.over_quota;
         self.after = last.unwrap_or(self.after);
         Ok(has_more)
     }
@@ -133,15 +145,11 @@ impl Walk {
         }
     }
 
-    fn canceling(campaign: String, through: i64) -> Self {
-        let selection = Selection {
-            campaign: Some(campaign.clone()),
-            ..Selection::default()
-        };
+    fn canceling(campaign: &CampaignId, through: i64) -> Self {
         let withdraw: Action = Arc::new(|entry, at| entry.progress.withdraw(at));
         Self {
-            canceling: Some(campaign),
-            ..Self::through(through, selection, withdraw)
+            canceling: Some(campaign.clone()),
+            ..Self::through(through, Selection::of(campaign), withdraw)
         }
     }
 
@@ -157,7 +165,11 @@ impl Walk {
             sql += " AND status = ANY($3)";
             values.push((&statuses).into());
         }
+        if selection.campaign.is_some() && selection.account.is_none() {
+            sql += " AND account IS NULL";
+        }
         for (column, value) in [
+            ("account", &selection.account),
             ("campaign", &selection.campaign),
             ("gateway", &selection.gateway),
             ("error_code", &selection.error_code),
@@ -173,6 +185,14 @@ impl Walk {
 }
 
 impl Selection {
+    pub(crate) fn of(campaign: &CampaignId) -> Self {
+        Self {
+            campaign: Some(campaign.name.clone()),
+            account: campaign.account.clone(),
+            ..Self::default()
+        }
+    }
+
     fn has_status_of(&self, entry: &Entry) -> bool {
         self.statuses.is_empty() || self.statuses.contains(&entry.progress.status)
     }
@@ -183,16 +203,21 @@ fn last_id(tx: &mut Tx) -> Result<i64> {
     tx.query_one(select, params![])?.get(0)
 }
 
-fn record_headway(tx: &mut Tx, campaign: &str, through: i64, has_more: bool) -> Result<()> {
+fn record_headway(tx: &mut Tx, campaign: &CampaignId, through: i64, has_more: bool) -> Result<()> {
     // A later cancel of the same campaign covers more, and is left to finish by itself.
     let is_current = tx.execute(
         "UPDATE sms_campaign SET cancel_touched_at = $3, cancel_through = $4
-         WHERE name = $1 AND cancel_through = $2",
-        params![campaign, through, tx.now(), has_more.then_some(through)],
+         WHERE key = $1 AND cancel_through = $2",
+        params![
+            &campaign.key(),
+            through,
+            tx.now(),
+            has_more.then_some(through)
+        ],
     )? > 0;
     if is_current && !has_more {
         // Nothing is left to hold back but the ends of long messages.
-        pauses::lift(tx, &Target::Campaign(campaign.to_owned()))?;
+        pauses::lift(tx, &Target::Campaign(campaign.clone()))?;
     }
     Ok(())
 }
