@@ -175,8 +175,17 @@ impl LinkSettings {
 
     /// Encodes `text` and cuts it into parts for this link.
     pub fn split(&self, text: &str) -> Result<Split, TextError> {
+        self.split_as(text, false)
+    }
+
+    /// The same, for what may be a flash message. ASCII and Latin-1 have no way to mark one, so
+    /// UCS-2 takes their place.
+    pub fn split_as(&self, text: &str, flash: bool) -> Result<Split, TextError> {
         let room = Room {
-            preferred: self.alphabet().encoding(),
+            preferred: match self.alphabet().encoding() {
+                Encoding::Ascii | Encoding::Latin1 if flash => Encoding::Ucs2,
+                own => own,
+            },
             packed: self.alphabet() == Alphabet::GsmPacked,
             long_ascii: self.cmpp.long_ascii,
             // With SAR the gateway writes the header, and may well choose the longer one.
@@ -186,7 +195,7 @@ impl LinkSettings {
                 .reserved_last
                 .min(MAX_RESERVED.saturating_sub(self.reserved_first)),
         };
-        Split::new(text, &room)
+        Split::new(text, &room, flash)
     }
 
     pub(crate) fn alphabet(&self) -> Alphabet {

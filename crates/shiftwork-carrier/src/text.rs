@@ -53,6 +53,8 @@ pub struct Part {
     pub bytes: Vec<u8>,
     /// Its place in a long message.
     pub concat: Option<Concat>,
+    /// Whether a handset is to show it at once, and need not store it: message class 0.
+    pub flash: bool,
 }
 
 /// The place of a [`Part`] in a long message.
@@ -85,6 +87,21 @@ pub fn join<'a>(parts: impl IntoIterator<Item = (Encoding, &'a [u8])>) -> String
         run[0].0.decode(&bytes)
     });
     runs.collect::<String>().replace('\0', "")
+}
+
+/// The data coding scheme of 3GPP 23.038, section 4, for a flash message. Only the GSM alphabet
+/// and UCS-2 can have a class, so [`Split`] gives such a message no other encoding.
+pub(crate) fn flash_scheme(encoding: Encoding) -> u8 {
+    if encoding == Encoding::Ucs2 {
+        0x18
+    } else {
+        0x10
+    }
+}
+
+/// Whether a data coding scheme is that of a text with message class 0.
+pub(crate) fn is_flash_scheme(scheme: u8) -> bool {
+    matches!(scheme, 0x10 | 0x18 | 0x50 | 0x58 | 0xF0)
 }
 
 pub(crate) fn ucs2(text: &str) -> Vec<u8> {

@@ -5,7 +5,7 @@
 
 use std::ops::RangeInclusive;
 
-use crate::text::{Encoding, Part, header};
+use crate::text::{Encoding, Part, flash_scheme, header, is_flash_scheme};
 use crate::wire::{Malformed, RESPONSE, Reader, Writer};
 
 /// The largest legal frame has about 3,500 bytes.
@@ -360,6 +360,8 @@ impl Deliver {
 impl Content {
     pub(crate) fn new(part: &Part) -> Self {
         let format = match part.encoding {
+            // The standard has no class. Gateways that offer flash messages take the scheme here.
+            encoding if part.flash => flash_scheme(encoding),
             Encoding::Ascii => 0,
             Encoding::Ucs2 => 8,
             Encoding::Gbk => 15,
@@ -388,7 +390,10 @@ impl Content {
             true => header::strip(&self.bytes),
             false => (header::Header::default(), &self.bytes[..]),
         };
-        header.part(encoding, text.into())
+        Part {
+            flash: is_flash_scheme(self.format),
+            ..header.part(encoding, text.into())
+        }
     }
 }
 

@@ -394,3 +394,16 @@ proptest! {
         prop_assert_eq!(Pdu::decode(layout, &pdu.encode(layout, 1)), Ok(pdu));
     }
 }
+
+#[test]
+fn every_part_of_a_flash_message_has_format_24_and_is_ucs2() {
+    let split = settings(Layout::V3)
+        .split_as(&"a".repeat(71), true)
+        .unwrap();
+    assert_eq!(split.count(), 2);
+    for part in split.parts(9) {
+        let content = Content::new(&part);
+        assert_eq!((content.format, &content.bytes[6..8]), (24, &b"\0a"[..]));
+        assert_eq!(content.part(), part);
+    }
+}

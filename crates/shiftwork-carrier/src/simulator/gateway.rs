@@ -291,6 +291,7 @@ impl Gateway {
                 parts: total,
                 reference: part.concat.map(|concat| concat.reference),
                 encoding: part.encoding.as_str().into(),
+                flash: part.flash,
                 connection,
                 sequence: *sequence,
                 at: self.wall_clock,
@@ -318,6 +319,7 @@ impl Gateway {
                     encoding: Encoding::Ucs2,
                     bytes: ucs2("Thanks, 谢谢"),
                     concat: None,
+                    flash: false,
                 };
                 notices.push(self.notice(to, from, Content::Inbound(reply)));
             }

@@ -26,6 +26,8 @@ pub struct Accepted {
     pub reference: Option<u16>,
     /// As [`Encoding::as_str`](crate::Encoding::as_str) names it.
     pub encoding: String,
+    /// Whether it has message class 0.
+    pub flash: bool,
     /// Which connection it came on, counting from 1.
     pub connection: u64,
     /// The request's sequence number.

@@ -3,12 +3,15 @@
 use super::pdu::{self, ShortMessage};
 use crate::settings::{Alphabet, Concatenation, LinkSettings};
 use crate::text::header::{self, Header};
-use crate::text::{Concat, Encoding, Part, gsm};
+use crate::text::{Concat, Encoding, Part, flash_scheme, gsm, is_flash_scheme};
 
 /// A message that holds `part` and nothing else.
 pub(crate) fn write(part: &Part, link: &LinkSettings) -> ShortMessage {
     let mut message = ShortMessage {
-        data_coding: data_coding(part.encoding, link),
+        data_coding: match part.flash {
+            true => flash_scheme(part.encoding),
+            false => data_coding(part.encoding, link),
+        },
         ..ShortMessage::default()
     };
     if let Some(concat) = part.concat {
@@ -48,7 +51,10 @@ pub(crate) fn read(message: &ShortMessage, link: &LinkSettings) -> Part {
     } else {
         text.into()
     };
-    header.part(encoding, bytes)
+    Part {
+        flash: is_flash_scheme(message.data_coding),
+        ..header.part(encoding, bytes)
+    }
 }
 
 fn sar(message: &ShortMessage) -> Option<Concat> {

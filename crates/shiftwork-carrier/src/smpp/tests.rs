@@ -27,7 +27,10 @@ fn bytes(spaced: &str) -> Vec<u8> {
 }
 
 fn request(settings: &LinkSettings, from: &str, text: &str) -> ShortMessage {
-    let part = settings.split(text).unwrap().part(1, 7);
+    request_of(settings, from, settings.split(text).unwrap().part(1, 7))
+}
+
+fn request_of(settings: &LinkSettings, from: &str, part: crate::Part) -> ShortMessage {
     let expires_at = "2026-01-02T03:04:05Z".parse().ok();
     match client(settings).request(&Submission {
         to: &"4477".into(),
@@ -456,5 +459,27 @@ proptest! {
         let (hex, decimal) = (format!("{id:X}"), format!("{id:010}"));
         prop_assert!(ids_match(ReceiptIds::HexDecimal, &hex, &decimal));
         prop_assert!(ids_match(ReceiptIds::DecimalHex, &decimal, &hex));
+    }
+}
+
+#[test]
+fn a_flash_message_has_class_0_in_gsm_or_ucs2() {
+    use crate::Alphabet::{Ascii, Gsm, GsmPacked, Latin1};
+    for (alphabet, text, data_coding, spaced) in [
+        (Gsm, "Hi@", 0x10, "486900"),
+        (GsmPacked, "Hi", 0x10, "c834"),
+        (Gsm, "好", 0x18, "597d"),
+        (Ascii, "Hi", 0x18, "0048 0069"),
+        (Latin1, "é", 0x18, "00e9"),
+    ] {
+        let mut link = LinkSettings::new(crate::Protocol::Smpp, "", "", "");
+        link.alphabet = Some(alphabet);
+        let part = link.split_as(text, true).unwrap().part(1, 7);
+        let message = request_of(&link, "1", part.clone());
+        assert_eq!(
+            (message.data_coding, &message.text),
+            (data_coding, &bytes(spaced))
+        );
+        assert_eq!(super::content::read(&message, &link), part);
     }
 }

@@ -38,6 +38,7 @@ impl Header {
             encoding,
             bytes,
             concat: self.concat,
+            flash: false,
         }
     }
 }

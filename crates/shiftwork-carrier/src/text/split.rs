@@ -23,6 +23,7 @@ pub struct Split {
     encoding: Encoding,
     forced_by: Option<char>,
     wide_reference: bool,
+    flash: bool,
     parts: Vec<Vec<u8>>,
 }
 
@@ -54,7 +55,7 @@ pub(crate) struct Room {
 }
 
 impl Split {
-    pub(crate) fn new(text: &str, room: &Room) -> Result<Self, TextError> {
+    pub(crate) fn new(text: &str, room: &Room, flash: bool) -> Result<Self, TextError> {
         if text.is_empty() {
             return Err(TextError::Empty);
         }
@@ -74,6 +75,7 @@ impl Split {
             encoding,
             forced_by,
             wide_reference: room.wide_reference,
+            flash,
             parts,
         })
     }
@@ -106,6 +108,7 @@ impl Split {
             encoding: self.encoding,
             bytes: self.parts[usize::from(number) - 1].clone(),
             concat: Concat::new(reference & mask, self.count(), number),
+            flash: self.flash,
         }
     }
 

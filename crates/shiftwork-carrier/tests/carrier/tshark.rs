@@ -10,7 +10,7 @@ use shiftwork_carrier::{LinkSettings, Protocol, Submission};
 
 use crate::support::{PATIENCE, Probe, TO, eventually, gateway, read_frame};
 
-/// Every frame of a session with a long message, its reports, an inbound message and heartbeats.
+/// Every frame of a session with a long and a flash message, reports, a reply and heartbeats.
 fn record(protocol: Protocol) -> Vec<Vec<u8>> {
     let (gateway, settings) = gateway(protocol);
     let tap = TcpListener::bind("127.0.0.1:0").unwrap();
@@ -43,7 +43,9 @@ fn record(protocol: Protocol) -> Vec<Vec<u8>> {
         scope.spawn(|| pass(&far, &near));
         let probe = probe;
         probe.wait_up();
-        for part in settings.split(&"好".repeat(71)).unwrap().parts(42) {
+        let long = settings.split(&"好".repeat(71)).unwrap();
+        let flash = settings.split_as("Look", true).unwrap();
+        for part in long.parts(42).chain(flash.parts(43)) {
             let expires_at = "2030-01-02T03:04:05Z".parse().ok();
             probe.link.submit(
                 1,
@@ -147,6 +149,7 @@ fn tshark_decodes_cmpp_3() {
             "Part Number: 2",
             "TP udhi: 1",
             "Message Format: UCS2",
+            "Message Format: Unknown (24)",
             "Fee Type: 01",
             "Valid time: 300102110405032+",
             "Source ID: 10690001",
@@ -174,6 +177,7 @@ fn tshark_decodes_smpp() {
             "Recipient address: 13800138000",
             "Validity period: Jan  2, 2030 03:04:05",
             "Data coding: UCS2",
+            "Data coding: Reserved (0x10)",
             "Message: 好好好好\n",
             "Message identifier: 42",
             "Message part number: 2",

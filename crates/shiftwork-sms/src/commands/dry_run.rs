@@ -136,7 +136,7 @@ impl DryRun {
             let split = gateway
                 .expect("a checked message has one")
                 .link
-                .split(&message.text)?;
+                .split_as(&message.text, message.flash)?;
             let mut preview = Preview {
                 line: Some(*line).filter(|line| *line > 0),
                 to,

@@ -55,6 +55,7 @@ pub(super) const MESSAGE: Fields = Fields {
         "updated_at",
         "paused",
         "account",
+        "flash",
     ],
 };
 

@@ -48,6 +48,9 @@ pub(super) struct Send {
     /// The sender [default: the gateway's]
     #[arg(long, value_name = "SENDER")]
     from: Option<String>,
+    /// Have the handset show it at once, and not store it
+    #[arg(long)]
+    flash: bool,
     /// How soon it goes out [default: normal for one message, bulk for a file]
     #[arg(long, value_enum)]
     priority: Option<Priority>,
@@ -160,6 +163,7 @@ impl Send {
         }
         Ok(Draft {
             owner: self.account.clone(),
+            flash: self.flash,
             from: self.from.clone(),
             priority: self.priority.unwrap_or(usual),
             send_at: time_flag("--send-at", &self.send_at, parse_moment, settings)?,

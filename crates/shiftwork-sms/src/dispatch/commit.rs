@@ -194,8 +194,8 @@ fn begin(entry: &mut Entry, gateway: &Gateway, at: Moment) -> Option<(u32, Part)
         return None;
     }
 
-    let split = gateway.link.split(&entry.text).map_err(|it| it.to_string());
-    let split = split.and_then(|split| {
+    let split = gateway.link.split_as(&entry.text, entry.flash);
+    let split = split.map_err(|it| it.to_string()).and_then(|split| {
         let is_cut_alike = u32::from(split.count()) == progress.parts;
         match is_cut_alike || !progress.may_have_gone_out() {
             true => Ok(split),

@@ -17,7 +17,8 @@ use crate::storage::write::{CountedUnder, Counts, TOPIC};
 
 const INSERT: Batch = Batch::insert(
     "sms_message (id, recipient, sender, text, priority, campaign, reference, owner, account, key, import,
-         place, status, parts, created_at, updated_at, send_at, due_at, expires_at, request_digest)",
+         place, status, parts, created_at, updated_at, send_at, due_at, expires_at, request_digest,
+         flash)",
 );
 
 const KNOWN: &str = "
@@ -241,6 +242,7 @@ impl<'a> Admission<'a> {
                 self.due(message),
                 message.expires_at.as_millisecond(),
                 message.fingerprint.as_ref().and_then(|it| it.digest),
+                message.flash,
             ]
         });
         tx.send_batch(INSERT, rows)?;

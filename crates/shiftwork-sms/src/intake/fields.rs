@@ -18,6 +18,8 @@ pub(crate) struct NewMessage {
     pub(super) to: Option<String>,
     #[schema(value_type = String, required, example = "Your order has shipped")]
     pub(super) text: Option<String>,
+    /// Shown at once on the handset, which need not store it.
+    pub(super) flash: Option<bool>,
     /// In place of the gateway's own sender.
     pub(super) from: Option<String>,
     #[schema(value_type = Option<Priority>)]
@@ -65,6 +67,7 @@ impl NewMessage {
         let draft = Draft {
             to,
             text,
+            flash: self.flash.unwrap_or(false),
             from: given(self.from),
             priority: priority.unwrap_or_default(),
             send_at,

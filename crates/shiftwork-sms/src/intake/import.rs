@@ -51,6 +51,7 @@ pub(crate) struct StoredRow {
     pub(crate) priority: String,
     pub(crate) from: Option<String>,
     pub(crate) reference: Option<String>,
+    pub(crate) flash: bool,
 }
 
 impl Intake {
@@ -75,7 +76,7 @@ impl Intake {
     ) -> Result<Vec<StoredRow>> {
         let select = format!(
             "SELECT recipient, place, text, status = 'queued', send_at, expires_at, priority,
-                 sender, reference
+                 sender, reference, flash
              FROM sms_message
              --sqlite INDEXED BY sms_message_recipient
              WHERE recipient = ANY($2) AND campaign = $1 AND coalesce(account, '') = $3
@@ -97,6 +98,7 @@ impl Intake {
                         priority: row.get(6)?,
                         from: row.get(7)?,
                         reference: row.get(8)?,
+                        flash: row.get(9)?,
                     })
                 },
             )

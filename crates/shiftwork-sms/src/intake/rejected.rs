@@ -13,7 +13,8 @@ use crate::storage::write::{Context, TOPIC};
 
 const INSERT: Batch = Batch::insert(
     "sms_message (id, recipient, sender, text, priority, campaign, reference, owner, account,
-         import, place, status, parts, error_code, error, created_at, due_at, expires_at, finished_at, updated_at)",
+         import, place, status, parts, error_code, error, created_at, due_at, expires_at,
+         finished_at, updated_at, flash)",
 );
 
 /// A message that failed its checks, or was not admitted.
@@ -36,6 +37,7 @@ impl Rejected {
         let draft = Draft {
             to: message.to.as_str().into(),
             text: message.text.clone(),
+            flash: message.flash,
             from: message.from.clone(),
             priority: message.priority,
             campaign: message.campaign.clone(),
@@ -115,6 +117,7 @@ pub(crate) fn store(tx: &mut Tx, context: &Context, mut all: Vec<Rejected>) -> R
             now,
             now,
             now,
+            it.draft.flash,
         ]
     });
     tx.send_batch(INSERT, rows)?;

@@ -19,10 +19,10 @@ const BATCH: usize = 250;
 const RETURNING: &str = "RETURNING id,
 --sqlite CAST(recipient AS BLOB), CAST(text AS BLOB), CAST(sender AS BLOB), CAST(priority AS BLOB),
 --sqlite CAST(send_at AS BLOB), CAST(expires_at AS BLOB),
---sqlite CAST(campaign AS BLOB), CAST(reference AS BLOB), CAST(key AS BLOB)
+--sqlite CAST(campaign AS BLOB), CAST(reference AS BLOB), CAST(key AS BLOB), CAST(flash AS BLOB)
 --postgres recipient, text, sender, priority,
 --postgres to_json(send_at) #>> '{}', to_json(expires_at) #>> '{}',
---postgres campaign, reference, key
+--postgres campaign, reference, key, flash::text
 ";
 
 /// Takes a batch of rows, and tells whether more may be waiting.
@@ -74,9 +74,13 @@ fn read(row: &Row) -> Result<(Draft, Result<(), Invalid>)> {
             })
         }))
     };
+    let flash = cell(10, "flash")?
+        .map(|it| boolean("flash", &it))
+        .transpose();
     let message = NewMessage {
         to: cell(1, "to")?,
         text: cell(2, "text")?,
+        flash: flash.clone().unwrap_or_default(),
         from: cell(3, "from")?,
         priority: cell(4, "priority")?,
         send_at: cell(5, "send_at")?,
@@ -87,5 +91,13 @@ fn read(row: &Row) -> Result<(Draft, Result<(), Invalid>)> {
     };
     // To SQLite's own functions, such as `datetime('now')`, a time without an offset is in UTC.
     let (draft, read) = message.into_draft(&TimeZone::UTC);
-    Ok((draft, decoded.and(read)))
+    Ok((draft, decoded.and(read).and(flash.map(drop))))
+}
+
+fn boolean(field: &'static str, text: &str) -> Result<bool, Invalid> {
+    match text.to_ascii_lowercase().as_str() {
+        "1" | "true" => Ok(true),
+        "0" | "false" | "" => Ok(false),
+        _ => Err(Invalid::new(field, "it must be true or false, or 1 or 0")),
+    }
 }

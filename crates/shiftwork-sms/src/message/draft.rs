@@ -16,6 +16,7 @@ const MAX_LABEL: usize = 200;
 pub(crate) struct Draft {
     pub(crate) to: String,
     pub(crate) text: String,
+    pub(crate) flash: bool,
     pub(crate) from: Option<String>,
     pub(crate) priority: Priority,
     pub(crate) send_at: Option<Timestamp>,
@@ -37,6 +38,7 @@ pub(crate) struct Checked {
     pub(crate) text: String,
     /// On the first of the gateways that may send it.
     pub(crate) parts: u32,
+    pub(crate) flash: bool,
     pub(crate) from: Option<String>,
     pub(crate) priority: Priority,
     pub(crate) send_at: Option<Timestamp>,
@@ -88,7 +90,7 @@ impl Draft {
                 let suits = gateway.link.check_sender(from);
                 suits.map_err(|cause| Invalid::new("from", cause))?;
             }
-            let split = gateway.link.split(&text);
+            let split = gateway.link.split_as(&text, self.flash);
             let split = split.map_err(|error| Invalid::new("text", error))?;
             parts.get_or_insert(u32::from(split.count()));
         }
@@ -103,6 +105,7 @@ impl Draft {
             to,
             text,
             parts,
+            flash: self.flash,
             from,
             priority: self.priority,
             send_at: self.send_at,

@@ -30,7 +30,7 @@ impl Fingerprint {
             false => text.as_ref(),
         };
         // Digests are stored, so this form must not change.
-        let fields = serde_json::json!([
+        let mut fields = serde_json::json!([
             text,
             draft.from,
             draft.priority.as_str(),
@@ -39,6 +39,9 @@ impl Fingerprint {
             draft.campaign,
             draft.reference,
         ]);
+        if let Some(fields) = fields.as_array_mut().filter(|_| draft.flash) {
+            fields.push("flash".into());
+        }
         let whole = digest(&SHA256, fields.to_string().as_bytes());
         let to = settings.numbering.parse(&draft.to);
         let account = settings.account(draft.owner.as_deref());

@@ -13,7 +13,7 @@ import { badge, heading, item, notice } from "./widgets.js";
  *   & Record<"from" | "error" | "error_code" | "gateway" | "campaign" | "reference" | "key" | "send_at"
  *     | "expires_at" | "finished_at", string | null>
  *   & {status: import("./statuses.js").Status, parts: number, attempts: number, possible_duplicate: boolean,
- *     paused: boolean}} Message
+ *     paused: boolean, flash: boolean}} Message
  */
 
 /**
@@ -73,6 +73,7 @@ function facts(message) {
     To: link("q", message.to),
     From: message.from,
     Priority: message.priority,
+    Kind: message.flash ? "Flash" : null,
     Parts: count(message.parts),
     Attempts: count(message.attempts),
     Gateway: message.gateway,

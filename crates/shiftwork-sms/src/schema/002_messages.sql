@@ -96,7 +96,11 @@ CREATE TABLE sms_quota (
 ;
 ALTER TABLE sms_message ADD COLUMN retried_at BIGINT;
 
--- The public views gain the account.
+-- A flash message is shown at once, and the handset need not store it.
+ALTER TABLE sms_message ADD COLUMN flash BOOLEAN NOT NULL DEFAULT FALSE;
+ALTER TABLE sms_send ADD COLUMN flash BOOLEAN;
+
+-- The public views gain the account, and history gains `flash`.
 --postgres CREATE OR REPLACE VIEW sms_history AS
 --sqlite DROP VIEW sms_history;
 --sqlite CREATE VIEW sms_history AS
@@ -114,7 +118,7 @@ SELECT id, recipient, sender, text, status, priority, parts, attempts, possible_
 --postgres to_timestamp(sent_at / 1000.0) AS sent_at,
 --postgres to_timestamp(finished_at / 1000.0) AS finished_at,
 --postgres to_timestamp(updated_at / 1000.0) AS updated_at,
-    account
+    account, flash
 FROM sms_message
 WHERE finished_at IS NOT NULL AND (import IS NULL OR import NOT IN (SELECT id FROM sms_import));
 

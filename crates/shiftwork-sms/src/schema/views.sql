@@ -18,7 +18,7 @@ SELECT id, {recipient} AS recipient, sender, text, status, priority, parts, atte
 --postgres to_timestamp(sent_at / 1000.0) AS sent_at,
 --postgres to_timestamp(finished_at / 1000.0) AS finished_at,
 --postgres to_timestamp(updated_at / 1000.0) AS updated_at,
-    account
+    account, flash
 FROM sms_message
 WHERE finished_at IS NOT NULL AND (import IS NULL OR import NOT IN (SELECT id FROM sms_import));
 

@@ -17,6 +17,7 @@ pub(crate) enum Field {
     Priority,
     From,
     Reference,
+    Flash,
 }
 
 impl Field {
@@ -27,6 +28,7 @@ impl Field {
             Self::Priority => "--priority",
             Self::From => "--from",
             Self::Reference => "--reference",
+            Self::Flash => "--flash",
         }
     }
 }
@@ -70,6 +72,9 @@ impl Unapplied {
         }
         if asked.reference.is_some() && stored.reference != asked.reference {
             self.add(Field::Reference, || stored.reference.clone());
+        }
+        if stored.flash != asked.flash {
+            self.add(Field::Flash, || stored.flash.then(|| "on".into()));
         }
     }
 

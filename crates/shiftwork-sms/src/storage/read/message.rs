@@ -15,7 +15,7 @@ use crate::settings::Priority;
 pub(super) const SELECT: &str = "SELECT id, recipient, sender, text, status, priority, parts, \
     attempts, possible_duplicate, error, error_code, gateway, campaign, reference, key, owner, \
     created_at, send_at, expires_at, sent_at, finished_at, updated_at, \
-    paused AND finished_at IS NULL, request_digest, account FROM sms_message";
+    paused AND finished_at IS NULL, request_digest, account, flash FROM sms_message";
 
 /// An outgoing message.
 #[derive(Clone, Debug, Serialize, ToSchema)]
@@ -29,6 +29,8 @@ pub(crate) struct Message {
     pub(crate) from: Option<String>,
     /// As it goes out, signature and footer included. Empty once erased.
     pub(crate) text: String,
+    /// Whether the handset shows it at once, and need not store it.
+    pub(crate) flash: bool,
     pub(crate) status: Status,
     /// Whether an operator holds this one message. A pause of its campaign or gateway is not shown.
     pub(crate) paused: bool,
@@ -73,6 +75,7 @@ impl Message {
             to: message.to.to_string(),
             from: message.from,
             text: message.text,
+            flash: message.flash,
             status: shown(Status::Queued, message.send_at, now.as_millisecond()),
             paused: false,
             priority: message.priority,
@@ -140,6 +143,7 @@ impl Message {
             to: if parts > 0 { numbering.show(to) } else { to },
             from: row.get(2)?,
             text: row.get(3)?,
+            flash: row.get(25)?,
             status: shown(sql::name(row, 4)?, send_at, now),
             paused: row.get(22)?,
             priority: sql::name(row, 5)?,

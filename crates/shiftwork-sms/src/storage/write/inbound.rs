@@ -105,6 +105,7 @@ impl Received {
             encoding,
             bytes,
             concat,
+            ..
         } = inbound.part;
         let concat = concat.unwrap_or(WHOLE);
         let envelope = Envelope {

@@ -16,7 +16,7 @@ const LOAD_MESSAGES: &str = "
 SELECT id, recipient, sender, text, campaign, status, priority, parts, attempts, round_attempts,
     revivals, possible_duplicate, paused, withdrawn, gateway, error_code, error, evidence_deadline,
     send_at, due_at, expires_at, sent_at, finished_at, revision, reference, key, created_at,
-    narrow_reference, account, coalesce(retried_at, created_at)
+    narrow_reference, account, coalesce(retried_at, created_at), flash
 FROM sms_message
 WHERE id = ANY($1)
 ORDER BY id FOR UPDATE";
@@ -54,6 +54,7 @@ pub(crate) struct Entry {
     pub(crate) sender: Option<String>,
     /// Empty once it is erased.
     pub(crate) text: String,
+    pub(crate) flash: bool,
     pub(crate) campaign: Option<String>,
     pub(crate) account: Option<String>,
     /// What tells a handset that its parts belong together. It is the same for every copy of a
@@ -101,6 +102,7 @@ impl Entry {
             } else {
                 self.text.clone()
             },
+            flash: self.flash,
             status: progress.status,
             paused: progress.paused && progress.is_live(),
             priority: progress.priority,
@@ -162,6 +164,7 @@ pub(super) fn load(
             recipient,
             sender: row.take(2)?,
             text: row.take(3)?,
+            flash: row.get(30)?,
             campaign: row.take(4)?,
             account: row.take(28)?,
             saved: progress.clone(),
