@@ -67,6 +67,15 @@ pub(crate) fn routes(gateway: &Gateway) -> impl Iterator<Item = Route> {
     own.into_iter().flatten().chain(fresh.filter(is_taken))
 }
 
+/// The name of the route that this one is a twin of, and its account, if it has one.
+pub(crate) fn split_account(route: &str) -> (&str, Option<&str>) {
+    // The first tab follows the stage.
+    match route.rsplit_once('\t') {
+        Some((original, account)) if original.contains('\t') => (original, Some(account)),
+        _ => (route, None),
+    }
+}
+
 /// Some of a gateway's `routes`, and their twins that it serves for accounts. What an account has
 /// begun on a gateway is finished there, even if the account may no longer use it.
 pub(crate) fn with_accounts(

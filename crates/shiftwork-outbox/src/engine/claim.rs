@@ -1,6 +1,6 @@
 //! The engine's part of one commit: it finds the queues that are due, and claims from them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use shiftwork_store::{Batch, Dialect, Reply, Result, Tx, params};
@@ -8,7 +8,8 @@ use shiftwork_store::{Batch, Dialect, Reply, Result, Tx, params};
 use super::heads::{self, Head, Route};
 use super::items::{CLAIMED, Claimed, Holder, QueueKey};
 use super::rate::{Reservation, Slice};
-use super::shares::{Shares, Want};
+use super::shares::{Candidate, Shares, Want};
+use super::tenants::TenantSummary;
 use crate::priority::Priority;
 
 /// How many heads of one route a commit reads: as many as it has slots, within these bounds.
@@ -60,6 +61,9 @@ pub(super) struct Request {
     pub(super) slots: usize,
     pub(super) shares: Shares,
     pub(super) slice: Option<Slice>,
+    pub(super) tenant_of: fn(&str) -> Option<&str>,
+    /// For the tenants that have a rate.
+    pub(super) tenants: BTreeMap<String, Slice>,
 }
 
 /// What came of it.
@@ -70,6 +74,7 @@ pub(super) struct Summary {
     /// A queue that it served has items left, of which the watcher may not know the time.
     pub(super) has_moved_heads: bool,
     pub(super) reservation: Option<Reservation>,
+    pub(super) tenants: Vec<TenantSummary>,
 }
 
 /// The right to claim items in one transaction.
@@ -77,6 +82,10 @@ pub struct Claim<'a> {
     request: &'a Request,
     heads: Reply,
     next_slot: Reply,
+    /// The same for each of the request's tenants.
+    tenants_next_slots: Vec<Reply>,
+    /// The tenants whose rates may have kept items from being claimed.
+    limited: BTreeSet<&'a str>,
     /// The heads that were deleted, and what is needed to replace them.
     served: Option<(Vec<Head>, Reply)>,
     shares: Shares,
@@ -112,6 +121,10 @@ impl<'a> Claim<'a> {
         Ok(Self {
             heads: tx.send_batch(Batch::Select(&sql), rows)?,
             next_slot: Slice::ask(tx, request.slice.as_ref())?,
+            tenants_next_slots: (request.tenants.values())
+                .map(|slice| Slice::ask(tx, Some(slice)))
+                .collect::<Result<_>>()?,
+            limited: BTreeSet::new(),
             request,
             served: None,
             shares: request.shares,
@@ -128,9 +141,23 @@ impl<'a> Claim<'a> {
         tx: &mut Tx<'_>,
         rank: impl Fn(&QueueKey) -> Option<u8>,
     ) -> Result<Vec<Claimed>> {
-        let Request { topic, held, .. } = self.request;
+        let Request {
+            topic,
+            held,
+            tenant_of,
+            ..
+        } = self.request;
         let mut due: Vec<_> = tx.receive_map(self.heads.clone(), Head::read)?;
         due.retain(|head| head.due <= tx.now() && rank(&head.queue).is_some());
+        let allowances = self.allowances(tx)?;
+        let rated = |route: &str| allowances.get_key_value(tenant_of(route)?);
+        due.retain(|head| match rated(&head.queue.route) {
+            Some((tenant, 0)) if !head.is_held => {
+                self.limited.insert(tenant);
+                false
+            }
+            _ => true,
+        });
         let slots = match &self.request.slice {
             Some(slice) => slice.allowance(tx, &self.next_slot)?,
             None => usize::MAX,
@@ -143,14 +170,29 @@ impl<'a> Claim<'a> {
 
         let (found, mut seen) = (due.len(), BTreeSet::new());
         due.retain(|head| seen.insert(head.queue.clone()));
-        // So that no queue is always the first, when there are fewer slots than queues.
+        // So that no queue or tenant is always the first, when there are fewer slots than those.
         fastrand::shuffle(&mut due);
-        let order = |queue: &QueueKey| (queue.priority, rank(queue).unwrap_or_default());
-        due.sort_by_key(|head| order(&head.queue));
+        let tenants = BTreeSet::from_iter(due.iter().map(|head| tenant_of(&head.queue.route)));
+        let mut tenants = Vec::from_iter(tenants);
+        fastrand::shuffle(&mut tenants);
+        let candidate = |queue: &QueueKey| Candidate {
+            priority: queue.priority,
+            rank: rank(queue).unwrap_or_default(),
+            tenant: (tenants.iter().position(|it| *it == tenant_of(&queue.route))).unwrap_or(0),
+        };
         let open = due.iter().filter(|head| !head.is_held);
-        let (open, ranks): (Vec<_>, Vec<_>) = open.map(|it| (&it.queue, order(&it.queue))).unzip();
+        let mut open = Vec::from_iter(open.map(|it| (&it.queue, candidate(&it.queue))));
+        open.sort_by_key(|it| it.1);
+        let (open, candidates): (Vec<_>, Vec<_>) = open.into_iter().unzip();
+        let allowance = |tenant: &Option<&str>| allowances.get((*tenant)?).copied();
+        let limits = tenants.iter().map(|it| allowance(it).unwrap_or(usize::MAX));
+        let wants = self.shares.plan(&candidates, limits.collect(), slots);
 
-        let mut items = self.claim(tx, &open, &self.shares.plan(&ranks, slots), slots)?;
+        let mut items = self.claim(tx, &open, &wants, slots)?;
+        for queue in &open {
+            let is_served = |_: &_| items.iter().any(|item| item.queue == queue.name);
+            (self.limited).extend(rated(&queue.route).filter(is_served).map(|it| *it.0));
+        }
         items.sort_unstable_by_key(|item| (item.priority, item.due, item.id));
         self.shares.note(Priority::ALL.map(|priority| {
             let count = items
@@ -171,17 +213,41 @@ impl<'a> Claim<'a> {
         Ok(items)
     }
 
-    /// Sends the last writes of a commit that starts so many `attempts`.
-    pub(super) fn finish(self, tx: &mut Tx<'_>, attempts: usize) -> Result<Summary> {
+    /// Sends the last writes of a commit, given the tenant of each attempt that it starts.
+    pub(super) fn finish<'t>(
+        self,
+        tx: &mut Tx<'_>,
+        attempts: impl Iterator<Item = Option<&'t str>> + Clone,
+    ) -> Result<Summary> {
         let Request { topic, slice, .. } = self.request;
         let served = self.served;
         let replaced = served.map(|(heads, firsts)| heads::replace(tx, topic, &heads, firsts));
+        // An attempt that waits for its tenant's rate gets a slot of the engine's own afterwards.
+        let (mut tenants, mut unpaced) = (Vec::new(), attempts.clone().count());
+        for (name, slice) in &self.request.tenants {
+            let own = attempts.clone().filter(|it| *it == Some(name)).count();
+            unpaced -= own;
+            tenants.push(TenantSummary {
+                name: name.clone(),
+                reservation: slice.reserve(tx, own)?,
+                has_work: self.limited.contains(name.as_str()),
+            });
+        }
         Ok(Summary {
+            tenants,
             shares: self.shares,
             has_more: (self.request.slots > 0).then_some(self.has_more),
             has_moved_heads: replaced.transpose()?.unwrap_or(false),
-            reservation: (slice.as_ref().map(|it| it.reserve(tx, attempts))).transpose()?,
+            reservation: (slice.as_ref().map(|it| it.reserve(tx, unpaced))).transpose()?,
         })
+    }
+
+    /// How many more attempts the rate of each tenant allows.
+    fn allowances(&self, tx: &mut Tx<'_>) -> Result<BTreeMap<&'a str, usize>> {
+        let tenants = self.request.tenants.iter().zip(&self.tenants_next_slots);
+        tenants
+            .map(|((name, slice), next_slot)| Ok((&**name, slice.allowance(tx, next_slot)?)))
+            .collect()
     }
 
     fn claim(

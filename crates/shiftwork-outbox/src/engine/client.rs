@@ -32,6 +32,12 @@ pub trait Client {
     /// Its room, once all that it has put into a commit is recorded.
     fn room(&self) -> Room;
 
+    /// How many attempts a [tenant](Commit::tenant_of_route) may start in a second, over all the
+    /// engines of the topic.
+    fn tenant_rate(&self, _tenant: &str) -> Option<f64> {
+        None
+    }
+
     /// Makes an attempt that is now on record.
     fn start(&mut self, attempt: <Self::Commit as Commit>::Attempt);
 
@@ -46,6 +52,16 @@ pub trait Client {
 pub trait Commit: Send + 'static {
     /// What it takes to make one attempt.
     type Attempt: Send + 'static;
+
+    /// Whose items wait on a route. Tenants share slots evenly, however many queues each has.
+    fn tenant_of_route(_route: &str) -> Option<&str> {
+        None
+    }
+
+    /// The tenant from whose route an attempt was claimed.
+    fn tenant_of(_attempt: &Self::Attempt) -> Option<&str> {
+        None
+    }
 
     /// Records the outcomes, claims items, and returns the attempts to make. It runs on a writer's
     /// thread, and may be run again.

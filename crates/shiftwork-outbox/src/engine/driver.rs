@@ -4,7 +4,7 @@
 //! until the writer gets to it, so commits grow with the load. While the database is down the
 //! commit waits for it, and nothing more is claimed.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::pin::pin;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Waker};
@@ -16,9 +16,11 @@ use shiftwork_store::{Result, Tx, Via};
 use super::claim::{Claim, Request, Scope, Summary};
 use super::client::{Client, Commit};
 use super::guard;
+use super::heads::Route;
 use super::node::Node;
 use super::rate::{Pacer, Rate};
 use super::shares::Shares;
+use super::tenants::Tenants;
 use super::wakeup::Wakeup;
 use crate::priority::Priority;
 
@@ -55,6 +57,7 @@ pub struct Engine<'a, C: Client> {
     pacer: Option<Pacer>,
     /// Attempts that are on record and wait for their slots, the most urgent first.
     waiting: VecDeque<Attempt<C::Commit>>,
+    tenants: Tenants<<C::Commit as Commit>::Attempt>,
     may_have_work: bool,
     last_commit: Duration,
 }
@@ -84,6 +87,7 @@ impl<'a, C: Client> Engine<'a, C> {
             settings,
             shares: Shares::default(),
             waiting: VecDeque::new(),
+            tenants: Tenants::new(),
             may_have_work: false,
             last_commit: Duration::ZERO,
         };
@@ -109,6 +113,7 @@ impl<'a, C: Client> Engine<'a, C> {
         self.inbox.run_pending();
         self.client.poll();
         self.may_have_work |= self.wakeup.take_work();
+        self.tenants.release(&mut self.waiting);
         while !self.waiting.is_empty()
             && (self.pacer.as_mut()).is_none_or(|pacer| pacer.try_use(Instant::now()))
             && let Some((_, attempt)) = self.waiting.pop_front()
@@ -116,7 +121,7 @@ impl<'a, C: Client> Engine<'a, C> {
             self.client.start(attempt);
         }
         if self.is_out_of_time() {
-            for (_, attempt) in self.waiting.drain(..) {
+            for (_, attempt) in self.waiting.drain(..).chain(self.tenants.drain()) {
                 self.client.abandon(attempt);
             }
         }
@@ -124,7 +129,12 @@ impl<'a, C: Client> Engine<'a, C> {
 
     fn sleep_until(&self, deadline: Option<Instant>) {
         let pacer = self.pacer.as_ref().filter(|_| !self.waiting.is_empty());
-        let times = [deadline, pacer.and_then(Pacer::next_slot)].into_iter();
+        let times = [
+            deadline,
+            pacer.and_then(Pacer::next_slot),
+            self.tenants.next_slot(),
+        ]
+        .into_iter();
         let waits = (times.flatten()).map(|at| at.saturating_duration_since(Instant::now()));
         self.inbox.run_one_timeout(waits.fold(POLL, Duration::min));
     }
@@ -132,34 +142,67 @@ impl<'a, C: Client> Engine<'a, C> {
     /// When to commit for the sake of a claim, or of a slot.
     fn claim_at(&self) -> Option<Instant> {
         let (now, pacer) = (Instant::now(), self.pacer.as_ref());
-        if pacer.is_some_and(|pacer| pacer.missing(self.waiting.len()) > 0) {
+        if pacer.is_some_and(|pacer| pacer.missing(self.waiting.len()) > 0)
+            || self.tenants.lack_slots()
+        {
             return Some(now);
         }
         let room = self.client.room();
         let opens_at = room.not_before.max(pacer.and_then(Pacer::opens_at));
-        (self.may_have_work && self.may_claim() && room.slots > self.waiting.len())
-            .then(|| opens_at.unwrap_or(now))
+        let work_at = self
+            .may_have_work
+            .then_some(now)
+            .or(self.tenants.work_at(now))?;
+        (self.may_claim() && room.slots > self.all_waiting())
+            .then(|| opens_at.map_or(work_at, |at| at.max(work_at)))
     }
 
-    fn request(&self) -> Option<Request> {
-        let (room, waiting) = (self.client.room(), self.waiting.len());
+    fn request(&mut self) -> Option<Request> {
+        let (room, waiting) = (self.client.room(), self.all_waiting());
         let is_open = self.may_claim() && room.not_before.is_none_or(|at| at <= Instant::now());
         let slots = if is_open {
             room.slots.saturating_sub(waiting)
         } else {
             0
         };
+        let (tenant_of, rate) = (C::Commit::tenant_of_route, |name: &str| {
+            self.client.tenant_rate(name)
+        });
+        let routes = self.worth_searching(room.routes);
+        let served = routes
+            .iter()
+            .filter(|_| slots > 0)
+            .filter_map(|route| tenant_of(&route.0));
+        let tenants = (self.tenants).slices(self.node.topic(), served, rate, &mut self.waiting);
         (slots > 0 || waiting > 0).then(|| Request {
             topic: self.node.topic().to_owned(),
             held: self.settings.held,
             key: self.settings.key,
             scope: self.settings.scope.clone(),
             holder: self.node.holder(),
-            routes: room.routes,
+            routes,
             slots,
             shares: self.shares,
-            slice: self.pacer.as_ref().map(|pacer| pacer.slice(waiting)),
+            slice: self
+                .pacer
+                .as_ref()
+                .map(|pacer| pacer.slice(self.waiting.len())),
+            tenant_of,
+            tenants,
         })
+    }
+
+    /// Leaves out the routes of tenants for whom the watcher found nothing due, so that an idle one
+    /// costs a commit nothing. An engine that is stopping cannot wait for the watcher.
+    fn worth_searching(&self, routes: Arc<[Route]>) -> Arc<[Route]> {
+        let tenant_of = C::Commit::tenant_of_route;
+        if self.is_stopping() || routes.iter().all(|route| tenant_of(&route.0).is_none()) {
+            return routes;
+        }
+        let due = self.node.due_routes();
+        let due = BTreeSet::from_iter(due.iter().filter_map(|route| tenant_of(&route.0)));
+        let is_due = |route: &&Route| tenant_of(&route.0).is_none_or(|it| due.contains(it));
+        routes.iter().filter(is_due).cloned().collect()
     }
 
     /// Returns whether to go on.
@@ -236,6 +279,7 @@ impl<'a, C: Client> Engine<'a, C> {
         self.may_have_work |= has_more.unwrap_or(had_work);
         if let Some(summary) = summary {
             self.shares = summary.shares;
+            (self.tenants).note(summary.tenants, self.last_commit, has_more.is_some());
             if summary.has_moved_heads && !self.may_have_work {
                 self.node.look();
             }
@@ -243,8 +287,13 @@ impl<'a, C: Client> Engine<'a, C> {
                 pacer.note(reservation, self.last_commit);
             }
         }
-        self.waiting.extend(attempts);
-        (self.waiting.make_contiguous()).sort_by_key(|&(priority, _)| priority);
+        for attempt in attempts {
+            (self.tenants).add(attempt, C::Commit::tenant_of, &mut self.waiting);
+        }
+    }
+
+    fn all_waiting(&self) -> usize {
+        self.waiting.len() + self.tenants.waiting()
     }
 
     fn may_claim(&self) -> bool {
@@ -252,7 +301,7 @@ impl<'a, C: Client> Engine<'a, C> {
     }
 
     fn is_idle(&self) -> bool {
-        self.client.is_idle() && self.waiting.is_empty()
+        self.client.is_idle() && self.all_waiting() == 0
     }
 
     fn is_stopping(&self) -> bool {
@@ -272,7 +321,8 @@ impl<C: Commit> PendingCommit<C> {
         let claim = self.request.as_ref().map(|it| Claim::prepare(tx, it));
         let mut claim = claim.transpose()?;
         let attempts = self.commit.run(tx, claim.as_mut())?;
-        let summary = claim.map(|claim| claim.finish(tx, attempts.len()));
+        let tenants = attempts.iter().map(|(_, attempt)| C::tenant_of(attempt));
+        let summary = claim.map(|claim| claim.finish(tx, tenants));
         Ok((attempts, summary.transpose()?))
     }
 }

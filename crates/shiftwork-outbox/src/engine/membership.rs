@@ -7,6 +7,7 @@ use shiftwork::Queue;
 use shiftwork_store::{DispatchLock, Error, Result, Store, Tx, Via};
 
 use super::guard;
+use super::heads::Route;
 use super::items::{self, Claimed, Holder};
 use super::lease::Tenure;
 
@@ -45,6 +46,8 @@ pub(super) struct Membership {
     pub(super) recover: Arc<Recover>,
     /// Has the watcher look. It holds one hint, so that many count as one.
     pub(super) hints: Queue<()>,
+    /// The routes that were due at the watcher's last look.
+    pub(super) due: Mutex<Arc<[Route]>>,
 }
 
 impl Membership {

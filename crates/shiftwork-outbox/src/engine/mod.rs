@@ -13,7 +13,7 @@
 //! 1. the client's advisory locks, in one call;
 //! 2. the items that it knows of, with [`lock`], and then the client's rows for them;
 //! 3. the items that it claims, skipping those that are locked;
-//! 4. groups, and last a rate.
+//! 4. groups, and last the rates: those of tenants by name, and then the engine's own.
 
 mod claim;
 mod client;
@@ -26,6 +26,7 @@ mod membership;
 mod node;
 mod rate;
 mod shares;
+mod tenants;
 mod wakeup;
 mod watcher;
 

@@ -63,6 +63,7 @@ impl Node {
             role: Mutex::new(Role::Waiting),
             recover: Arc::new(recover),
             hints: hints.clone(),
+            due: Mutex::default(),
         });
 
         let mut heartbeat = Heartbeat::new(membership.clone());
@@ -105,6 +106,11 @@ impl Node {
     /// Has the watcher look at the queues.
     pub(super) fn look(&self) {
         self.membership.look();
+    }
+
+    /// The routes that were due at the last look.
+    pub(super) fn due_routes(&self) -> Arc<[Route]> {
+        guard(&self.membership.due).clone()
     }
 
     pub(super) fn holder(&self) -> Holder {

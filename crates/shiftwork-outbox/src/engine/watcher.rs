@@ -2,12 +2,14 @@
 //!
 //! It looks when a commit is announced, when a queue falls due, and at every poll.
 
+use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use shiftwork::Queue;
 use shiftwork_store::{Error, Result, Tx};
 
+use super::guard;
 use super::heads::{self, Route};
 use super::membership::Membership;
 
@@ -18,7 +20,7 @@ const LONGEST_REST: Duration = Duration::from_millis(50);
 
 /// Runs until `hints` is closed.
 pub(super) fn start(
-    membership: std::sync::Arc<Membership>,
+    membership: Arc<Membership>,
     hints: Queue<()>,
     on_look: impl Fn(&mut Tx<'_>, &[Route]) -> Result<()> + Send + 'static,
 ) -> Result<JoinHandle<()>> {
@@ -36,7 +38,9 @@ pub(super) fn start(
             let next_due = store.read(|tx| {
                 let firsts = heads::first_of_each_route(tx, &settings.topic)?.into_iter();
                 let (due, later): (Vec<_>, Vec<_>) = firsts.partition(|it| it.1 <= tx.now());
-                on_look(tx, &due.into_iter().map(|it| it.0).collect::<Vec<_>>())?;
+                let due: Arc<[Route]> = due.into_iter().map(|it| it.0).collect();
+                *guard(&membership.due) = due.clone();
+                on_look(tx, &due)?;
                 Ok(later.iter().map(|it| it.1.abs_diff(tx.now())).min())
             });
             match next_due {

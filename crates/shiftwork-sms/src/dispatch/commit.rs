@@ -76,6 +76,14 @@ impl GatewayEvents {
 impl Commit for GatewayEvents {
     type Attempt = Outgoing;
 
+    fn tenant_of_route(route: &str) -> Option<&str> {
+        routing::split_account(route).1
+    }
+
+    fn tenant_of(outgoing: &Outgoing) -> Option<&str> {
+        outgoing.message.account.as_deref()
+    }
+
     fn run(
         &mut self,
         tx: &mut Tx,

@@ -336,6 +336,10 @@ impl Client for GatewayWorker {
         room
     }
 
+    fn tenant_rate(&self, account: &str) -> Option<f64> {
+        self.shared.context.settings.account(Some(account))?.rate
+    }
+
     fn start(&mut self, outgoing: Outgoing) {
         let gateway = self.shared.gateway(self.handle.index);
         let free = self.connections.iter_mut();

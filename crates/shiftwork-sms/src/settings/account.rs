@@ -21,6 +21,8 @@ pub(crate) struct Account {
     /// Names. `None` allows all.
     pub(crate) gateways: Option<Vec<String>>,
     pub(crate) priorities: Vec<Priority>,
+    /// Parts a second, over all gateways and nodes.
+    pub(crate) rate: Option<f64>,
     pub(crate) daily_parts: Option<u32>,
     pub(crate) monthly_parts: Option<u32>,
 }
@@ -114,6 +116,7 @@ pub(super) struct AccountTable {
     gateways: Option<Vec<String>>,
     #[serde(default = "Priority::all")]
     priorities: Vec<Priority>,
+    rate: Option<f64>,
     daily_parts: Option<u32>,
     monthly_parts: Option<u32>,
 }
@@ -129,6 +132,7 @@ impl AccountTable {
             senders: self.senders,
             gateways: self.gateways,
             priorities: self.priorities,
+            rate: self.rate,
             daily_parts: self.daily_parts,
             monthly_parts: self.monthly_parts,
         };
@@ -138,6 +142,14 @@ impl AccountTable {
         }
         if account.gateways.as_ref().is_some_and(Vec::is_empty) {
             return at_least_one("gateways");
+        }
+        // A part that has missed its slot waits for the next in its gateway's window, which is shared.
+        if account
+            .rate
+            .is_some_and(|rate| !(1.0..=1e9).contains(&rate))
+        {
+            let cause = "give parts a second, at least 1. For fewer, use `daily_parts`";
+            return Err(Fault::new("rate", cause));
         }
         let is_unknown = |name: &&String| settings.gateways.iter().all(|it| it.name != **name);
         if let Some(name) = account.gateways.iter().flatten().find(is_unknown) {

@@ -166,6 +166,7 @@ fn a_fault_in_an_account_names_its_line_and_cause() {
             "account \"b\"",
         ),
         ("[account.a]\ngateways = ['mian']", 2, "no gateway \"mian\""),
+        ("[account.a]\nrate = 0.5", 2, "at least 1"),
         ("[account.a]\npriorities = []", 2, "at least one"),
         ("[account.a]\ndaily_parts = -1", 2, "daily_parts"),
         ("[account.'a/b']", 1, "a name is"),

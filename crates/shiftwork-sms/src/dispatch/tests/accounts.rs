@@ -4,6 +4,8 @@ use super::*;
 
 on_both_stores!(
     an_account_has_its_own_signature_extension_and_gateways,
+    a_backlog_in_many_campaigns_leaves_another_account_its_share,
+    a_rate_holds_over_gateways_and_nodes_and_holds_up_nobody_else,
     a_quota_is_exact_across_nodes,
     a_file_that_loses_its_quota_meanwhile_stores_nothing,
     an_account_that_leaves_the_settings_still_has_its_messages_sent,
@@ -87,4 +89,50 @@ fn an_account_that_leaves_the_settings_still_has_its_messages_sent(database: &st
     let process = Process::serve(database, &gateway("main", &main, ""));
     process.wait_for(id, Status::Delivered);
     assert_eq!(process.field::<String>(id, "account"), "a");
+}
+
+fn all_of(account: &str, drafts: Vec<Draft>) -> Vec<Draft> {
+    drafts.into_iter().map(|it| of(account, it)).collect()
+}
+
+fn a_backlog_in_many_campaigns_leaves_another_account_its_share(database: &str) {
+    let main = cmpp();
+    let settings = gateway("main", &main, "window = 4\n[account.big]\n[account.small]");
+    let mut process = Process::open(database, &settings);
+    for campaign in 0..30 {
+        let name = format!("big {campaign}");
+        process.send_all(all_of("big", drafts(10, Priority::Bulk, Some(&name))));
+    }
+    process.send_all(all_of("small", drafts(40, Priority::Bulk, Some("small"))));
+    process.dispatch(Scope::Everything);
+    let sent = "sms_history WHERE account = 'small'";
+    eventually("the small one", || process.count(sent) == 40);
+    let accepted = main.accepted();
+    let last = accepted.iter().rposition(|it| it.text.starts_with("small"));
+    // It gets every other slot, and by chance at worst: this fails once in a billion runs.
+    assert!(last < Some(155), "{last:?}");
+}
+
+fn a_rate_holds_over_gateways_and_nodes_and_holds_up_nobody_else(database: &str) {
+    let (one, two) = (cmpp(), smpp());
+    let settings = gateway("one", &one, "rate = 500")
+        + &gateway(
+            "two",
+            &two,
+            "[account.slow]\nrate = 20\n[account.slower]\nrate = 1",
+        );
+    let nodes = [(); 2].map(|()| Process::serve(database, &settings));
+    let started = Instant::now();
+    nodes[0].send_all(all_of("slower", drafts(500, Priority::Urgent, None)));
+    let mut slow = drafts(35, Priority::Normal, Some("slow"));
+    (slow[..5].iter_mut()).for_each(|it| it.text = "长".repeat(100));
+    nodes[0].send_all(all_of("slow", slow));
+    nodes[1].send_all(drafts(50, Priority::Bulk, None));
+    let ended = |whose| nodes[0].count(&format!("sms_history WHERE account {whose}"));
+    eventually("all but the backlog", || {
+        (ended("= 'slow'"), ended("IS NULL")) == (35, 50) && ended("= 'slower'") > 0
+    });
+    // These bounds hold however slow the machine is. The slow account has sent 40 parts.
+    assert!(ended("= 'slower'") as u64 <= started.elapsed().as_secs() + 1);
+    assert!(started.elapsed() > Duration::from_millis(1900));
 }

@@ -205,7 +205,8 @@ fn postgres_commit_takes_four_round_trips_whatever_it_carries() {
         [retry]\nunknown_after = \"100ms\"\nbackoff = \"5ms\"\nmax_attempts = 50\n\
         [webhook]\nurl = \"http://127.0.0.1:9/\"\nsecret = \"whsec_AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA\"";
     let settings = format!(
-        "opt_out_keywords = [\"STOP\"]\n{}",
+        "opt_out_keywords = [\"STOP\"]\n{}\
+         [account.a]\nrate = 500\ndaily_parts = 9999\n[account.b]\nextension = '2'\n[account.c]",
         gateway("main", &main, more)
     );
     let process = Process::serve(scratch.location(), &settings);
@@ -215,6 +216,7 @@ fn postgres_commit_takes_four_round_trips_whatever_it_carries() {
     {
         let mut messages = drafts(50, priority, Some(campaign));
         (messages.iter_mut().step_by(4)).for_each(|it| it.text = three_parts());
+        (messages.iter_mut()).for_each(|it| it.owner = Some(campaign.to_string()));
         process.send_all(messages);
         main.send_inbound("13900000001", "10690001", "STOP");
         main.send_inbound(TO, "10690001", &three_parts());
