@@ -88,7 +88,6 @@ enum Command {
     /// Count the parts submitted, by day, gateway and campaign
     Usage(usage::Usage),
     /// Keep the list of numbers that get no bulk messages
-    #[command(subcommand)]
     Optout(opt_out::OptOut),
     /// Run the gateway simulator alone
     Simulate(simulate::Simulate),

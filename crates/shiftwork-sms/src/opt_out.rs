@@ -1,8 +1,11 @@
 //! The list of numbers that get no bulk messages.
 //!
 //! Operators and replies with a keyword add to it. Dispatch consults it at the moment of sending.
+//!
+//! An entry stops the messages of one account, or everybody's. Here an `account` of `None` means
+//! everybody, and is stored as the empty text.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -23,6 +26,29 @@ pub(crate) struct OptOut {
     /// The keyword that was received, or how else the number came to be listed.
     source: String,
     created_at: Timestamp,
+    /// The only account whose messages it stops.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) account: Option<String>,
+}
+
+/// A number that is to be listed.
+#[derive(Clone)]
+pub(crate) struct NewOptOut {
+    pub(crate) number: Recipient,
+    pub(crate) source: String,
+    pub(crate) account: Option<String>,
+}
+
+/// For some handsets, the accounts for which each is listed.
+#[derive(Default)]
+pub(crate) struct Listed(HashMap<String, HashSet<String>>);
+
+impl Listed {
+    /// Whether a bulk message of `account`, or of none, must not go to `handset`.
+    pub(crate) fn stops(&self, handset: &str, account: Option<&str>) -> bool {
+        let has = |listed: &HashSet<_>| listed.contains("") || listed.contains(stored(account));
+        self.0.get(handset).is_some_and(has)
+    }
 }
 
 /// Lists `numbers`, and says how many were not listed already.
@@ -31,9 +57,14 @@ pub(crate) fn add(
     numbering: Numbering,
     numbers: &[Recipient],
     source: &'static str,
+    account: Option<&str>,
 ) -> Result<u64> {
     let add_batch = |batch: &[Recipient]| {
-        let batch = Vec::from_iter(batch.iter().map(|it| (it.clone(), source.to_owned())));
+        let batch = Vec::from_iter(batch.iter().map(|number| NewOptOut {
+            number: number.clone(),
+            source: source.into(),
+            account: account.map(Into::into),
+        }));
         let pending =
             store.write(move |tx| Addition::ask(tx, numbering, batch.clone())?.insert(tx));
         pending.wait()
@@ -43,47 +74,50 @@ pub(crate) fn add(
 
 /// [`add`], within a transaction and in two steps, so that its read can share a round trip.
 pub(crate) struct Addition {
-    /// Each with its source.
-    numbers: Vec<(Recipient, String)>,
+    numbers: Vec<NewOptOut>,
     listed: Lookup,
 }
 
 impl Addition {
-    pub(crate) fn ask(
-        tx: &mut Tx,
-        numbering: Numbering,
-        numbers: Vec<(Recipient, String)>,
-    ) -> Result<Self> {
-        let handsets = numbers.iter().map(|it| it.0.handset().to_owned());
+    pub(crate) fn ask(tx: &mut Tx, numbering: Numbering, numbers: Vec<NewOptOut>) -> Result<Self> {
+        let handsets = numbers.iter().map(|it| it.number.handset().to_owned());
         let listed = Lookup::of(tx, handsets, |it| numbering.spellings(it))?;
         Ok(Self { numbers, listed })
     }
 
     pub(crate) fn insert(mut self, tx: &mut Tx) -> Result<u64> {
         let (mut listed, now) = (self.listed.receive(tx)?, tx.now());
-        self.numbers
-            .retain(|it| listed.insert(it.0.handset().to_owned()));
+        self.numbers.retain(|it| {
+            let accounts = listed.0.entry(it.number.handset().into()).or_default();
+            accounts.insert(stored(it.account.as_deref()).into())
+        });
         // Two transactions that insert in the same order cannot wait for each other.
-        self.numbers
-            .sort_by(|a, b| a.0.opt_out_entry().cmp(b.0.opt_out_entry()));
+        self.numbers.sort_by(|a, b| a.key().cmp(&b.key()));
         let insert = Batch::Insert {
-            into: "sms_opt_out (recipient, source, created_at)",
+            into: "sms_opt_out (recipient, account, source, created_at)",
             on_conflict: "ON CONFLICT DO NOTHING",
         };
         let rows = self.numbers.iter();
         tx.send_batch(
             insert,
-            rows.map(|it| params![it.0.opt_out_entry(), &it.1, now]),
+            rows.map(|it| params![it.key().0, it.key().1, &it.source, now]),
         )?;
         Ok(self.numbers.len() as u64)
     }
 }
 
-/// Takes `entries` off the list, and says how many were on it.
-pub(crate) fn remove(store: &Store, entries: Vec<String>) -> Result<u64> {
-    const DELETE: &str = "DELETE FROM sms_opt_out WHERE recipient = ANY($1)";
+impl NewOptOut {
+    fn key(&self) -> (&str, &str) {
+        (self.number.opt_out_entry(), stored(self.account.as_deref()))
+    }
+}
+
+/// Takes `entries` off the list, where they are for just this `account`. Says how many were on it.
+pub(crate) fn remove(store: &Store, entries: Vec<String>, account: Option<&str>) -> Result<u64> {
+    const DELETE: &str = "DELETE FROM sms_opt_out WHERE recipient = ANY($1) AND account = $2";
+    let account = stored(account).to_owned();
     store
-        .write(move |tx| tx.execute(DELETE, params![&entries]))
+        .write(move |tx| tx.execute(DELETE, params![&entries, &account]))
         .wait()
 }
 
@@ -101,12 +135,16 @@ impl Lookup {
         })
     }
 
-    /// Those of the handsets that have opted out.
-    pub(crate) fn receive(self, tx: &mut Tx) -> Result<HashSet<String>> {
-        let listed: HashSet<String> = tx.receive_map(self.listed, |row| row.take(0))?;
-        let all = self.spellings.into_iter();
-        let stopped = all.filter(|(_, spellings)| spellings.iter().any(|it| listed.contains(it)));
-        Ok(stopped.map(|(handset, _)| handset).collect())
+    pub(crate) fn receive(self, tx: &mut Tx) -> Result<Listed> {
+        let mut by_entry = HashMap::<String, Vec<String>>::new();
+        for row in tx.receive(self.listed)? {
+            by_entry.entry(row.get(0)?).or_default().push(row.get(1)?);
+        }
+        let listed = self.spellings.into_iter().map(|(handset, spellings)| {
+            let accounts = spellings.iter().filter_map(|it| by_entry.get(it));
+            (handset, accounts.flatten().cloned().collect())
+        });
+        Ok(Listed(listed.collect()))
     }
 
     fn of(
@@ -121,12 +159,8 @@ impl Lookup {
     }
 }
 
-/// Those of `handsets` that have opted out.
-pub(crate) fn among(
-    tx: &mut Tx,
-    numbering: Numbering,
-    handsets: Vec<String>,
-) -> Result<HashSet<String>> {
+/// What is listed of `handsets`.
+pub(crate) fn among(tx: &mut Tx, numbering: Numbering, handsets: Vec<String>) -> Result<Listed> {
     Lookup::ask(tx, numbering, handsets)?.receive(tx)
 }
 
@@ -137,16 +171,31 @@ pub(crate) fn listed(tx: &mut Tx, entries: &[&str]) -> Result<HashSet<String>> {
 }
 
 fn ask_for(tx: &mut Tx, entries: &[&str]) -> Result<Reply> {
-    const SELECT: &str = "SELECT recipient FROM sms_opt_out WHERE recipient = ANY($1)";
+    const SELECT: &str = "SELECT recipient, account FROM sms_opt_out WHERE recipient = ANY($1)";
     tx.send_if(!entries.is_empty(), |tx| tx.send(SELECT, params![entries]))
 }
 
-/// The next page of the list, in order of number. It is empty at the end.
-pub(crate) fn page(store: &Store, numbering: Numbering, after: &str) -> Result<Vec<OptOut>> {
-    const SELECT: &str = "SELECT recipient, source, created_at FROM sms_opt_out \
-        WHERE recipient > $1 ORDER BY recipient LIMIT $2";
+/// The page of the list that follows an entry and its account, in order of number. It is empty at
+/// the end. With `only`, it has just the entries that stop that account's messages.
+pub(crate) fn page(
+    store: &Store,
+    numbering: Numbering,
+    after: (&str, Option<&str>),
+    only: Option<&str>,
+) -> Result<Vec<OptOut>> {
+    const SELECT: &str =
+        "SELECT recipient, source, created_at, nullif(account, '') FROM sms_opt_out
+        WHERE (recipient, account) > ($1, $2) AND ($3 OR account IN ('', $4))
+        ORDER BY recipient, account LIMIT $5";
+    let values = params![
+        after.0,
+        stored(after.1),
+        only.is_none(),
+        stored(only),
+        BATCH
+    ];
     store.read(|tx| {
-        tx.query_map(SELECT, params![after, BATCH], |row| {
+        tx.query_map(SELECT, values, |row| {
             let created_at = Timestamp::from_millisecond(row.get(2)?)
                 .map_err(|_| Error::bug("an opt-out's time is out of range"))?;
             Ok(OptOut {
@@ -154,7 +203,12 @@ pub(crate) fn page(store: &Store, numbering: Numbering, after: &str) -> Result<V
                 phone: numbering.show(row.get(0)?),
                 source: row.get(1)?,
                 created_at,
+                account: row.get(3)?,
             })
         })
     })
+}
+
+fn stored(account: Option<&str>) -> &str {
+    account.unwrap_or("")
 }

@@ -23,7 +23,7 @@ use jiff::tz::TimeZone;
 use serde::Deserialize;
 
 pub(crate) use access::{ApiKey, Scope, Webhook};
-pub(crate) use account::Account;
+pub(crate) use account::{Account, OptOutReach};
 pub(crate) use error::SettingsError;
 pub(crate) use gateway::Gateway;
 pub(crate) use hours::Hours;
@@ -46,6 +46,7 @@ pub(crate) struct Settings {
     pub(crate) numbering: Numbering,
     pub(crate) signature: String,
     pub(crate) opt_out_keywords: Vec<String>,
+    pub(crate) opt_out_reach: OptOutReach,
     pub(crate) gateways: Vec<Gateway>,
     pub(crate) retry: Retry,
     pub(crate) recipient_limits: Vec<RecipientLimit>,
@@ -178,6 +179,7 @@ struct RootTable {
     numbers: Style,
     signature: String,
     opt_out_keywords: Vec<String>,
+    opt_out_reach: OptOutReach,
     gateway: Vec<gateway::GatewayTable>,
     retry: retry::RetryTable,
     priority: HashMap<Priority, priority::PriorityTable>,
@@ -233,6 +235,7 @@ impl RootTable {
             numbering,
             signature: self.signature,
             opt_out_keywords,
+            opt_out_reach: self.opt_out_reach,
             gateways: resolve_each("gateway", self.gateway, |table, earlier| {
                 table.resolve(earlier, folder, secrets)
             })?,

@@ -1,6 +1,6 @@
 //! `send --dry-run`: what would go out and what it would cost, with nothing stored.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use anyhow::Result;
@@ -145,7 +145,7 @@ impl DryRun {
                 encoding: split.encoding().as_str(),
                 forced_by: split.forced_by(),
                 repeated: *place > 0,
-                opted_out: opted_out.contains(to.handset()),
+                opted_out: opted_out.stops(to.handset(), message.account.as_deref()),
                 note: None,
             };
             if listing.is_table() {
@@ -157,9 +157,9 @@ impl DryRun {
         Ok(())
     }
 
-    fn opted_out(&self, rows: &[PlannedRow]) -> Result<HashSet<String>> {
+    fn opted_out(&self, rows: &[PlannedRow]) -> Result<opt_out::Listed> {
         let Some(service) = &self.service else {
-            return Ok(HashSet::new());
+            return Ok(opt_out::Listed::default());
         };
         let bulk = rows
             .iter()

@@ -3,13 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result};
-use clap::Subcommand;
+use clap::{Args, Subcommand};
 use indicatif::HumanCount;
 use serde_json::json;
 
 use super::context::{Context, Exit};
 use super::input::{Checking, FileFlags};
 use super::listing::{Fields, Format, FormatFlag, Listing};
+use super::lookup::whose;
 use super::output::counted;
 use crate::files::{self, Row, Template};
 use crate::opt_out;
@@ -17,9 +18,20 @@ use crate::recipient::{Numbering, Recipient};
 use crate::service::Service;
 
 const FIELDS: Fields = Fields::all(&["phone", "created_at", "source"]);
+const WITH_ACCOUNT: Fields = Fields::all(&["phone", "created_at", "source", "account"]);
+
+#[derive(Args)]
+#[command(subcommand_required = true, arg_required_else_help = true)]
+pub(super) struct OptOut {
+    /// Only for this account's messages [default: for everybody's]
+    #[arg(long, global = true, value_name = "NAME")]
+    account: Option<String>,
+    #[command(subcommand)]
+    action: Action,
+}
 
 #[derive(Subcommand)]
-pub(super) enum OptOut {
+enum Action {
     /// Print the list
     List(FormatFlag),
     /// Put numbers on the list
@@ -47,8 +59,10 @@ impl OptOut {
     pub(super) fn run(self, context: &Context) -> Result<Exit> {
         let service = context.service()?;
         let numbering = service.settings().numbering;
+        let account = self.account.as_deref();
+        whose(&service, None, account)?;
         let add = |numbers: Vec<Recipient>, source| {
-            let added = opt_out::add(service.store(), numbering, &numbers, source)?;
+            let added = opt_out::add(service.store(), numbering, &numbers, source, account)?;
             let known = numbers.len() as u64 - added;
             let words = format!(
                 "Added {}; {} already listed.",
@@ -57,12 +71,13 @@ impl OptOut {
             );
             context.result(&json!({"added": added, "already_listed": known}), words)
         };
-        match self {
-            Self::List(format) => list(&service, format.resolve(context))?,
-            Self::Add { numbers } => add(parse_all(&numbers, numbering)?, "added")?,
-            Self::Import { file, flags } => add(read_all(&file, &flags, numbering)?, "imported")?,
-            Self::Remove { numbers } => {
-                let removed = opt_out::remove(service.store(), entries(&service, &numbers)?)?;
+        match self.action {
+            Action::List(format) => list(&service, format.resolve(context), account)?,
+            Action::Add { numbers } => add(parse_all(&numbers, numbering)?, "added")?,
+            Action::Import { file, flags } => add(read_all(&file, &flags, numbering)?, "imported")?,
+            Action::Remove { numbers } => {
+                let removed =
+                    opt_out::remove(service.store(), entries(&service, &numbers)?, account)?;
                 let words = format!("Removed {}.", counted(removed, "number"));
                 context.result(&json!({"removed": removed}), words)?;
             }
@@ -71,13 +86,16 @@ impl OptOut {
     }
 }
 
-fn list(service: &Service, format: Format) -> Result<()> {
-    let mut listing = Listing::begin(format, &FIELDS, &service.settings().timezone)?;
+fn list(service: &Service, format: Format, account: Option<&str>) -> Result<()> {
+    let has_accounts = !service.settings().accounts.is_empty();
+    let fields = if has_accounts { &WITH_ACCOUNT } else { &FIELDS };
+    let mut listing = Listing::begin(format, fields, &service.settings().timezone)?;
     let numbering = service.settings().numbering;
-    let mut page = opt_out::page(service.store(), numbering, "")?;
+    let mut page = opt_out::page(service.store(), numbering, ("", None), account)?;
     while let Some(last) = page.last().filter(|_| !listing.is_unread()) {
         page.iter().try_for_each(|entry| listing.add(entry))?;
-        page = opt_out::page(service.store(), numbering, &last.entry)?;
+        let after = (&*last.entry, last.account.as_deref());
+        page = opt_out::page(service.store(), numbering, after, account)?;
     }
     listing.finish()
 }

@@ -153,7 +153,9 @@ impl Commit for GatewayEvents {
             let entry = entry.ok_or_else(|| Error::bug("a claimed item has no message"))?;
             // If it is not begun, it must go back into a queue.
             entry.misplaced = true;
-            if entry.progress.priority == Priority::Bulk && opted_out.contains(&entry.handset) {
+            if entry.progress.priority == Priority::Bulk
+                && opted_out.stops(&entry.handset, entry.account.as_deref())
+            {
                 let fault = Fault::new(Fault::OPTED_OUT, "the recipient has opted out");
                 entry.progress.fail(fault, at);
             } else {

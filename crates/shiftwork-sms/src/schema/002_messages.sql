@@ -134,3 +134,15 @@ SELECT w.message AS message_id, w.part, m.recipient, m.campaign, w.gateway, w.ga
     w.report, w.raw_report, m.account
 FROM sms_write w JOIN sms_message m ON m.id = w.message
 WHERE w.outcome <> 'refused';
+
+-- An opt-out stops the bulk messages of one account, or of all ('').
+CREATE TABLE sms_opt_out_by_account (
+    recipient TEXT NOT NULL,
+    account TEXT NOT NULL DEFAULT '',
+    source TEXT NOT NULL,
+    created_at BIGINT NOT NULL,
+    PRIMARY KEY (recipient, account)
+);
+INSERT INTO sms_opt_out_by_account SELECT recipient, '', source, created_at FROM sms_opt_out;
+DROP TABLE sms_opt_out;
+ALTER TABLE sms_opt_out_by_account RENAME TO sms_opt_out;

@@ -27,6 +27,16 @@ pub(crate) struct Account {
     pub(crate) monthly_parts: Option<u32>,
 }
 
+/// Whose bulk messages a reply with an opt-out keyword stops.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum OptOutReach {
+    #[default]
+    All,
+    /// Those of the account that the reply is for, and all if it is for none.
+    Account,
+}
+
 impl Account {
     pub(crate) fn may_use(&self, gateway: &Gateway) -> bool {
         (self.gateways.as_ref()).is_none_or(|names| names.contains(&gateway.name))

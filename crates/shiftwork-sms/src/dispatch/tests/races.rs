@@ -103,7 +103,14 @@ fn postgres_opt_out_stops_every_claim_that_begins_after_it() {
         nodes[1].service.store(),
         nodes[1].service.settings().numbering,
     );
-    opt_out::add(store, numbering, &[numbering.parse(TO).unwrap()], "test").unwrap();
+    opt_out::add(
+        store,
+        numbering,
+        &[numbering.parse(TO).unwrap()],
+        "test",
+        None,
+    )
+    .unwrap();
     let listed_by = store.read(|tx| Ok(tx.now())).unwrap();
 
     assert_only_the_delivered_went_out(&nodes[0], &main, 1000);

@@ -9,7 +9,7 @@ use super::Context;
 use super::addressees::Writers;
 use super::rows::{parse, time};
 use crate::opt_out;
-use crate::settings::Settings;
+use crate::settings::{OptOutReach, Settings};
 use crate::storage::read::Inbound;
 
 /// How long the parts of a long message are waited for. What has come by then is stored as it is.
@@ -258,17 +258,27 @@ impl Joiner {
                 now
             ]
         });
-        let stops = self
-            .messages
-            .iter()
-            .filter_map(|Joined { envelope, text, .. }| {
+        let stops = self.messages.iter().filter_map(
+            |Joined {
+                 envelope,
+                 text,
+                 account,
+                 ..
+             }| {
                 let (mut keywords, numbering) =
                     (settings.opt_out_keywords.iter(), settings.numbering);
                 let keyword = keywords.find(|keyword| bare_word(keyword) == bare_word(text))?;
                 // A name or a short code is left out: nothing can be sent to it.
                 let number = numbering.parse_any(&numbering.show(envelope.sender.clone()));
-                Some((number.ok()?, keyword.clone()))
-            });
+                Some(opt_out::NewOptOut {
+                    number: number.ok()?,
+                    source: keyword.clone(),
+                    account: account
+                        .clone()
+                        .filter(|_| settings.opt_out_reach == OptOutReach::Account),
+                })
+            },
+        );
         Ok(Stored {
             ids: tx.send_batch(Batch::InsertReturningId { into }, rows)?,
             opt_outs: opt_out::Addition::ask(tx, settings.numbering, stops.collect())?,

@@ -12,6 +12,7 @@ on_both_stores!(
     no_route_shows_or_changes_what_is_another_accounts,
     two_accounts_may_use_one_name_for_a_campaign,
     a_reply_goes_to_the_one_account_that_it_can_be_for,
+    a_stop_reaches_all_accounts_or_only_its_own,
     a_quota_refuses_whole_requests_and_gives_back_what_did_not_go_out,
     a_file_is_held_against_the_quota_and_the_bill_names_the_account,
 );
@@ -211,6 +212,53 @@ fn a_reply_goes_to_the_one_account_that_it_can_be_for(database: &str) {
     assert_eq!(fields(fresh.items("/v1/inbound"), "account"), ["fresh"; 2]);
     assert_eq!(fields(bank.items("/v1/inbound"), "account"), ["bank"; 3]);
     assert_eq!(old.items("/v1/inbound?order=oldest"), all);
+}
+
+fn a_stop_reaches_all_accounts_or_only_its_own(database: &str) {
+    for (handset, reach, others) in [(1, "all", "failed"), (3, "account", "delivered")] {
+        let top = format!("opt_out_keywords = ['STOP']\nopt_out_reach = '{reach}'\n");
+        let mut rig = Rig::start(database, &(top + &settings("")));
+        let [fresh, _, old, ops] = clients(&rig);
+        let (to_fresh, to_nobody) = (handset, handset + 1);
+        rig.gateway
+            .send_inbound(&number(to_fresh), "1069000102", "STOP");
+        rig.gateway
+            .send_inbound(&number(to_nobody), "10690001", "STOP");
+        eventually("both", || {
+            (ops.items("/v1/inbound").len() == to_nobody).then_some(())
+        });
+        let ends_as = |client: &Client, n, status| {
+            client.until(
+                &client.send(message(n, json!({"priority": "bulk"}))),
+                status,
+            );
+        };
+        ends_as(&fresh, to_fresh, "failed");
+        ends_as(&old, to_fresh, others);
+        ends_as(&fresh, to_nobody, "failed");
+        ends_as(&old, to_nobody, "failed");
+
+        let optout = |words: &[&str]| {
+            let outcome = rig.site.run(&[&["optout"], words, &["--json"]].concat());
+            outcome.success().json()
+        };
+        if reach == "account" {
+            let listed = |account| optout(&["list", "--account", account])["items"].clone();
+            assert_eq!(listed("fresh")[2]["account"], "fresh");
+            assert_eq!(listed("bank").as_array().unwrap().len(), 3);
+            assert_eq!(
+                optout(&["remove", &number(3), "--account", "bank"])["removed"],
+                0
+            );
+            assert_eq!(
+                optout(&["remove", &number(3), "--account", "fresh"])["removed"],
+                1
+            );
+            ends_as(&fresh, 3, "delivered");
+        }
+        rig.server.process.signal("TERM");
+        rig.server.process.wait().success();
+    }
 }
 
 fn a_quota_refuses_whole_requests_and_gives_back_what_did_not_go_out(database: &str) {
