@@ -7,6 +7,7 @@ mod control;
 mod demo;
 mod dry_run;
 mod filter;
+mod forget;
 mod history;
 mod input;
 mod listing;
@@ -89,6 +90,8 @@ enum Command {
     Usage(usage::Usage),
     /// Keep the list of numbers that get no bulk messages
     Optout(opt_out::OptOut),
+    /// Erase a person's number, and the texts to and from it
+    Forget(forget::Forget),
     /// Run the gateway simulator alone
     Simulate(simulate::Simulate),
 }
@@ -148,6 +151,7 @@ impl Command {
             Self::Reschedule(reschedule) => reschedule.run(context),
             Self::Usage(usage) => usage.run(context),
             Self::Optout(opt_out) => opt_out.run(context),
+            Self::Forget(forget) => forget.run(context),
             Self::Simulate(simulate) => simulate.run(context),
         }
     }

@@ -35,6 +35,7 @@ mod webhook;
 
 // The command line.
 mod commands;
+mod erasure;
 mod files;
 mod opt_out;
 

@@ -12,6 +12,7 @@ use shiftwork_store::{Dialect, Result, Tx, params};
 use crate::message::MessageId;
 use crate::schema::COMMITTED;
 use crate::service::Service;
+use crate::storage::write::history;
 use crate::storage::write::quota;
 use crate::webhook;
 
@@ -110,7 +111,7 @@ impl Old {
             inbound,
         };
 
-        // The rows of an open import have not been counted yet, so they cannot be forgotten.
+        // The rows of an open import have not been counted yet, so they cannot be deleted.
         let select = format!(
             "SELECT id, created_at, CASE WHEN {COMMITTED} THEN finished_at END FROM sms_message
              WHERE id > $1 ORDER BY id LIMIT $2"
@@ -141,7 +142,7 @@ impl Old {
         if !tx.try_lock("sms_retention")? {
             return Ok(false);
         }
-        service.forget(tx, &self.messages)?;
+        history::delete(tx, &self.messages)?;
         tx.execute(
             "DELETE FROM sms_inbound WHERE id = ANY($1)",
             params![&self.inbound],

@@ -7,15 +7,16 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use shiftwork::Platform;
-use shiftwork_store::{Result, Store, Tx, Via};
+use shiftwork_store::{Result, Store, Via};
 
 use crate::dispatch::Board;
+use crate::erasure::{self, Erased};
 use crate::intake::Intake;
-use crate::message::MessageId;
+use crate::recipient::Recipient;
 use crate::schema;
 use crate::settings::{Database, Settings};
 use crate::storage::read::Records;
-use crate::storage::write::{Context, history};
+use crate::storage::write::Context;
 use crate::webhook::Webhooks;
 
 pub(crate) use crate::dispatch::{Dispatcher, GatewayState, GatewayStatus, Scope};
@@ -160,8 +161,8 @@ impl Service {
         self.board.take_latency()
     }
 
-    /// Deletes those of the messages that have ended, with their writes. Returns how many.
-    pub(crate) fn forget(&self, tx: &mut Tx, ids: &[MessageId]) -> Result<u64> {
-        history::forget(tx, ids)
+    /// Cancels what waits for `number`, and erases what is stored about it but an opt-out.
+    pub(crate) fn forget(&self, number: &Recipient) -> Result<Erased> {
+        erasure::forget(&self.store, &self.context, number)
     }
 }

@@ -57,6 +57,13 @@ impl Numbering {
         spellings
     }
 
+    /// Those of the [`opt_out_spellings`](Self::opt_out_spellings) that can be nobody else's.
+    pub(crate) fn certain_spellings(self, handset: &str) -> Vec<String> {
+        let (own, mut all) = (self.spellings(handset), self.opt_out_spellings(handset));
+        all.retain(|it| own.contains(it) || !plans::is_assigned(it));
+        all
+    }
+
     fn drops_86(self, national: &str) -> bool {
         self.region.is_none_or(|region| region.is_china())
             && national.len() == 11

@@ -11,8 +11,8 @@ use crate::recipient::Style;
 const VIEWS: &str = include_str!("views.sql");
 
 /// A row with no parts failed its checks, and holds its number as it is shown. One that begins with
-/// 0 was stored with no region.
-const WITH_PLUS: &str = "CASE WHEN parts > 0 AND substr(recipient, 1, 1) <> '0' THEN '+' || recipient ELSE recipient END";
+/// 0 was stored with no region, and an empty one was erased.
+const WITH_PLUS: &str = "CASE WHEN parts > 0 AND substr(recipient, 1, 1) > '0' THEN '+' || recipient ELSE recipient END";
 
 /// Writes nothing unless the style has changed.
 pub(crate) fn set_number_style(store: &Store, style: Style) -> Result<()> {

@@ -5,6 +5,7 @@ mod accounts;
 mod bad_input;
 mod client;
 mod controls;
+mod erasure;
 mod flash;
 mod keys;
 mod lifecycle;

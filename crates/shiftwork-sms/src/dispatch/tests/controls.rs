@@ -221,11 +221,10 @@ fn retention_forgets_only_what_has_ended(database: &str) {
     ]);
     process.wait_for(ids[0], Status::Delivered);
 
-    let service = process.service.clone();
     let forgotten = process
         .service
         .store()
-        .write(move |tx| service.forget(tx, &ids));
+        .write(move |tx| crate::storage::write::history::delete(tx, &ids));
     assert_eq!(forgotten.wait().unwrap(), 1);
     assert_eq!(
         (process.count("sms_message"), process.count("sms_write")),

@@ -23,7 +23,7 @@ pub(crate) struct Message {
     #[schema(value_type = String, example = "42")]
     pub(crate) id: MessageId,
     /// The recipient's number. Given as a `to`, it reaches the same handset. It has a `+` if it is
-    /// outside the service's region, or if the setting `numbers` is `e164`.
+    /// outside the service's region, or if the setting `numbers` is `e164`. Empty once erased.
     pub(crate) to: String,
     /// Null when the gateway's own sender is used.
     pub(crate) from: Option<String>,

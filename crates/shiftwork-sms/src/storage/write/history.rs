@@ -7,7 +7,7 @@ use super::rows::parse;
 use crate::message::{MessageId, Status};
 
 /// Deletes those of the messages that have ended, with their writes. Returns how many.
-pub(crate) fn forget(tx: &mut Tx, ids: &[MessageId]) -> Result<u64> {
+pub(crate) fn delete(tx: &mut Tx, ids: &[MessageId]) -> Result<u64> {
     let ids: Vec<_> = ids.iter().map(|id| id.0).collect();
     let delete = "DELETE FROM sms_message WHERE id = ANY($1) AND finished_at IS NOT NULL
                   RETURNING id, campaign, status, account";

@@ -48,6 +48,7 @@ ORDER BY message, number";
 /// A stored message.
 pub(crate) struct Entry {
     pub(crate) id: i64,
+    /// Empty once the recipient is forgotten.
     pub(crate) recipient: String,
     /// The recipient's key. See [`Numbering::handset`].
     pub(crate) handset: String,
@@ -198,9 +199,9 @@ pub(super) fn save(tx: &mut Tx, changed: &[&Entry], at: Moment) -> Result<()> {
         );
         let (before, now) = (&entry.saved.writes, &entry.progress.writes);
         for write in now {
-            let row = write_params(entry.id, write);
+            let row = write_params(entry, write);
             match before.iter().find(|old| old.number == write.number) {
-                Some(old) => writes.update(&write_params(entry.id, old), row),
+                Some(old) => writes.update(&write_params(entry, old), row),
                 None => writes.insert(row),
             }
         }
@@ -304,10 +305,13 @@ fn read_write(row: &mut Row) -> Result<Write> {
     })
 }
 
-fn write_params(message: i64, write: &Write) -> [Param<'_>; 16] {
+fn write_params<'a>(message: &Entry, write: &'a Write) -> [Param<'a>; 16] {
     let id = write.id.as_ref();
+    // A report may name a recipient who has been forgotten since.
+    let raw_report = write.raw_report.as_ref();
+    let raw_report = raw_report.filter(|_| !message.recipient.is_empty());
     params![
-        message,
+        message.id,
         write.number,
         write.part,
         write.attempt,
@@ -321,7 +325,7 @@ fn write_params(message: i64, write: &Write) -> [Param<'_>; 16] {
         write.answered_at,
         write.verdict.map(Verdict::as_str),
         write.report_status.as_ref(),
-        write.raw_report.as_ref(),
+        raw_report,
         write.reported_at,
     ]
 }

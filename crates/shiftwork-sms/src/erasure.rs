@@ -1,0 +1,176 @@
+//! Erases what is stored about one person: their number, and the texts to and from it.
+//!
+//! A message keeps its row and its writes, which the bill counts, with an empty recipient. It is
+//! erased only once it has ended, since until then its number may be needed to settle a write.
+//! Every step can be repeated, so an erasure that is interrupted is simply run again.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+use shiftwork_store::{Batch, Result, Store, Tx, params};
+
+use crate::message::{MessageId, Status};
+use crate::recipient::{Numbering, Recipient};
+use crate::schema::{COMMITTED, IN_TROUBLE};
+use crate::storage::write::walk::BATCH;
+use crate::storage::write::{Changeset, Context};
+
+/// A key or a reference that holds this many of a number's last digits is taken to hold the number.
+const TELLING_DIGITS: usize = 7;
+
+/// The digest goes too, since a short text could be found again from it. The new revision makes a
+/// worker that remembers the message load it again.
+const ERASE_MESSAGES: &str = "
+UPDATE sms_message SET recipient = '', text = '', request_digest = NULL, revision = revision + 1,
+    error = CASE WHEN error IS NOT NULL THEN 'erased' END, updated_at = $2
+WHERE id = ANY($1) RETURNING id, key, reference";
+
+/// Rows that may hold a number as it was typed: messages that failed their checks, and those that
+/// have yet to be checked. SQLite lets a column of `sms_send` hold any value.
+const REJECTED: &str =
+    "SELECT id, recipient FROM sms_message WHERE status = 'failed' AND parts = 0";
+const NOT_TAKEN: &str = "SELECT id,
+--sqlite CAST(recipient AS BLOB)
+--postgres recipient
+FROM sms_send WHERE recipient IS NOT NULL";
+
+/// What an erasure did.
+#[derive(Default, Serialize)]
+pub(crate) struct Erased {
+    /// Those that were erased, the canceled ones included.
+    pub(crate) messages: u64,
+    pub(crate) canceled: u64,
+    pub(crate) replies: u64,
+    pub(crate) left: Vec<Left>,
+}
+
+/// A message that cannot be erased yet.
+#[derive(Serialize)]
+pub(crate) struct Left {
+    pub(crate) id: MessageId,
+    pub(crate) status: Status,
+    pub(crate) reason: &'static str,
+}
+
+pub(crate) fn forget(store: &Store, context: &Arc<Context>, number: &Recipient) -> Result<Erased> {
+    let numbering = context.settings.numbering;
+    let spellings = numbering.certain_spellings(number.handset());
+    let digits = number.as_str();
+    let last_digits = &digits[digits.len().saturating_sub(TELLING_DIGITS)..];
+
+    // First, or a row could become a message after the messages have been looked for.
+    let not_taken = store.read(|tx| typed_as(tx, NOT_TAKEN, numbering, number))?;
+    let delete = "DELETE FROM sms_send WHERE id = ANY($1)";
+    let deleted = store.write(move |tx| tx.execute(delete, params![&not_taken]));
+    let deleted = deleted.wait()?;
+    let mut erased = Erased {
+        messages: deleted,
+        canceled: deleted,
+        ..Erased::default()
+    };
+
+    let mut ids = store.read(|tx| {
+        let rejected = format!("{REJECTED} AND {IN_TROUBLE}");
+        let mut ids = typed_as(tx, &rejected, numbering, number)?;
+        let select = "SELECT id FROM sms_message WHERE recipient = ANY($1)";
+        ids.extend(tx.query_map(select, params![&spellings], |row| row.get::<i64>(0))?);
+        Ok(ids)
+    })?;
+    ids.sort_unstable();
+    ids.dedup();
+    for batch in ids.chunks(BATCH) {
+        let (context, ids, last_digits) = (context.clone(), batch.to_vec(), last_digits.to_owned());
+        let batch = store.write(move |tx| cancel_and_erase(tx, &context, &ids, &last_digits));
+        let batch = batch.wait()?;
+        erased.messages += batch.messages;
+        erased.canceled += batch.canceled;
+        erased.left.extend(batch.left);
+    }
+
+    let handset = number.handset().to_owned();
+    let replies = store.write(move |tx| {
+        let strays = "DELETE FROM sms_stray_report WHERE handset = $1";
+        tx.send(strays, params![&handset])?;
+        let fragments = "DELETE FROM sms_fragment WHERE sender = ANY($1)";
+        tx.send(fragments, params![&spellings])?;
+        let replies = "DELETE FROM sms_inbound WHERE sender = ANY($1)";
+        tx.execute(replies, params![&spellings])
+    });
+    erased.replies = replies.wait()?;
+    Ok(erased)
+}
+
+/// The ids of the rows of `select` whose second column, read as a typed number, is `number`.
+fn typed_as(
+    tx: &mut Tx,
+    select: &str,
+    numbering: Numbering,
+    number: &Recipient,
+) -> Result<Vec<i64>> {
+    let page = format!("{select} AND id > $1 ORDER BY id LIMIT 10000");
+    let (mut found, mut after) = (Vec::new(), i64::MIN);
+    loop {
+        let rows = tx.query(&page, params![after])?;
+        if rows.is_empty() {
+            return Ok(found);
+        }
+        for row in rows {
+            after = row.get(0)?;
+            let typed = numbering.parse_any(&String::from_utf8_lossy(&row.get::<Vec<u8>>(1)?));
+            if typed.is_ok_and(|it| it.handset() == number.handset()) {
+                found.push(after);
+            }
+        }
+    }
+}
+
+fn cancel_and_erase(tx: &mut Tx, context: &Context, ids: &[i64], digits: &str) -> Result<Erased> {
+    let (mut erased, mut ended) = (Erased::default(), Vec::new());
+    let select = format!("SELECT id FROM sms_message WHERE id = ANY($1) AND NOT {COMMITTED}");
+    let importing: Vec<i64> = tx.query_map(&select, params![ids], |row| row.get(0))?;
+    let mut changes = Changeset::new(tx, context);
+    changes.load(ids)?;
+    changes.change(ids, |entry, at| {
+        let progress = &mut entry.progress;
+        let reason = if importing.contains(&entry.id) {
+            "its file is still being stored"
+        } else {
+            erased.canceled += u64::from(progress.withdraw(at));
+            if !progress.is_live() {
+                return ended.push(entry.id);
+            }
+            match progress.status {
+                Status::Sending | Status::Unknown => "a part awaits an answer or a report",
+                _ => "some of its parts have gone out, and the rest are to follow",
+            }
+        };
+        erased.left.push(Left {
+            id: MessageId(entry.id),
+            status: progress.status,
+            reason,
+        });
+    });
+    changes.save()?;
+    erase(tx, &ended, digits)?;
+    erased.messages = ended.len() as u64;
+    Ok(erased)
+}
+
+/// The messages must be locked. Their keys and references stay, unless they hold `digits`.
+fn erase(tx: &mut Tx, ids: &[i64], digits: &str) -> Result<()> {
+    let rows = tx.query(ERASE_MESSAGES, params![ids, tx.now()])?;
+    for (column, set) in [(1, "key = NULL"), (2, "reference = NULL")] {
+        let mut telling = Vec::new();
+        for row in &rows {
+            let mut label = row.get::<Option<String>>(column)?.unwrap_or_default();
+            label.retain(|c| c.is_ascii_digit());
+            if label.contains(digits) {
+                telling.push(params![row.get::<i64>(0)?]);
+            }
+        }
+        let (table, key) = ("sms_message", &["id"][..]);
+        tx.send_batch(Batch::Update { table, key, set }, telling)?;
+    }
+    let reports = "UPDATE sms_write SET raw_report = NULL WHERE message = ANY($1)";
+    tx.send(reports, params![ids]).map(drop)
+}
