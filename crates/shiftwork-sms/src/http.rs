@@ -12,6 +12,7 @@ mod console;
 mod key;
 mod messages;
 mod openapi;
+mod opt_outs;
 mod probes;
 mod refusal;
 mod send;
@@ -57,6 +58,11 @@ fn public() -> Router<Api> {
         .route("/v1/campaigns/{name}/resume", post(campaigns::resume))
         .route("/v1/campaigns/{name}/cancel", post(campaigns::cancel))
         .route("/v1/campaigns/{name}/retry", post(campaigns::retry))
+        .route("/v1/opt-outs", get(opt_outs::list).post(opt_outs::add))
+        .route(
+            "/v1/opt-outs/{number}",
+            get(opt_outs::show).delete(opt_outs::remove),
+        )
         .route("/healthz", get(probes::healthz))
         .route("/readyz", get(probes::readyz))
         .route("/openapi.json", get(openapi::document))

@@ -9,19 +9,20 @@ use std::collections::{HashMap, HashSet};
 
 use jiff::Timestamp;
 use serde::Serialize;
-use shiftwork_store::{Batch, Error, Reply, Result, Store, Tx, params};
+use shiftwork_store::{Batch, Error, Reply, Result, Row, Store, Tx, params};
 
 use crate::recipient::{Numbering, Recipient};
 
 /// Rows to a transaction, so that a long list never holds up the writer.
-const BATCH: usize = 1000;
+pub(crate) const BATCH: usize = 1000;
 
-#[derive(Serialize)]
+/// A number that gets no bulk messages.
+#[derive(Serialize, utoipa::ToSchema)]
 pub(crate) struct OptOut {
     /// As it is stored, which is where the next page begins.
     #[serde(skip)]
     pub(crate) entry: String,
-    /// Named so that an exported list can be imported again.
+    // Named so that an exported list can be imported again.
     phone: String,
     /// The keyword that was received, or how else the number came to be listed.
     source: String,
@@ -182,6 +183,7 @@ pub(crate) fn page(
     numbering: Numbering,
     after: (&str, Option<&str>),
     only: Option<&str>,
+    limit: usize,
 ) -> Result<Vec<OptOut>> {
     const SELECT: &str =
         "SELECT recipient, source, created_at, nullif(account, '') FROM sms_opt_out
@@ -192,20 +194,28 @@ pub(crate) fn page(
         stored(after.1),
         only.is_none(),
         stored(only),
-        BATCH
+        limit
     ];
-    store.read(|tx| {
-        tx.query_map(SELECT, values, |row| {
-            let created_at = Timestamp::from_millisecond(row.get(2)?)
-                .map_err(|_| Error::bug("an opt-out's time is out of range"))?;
-            Ok(OptOut {
-                entry: row.get(0)?,
-                phone: numbering.show(row.get(0)?),
-                source: row.get(1)?,
-                created_at,
-                account: row.get(3)?,
-            })
-        })
+    store.read(|tx| tx.query_map(SELECT, values, |row| read(row, numbering)))
+}
+
+/// Those of `entries` that are on the list, for any account. Those for everybody come first.
+pub(crate) fn find(store: &Store, numbering: Numbering, entries: &[String]) -> Result<Vec<OptOut>> {
+    const SELECT: &str =
+        "SELECT recipient, source, created_at, nullif(account, '') FROM sms_opt_out
+        WHERE recipient = ANY($1) ORDER BY account, created_at";
+    store.read(|tx| tx.query_map(SELECT, params![entries], |row| read(row, numbering)))
+}
+
+fn read(row: &Row, numbering: Numbering) -> Result<OptOut> {
+    let created_at = Timestamp::from_millisecond(row.get(2)?)
+        .map_err(|_| Error::bug("an opt-out's time is out of range"))?;
+    Ok(OptOut {
+        entry: row.get(0)?,
+        phone: numbering.show(row.get(0)?),
+        source: row.get(1)?,
+        created_at,
+        account: row.get(3)?,
     })
 }
 

@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::context::{Context, Exit};
 use super::output::counted;
 use crate::erasure::{Erased, Left};
-use crate::opt_out;
+use crate::opt_out::{self, OptOut};
 
 #[derive(Args)]
 pub(super) struct Forget {
@@ -36,14 +36,17 @@ impl Forget {
         let number = number.with_context(|| format!("{:?}", self.number))?;
         let erased = service.forget(&number)?;
 
-        let entries = numbering.opt_out_spellings(number.handset());
-        if self.remove_opt_out {
-            opt_out::remove(store, entries.clone())?;
+        let mut listed = opt_out::find(
+            store,
+            numbering,
+            &numbering.opt_out_spellings(number.handset()),
+        )?;
+        for OptOut { entry, account, .. } in listed.extract_if(.., |_| self.remove_opt_out) {
+            opt_out::remove(store, vec![entry], account.as_deref())?;
         }
-        let entries = Vec::from_iter(entries.iter().map(String::as_str));
         let report = Report {
             erased,
-            opt_out_kept: !store.read(|tx| opt_out::listed(tx, &entries))?.is_empty(),
+            opt_out_kept: !listed.is_empty(),
         };
         context.result(&report, report.in_words()?)?;
         Ok(Exit::done_if(report.erased.left.is_empty()))

@@ -13,7 +13,7 @@ use super::listing::{Fields, Format, FormatFlag, Listing};
 use super::lookup::whose;
 use super::output::counted;
 use crate::files::{self, Row, Template};
-use crate::opt_out;
+use crate::opt_out::{self, BATCH};
 use crate::recipient::{Numbering, Recipient};
 use crate::service::Service;
 
@@ -91,11 +91,11 @@ fn list(service: &Service, format: Format, account: Option<&str>) -> Result<()> 
     let fields = if has_accounts { &WITH_ACCOUNT } else { &FIELDS };
     let mut listing = Listing::begin(format, fields, &service.settings().timezone)?;
     let numbering = service.settings().numbering;
-    let mut page = opt_out::page(service.store(), numbering, ("", None), account)?;
+    let mut page = opt_out::page(service.store(), numbering, ("", None), account, BATCH)?;
     while let Some(last) = page.last().filter(|_| !listing.is_unread()) {
         page.iter().try_for_each(|entry| listing.add(entry))?;
         let after = (&*last.entry, last.account.as_deref());
-        page = opt_out::page(service.store(), numbering, after, account)?;
+        page = opt_out::page(service.store(), numbering, after, account, BATCH)?;
     }
     listing.finish()
 }

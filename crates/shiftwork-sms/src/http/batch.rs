@@ -23,16 +23,22 @@ pub(super) struct Batch<T> {
 
 /// Counting afterwards would be too late: a body full of `{}` takes seventy times its size.
 fn bounded<'de, D: Deserializer<'de>, T: Deserialize<'de>>(list: D) -> Result<Vec<T>, D::Error> {
-    list.deserialize_seq(Bounded(PhantomData))
+    list.deserialize_seq(Bounded("messages", PhantomData))
 }
 
-struct Bounded<T>(PhantomData<T>);
+/// The same for a list of phone numbers.
+pub(super) fn numbers<'de, D: Deserializer<'de>>(list: D) -> Result<Vec<String>, D::Error> {
+    list.deserialize_seq(Bounded("numbers", PhantomData))
+}
+
+/// With what an error calls the items.
+struct Bounded<T>(&'static str, PhantomData<T>);
 
 impl<'de, T: Deserialize<'de>> Visitor<'de> for Bounded<T> {
     type Value = Vec<T>;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "a list of 1 to {MAX_BATCH} messages")
+        write!(f, "a list of 1 to {MAX_BATCH} {}", self.0)
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Vec<T>, A::Error> {
@@ -45,7 +51,8 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for Bounded<T> {
         match items.len() {
             1..=MAX_BATCH => Ok(items),
             _ => Err(Error::custom(format!(
-                "a batch holds 1 to {MAX_BATCH} messages"
+                "a batch holds 1 to {MAX_BATCH} {}",
+                self.0
             ))),
         }
     }

@@ -1,11 +1,12 @@
 //! The API's description, made from the handlers and types themselves.
 
 use axum::Json;
+use utoipa::openapi::schema::{ArrayItems, Components};
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
-use utoipa::openapi::{self, Content, Ref, ResponseBuilder};
+use utoipa::openapi::{self, Content, Ref, RefOr, ResponseBuilder, Schema};
 use utoipa::{OpenApi, ToSchema};
 
-use super::{campaigns, messages, probes, send};
+use super::{campaigns, messages, opt_outs, probes, send};
 
 #[derive(OpenApi)]
 #[openapi(
@@ -16,11 +17,13 @@ use super::{campaigns, messages, probes, send};
         messages::inbound,
         campaigns::list, campaigns::show,
         campaigns::pause, campaigns::resume, campaigns::cancel, campaigns::retry,
+        opt_outs::list, opt_outs::add, opt_outs::show, opt_outs::remove,
         probes::healthz, probes::readyz,
     ),
     tags(
         (name = "messages", description = "Sending and receiving"),
         (name = "campaigns", description = "These need the scope `admin` or, for an account's own, `campaigns`"),
+        (name = "opt-outs", description = "These need the same scopes as campaigns"),
         (name = "probes", description = "These need no key"),
     ),
     components(schemas(Problem)),
@@ -45,10 +48,9 @@ struct Problem {
 pub(super) async fn document() -> Json<openapi::OpenApi> {
     let mut document = Description::openapi();
     let key = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
-    document
-        .components
-        .get_or_insert_default()
-        .add_security_scheme("key", key);
+    let components = document.components.get_or_insert_default();
+    components.add_security_scheme("key", key);
+    refer_to_items(components);
 
     let problem = Content::new(Some(Ref::from_schema_name("Problem")));
     let refusal = ResponseBuilder::new()
@@ -56,7 +58,10 @@ pub(super) async fn document() -> Json<openapi::OpenApi> {
         .content("application/problem+json", problem)
         .build();
     for path in document.paths.paths.values_mut() {
-        for operation in [&mut path.get, &mut path.post].into_iter().flatten() {
+        for operation in [&mut path.get, &mut path.post, &mut path.delete]
+            .into_iter()
+            .flatten()
+        {
             operation
                 .responses
                 .responses
@@ -64,4 +69,20 @@ pub(super) async fn document() -> Json<openapi::OpenApi> {
         }
     }
     Json(document)
+}
+
+/// The schema of `Page<Message>` is named `Page_Message`, and holds a copy of `Message`. A
+/// generator would make a type of each copy, so this puts a reference in its place.
+fn refer_to_items(components: &mut Components) {
+    for (name, schema) in &mut components.schemas {
+        let (Some((_, item)), RefOr::T(Schema::Object(list))) = (name.split_once('_'), schema)
+        else {
+            continue;
+        };
+        for property in list.properties.values_mut() {
+            if let RefOr::T(Schema::Array(array)) = property {
+                array.items = ArrayItems::RefOrSchema(Box::new(Ref::from_schema_name(item).into()));
+            }
+        }
+    }
 }

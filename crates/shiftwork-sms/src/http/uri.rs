@@ -113,6 +113,14 @@ impl Parameters {
         let after = self.take_with("cursor", |typed| {
             typed.parse().or(Err("it is not the `next` of a page"))
         })?;
+        Ok(Paging {
+            order: order.unwrap_or_default(),
+            after,
+            limit: self.take_limit()?,
+        })
+    }
+
+    pub(super) fn take_limit(&mut self) -> Result<usize, Refusal> {
         let limit = self.take_with("limit", |typed| {
             let limit = typed
                 .parse()
@@ -120,12 +128,7 @@ impl Parameters {
                 .filter(|limit| (1..=Paging::MAX_LIMIT).contains(limit));
             limit.ok_or_else(|| format!("it must be a number from 1 to {}", Paging::MAX_LIMIT))
         })?;
-        let default = Paging::default();
-        Ok(Paging {
-            order: order.unwrap_or(default.order),
-            after,
-            limit: limit.unwrap_or(default.limit),
-        })
+        Ok(limit.unwrap_or(Paging::default().limit))
     }
 
     /// Refuses what is left: a misspelt filter must not match everything.
@@ -135,7 +138,7 @@ impl Parameters {
         })
     }
 
-    fn take_with<T, E: Display>(
+    pub(super) fn take_with<T, E: Display>(
         &mut self,
         name: &str,
         parse: impl Fn(&str) -> Result<T, E>,

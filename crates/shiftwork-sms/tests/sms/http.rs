@@ -16,6 +16,7 @@ mod listing;
 mod log;
 mod numbers;
 mod openapi;
+mod opt_outs;
 mod retention;
 mod rig;
 mod sending;

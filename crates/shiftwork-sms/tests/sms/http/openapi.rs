@@ -17,9 +17,13 @@ fn every_described_route_answers_as_described() {
     for (path, methods) in document["paths"].as_object().unwrap() {
         for (method, operation) in methods.as_object().unwrap() {
             let path = path.replace("{id}", &sent).replace("{name}", "main");
+            let path = path.replace("{number}", &number(9));
+            let listed = json!({ "numbers": [number(9)] });
+            rig.client.post("/v1/opt-outs", &listed).json(200);
             let body = match path.as_str() {
                 _ if operation["requestBody"].is_null() => String::new(),
                 "/v1/messages" => message(2, json!({})).to_string(),
+                "/v1/opt-outs" => listed.to_string(),
                 _ => json!({ "messages": [message(3, json!({}))] }).to_string(),
             };
             let ask = |path: &str| {
@@ -52,6 +56,15 @@ fn every_described_route_answers_as_described() {
         }
     }
     resolve_all(&document, &document);
+}
+
+/// A generator makes a type of every object that is described in place.
+#[test]
+fn a_message_is_described_once() {
+    let document = Rig::sqlite("").client.get("/openapi.json").text;
+    for field in ["\"possible_duplicate\":", "\"complete\":", "\"total\":"] {
+        assert_eq!(document.matches(field).count(), 1, "{field}");
+    }
 }
 
 fn resolve<'a>(document: &'a Value, schema: &'a Value) -> &'a Value {
