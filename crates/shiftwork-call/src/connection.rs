@@ -280,6 +280,7 @@ impl<P: Protocol> Connection<P> {
                     CallError::disconnected(Cause::Draining, written)
                 });
             }
+            (Frame::Drain, Stage::Greeting { .. }) => return Err(Cause::Draining),
             (Frame::Resume, Stage::Open) => link.set_state(&mut link.lock(), State::Connected),
             (Frame::Drain | Frame::Resume | Frame::Ignore, _) => {}
         }

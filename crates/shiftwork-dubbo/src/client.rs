@@ -23,7 +23,7 @@ use crate::url::Url;
 /// # let provider = std::net::TcpListener::bind("127.0.0.1:0")?;
 /// # let address = provider.local_addr()?;
 /// let connector = Connector::new()?;
-/// let builder = Client::builder(&connector, address).timeout(Duration::from_secs(3)).window(200);
+/// let builder = Client::builder(&connector, address, Dubbo::default()).timeout(Duration::from_secs(3)).window(200);
 /// let client = Client::from(builder.build()?);
 /// let greeter = client.service("com.example.Greeter");
 /// # Ok::<(), Box<dyn std::error::Error>>(())
@@ -56,7 +56,7 @@ impl Client {
             cause,
         };
         let connector = Connector::new().map_err(|error| failed(Cause::Io(Arc::new(error))))?;
-        let built = protocol::builder(&connector, address).build();
+        let built = protocol::builder(&connector, address, Dubbo::default()).build();
         let calls = built.map_err(|error| Error::Invalid(error.to_string()))?;
         // The connect timeout ends the attempt.
         match calls.wait_state(Duration::MAX, |state| !matches!(state, State::Connecting)) {
@@ -76,11 +76,12 @@ impl Client {
     pub fn builder(connector: &Connector, address: impl ToString) -> ClientBuilder<Dubbo> {
         let address = address.to_string();
         let url = Url::parse(&address);
-        match url.scheme.as_deref() {
-            Some("dubbo") | None => protocol::builder(connector, &url.hosts),
+        let address = match url.scheme.as_deref() {
+            Some("dubbo") | None => url.hosts,
             // `build` refuses it.
-            Some(other) => protocol::builder(connector, &format!("{other}://{}", url.hosts)),
-        }
+            Some(other) => format!("{other}://{}", url.hosts),
+        };
+        protocol::builder(connector, &address, Dubbo::default())
     }
 
     /// The service that implements the Java interface with this full name.

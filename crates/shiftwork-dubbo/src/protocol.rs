@@ -29,11 +29,18 @@ const SERIALIZATION: u8 = 0x1f;
 
 /// The body of a heartbeat and of its reply.
 const NULL: &[u8] = b"N";
+/// Set in the id of the heartbeat that greets, whose reply is the only one that is waited for.
+const GREETING: u64 = 1 << 63;
 
 /// The Dubbo2 protocol, as [`Client::builder`](crate::Client::builder) hands it to the call client.
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
-pub struct Dubbo;
+pub struct Dubbo {
+    /// A connection is not used until the provider has answered a heartbeat on it. One that is
+    /// shutting down still accepts connections and then drops them, and a call written to such a
+    /// connection could not be told from one that ran.
+    pub(crate) greets: bool,
+}
 
 /// A call's body. Only a [`Service`](crate::Service) makes one, and it is outside the
 /// compatibility promise.
@@ -52,9 +59,13 @@ struct Header {
 }
 
 /// A connection's builder, with the defaults of Dubbo's own consumer.
-pub(crate) fn builder(connector: &Connector, address: &str) -> ClientBuilder<Dubbo> {
+pub(crate) fn builder(
+    connector: &Connector,
+    address: &str,
+    protocol: Dubbo,
+) -> ClientBuilder<Dubbo> {
     connector
-        .client(address, Dubbo)
+        .client(address, protocol)
         .timeout(Duration::from_secs(1))
         .connect_timeout(CONNECT_TIMEOUT)
         .heartbeat(Duration::from_secs(60), Duration::from_secs(180))
@@ -86,6 +97,7 @@ impl Protocol for Dubbo {
         let has = |flag: u8| flags & flag != 0;
         match (has(REQUEST), has(EVENT), has(TWO_WAY)) {
             (false, false, _) => Frame::Reply(id),
+            (false, true, _) if self.greets && id & GREETING != 0 => Frame::Reply(id & !GREETING),
             (true, true, true) => Frame::Answer(frame(EVENT, OK, id, NULL)),
             // The event is a string of one letter, which is the last byte in Hessian and fastjson2.
             (true, true, false) if body.ends_with(b"R") => Frame::Drain,
@@ -117,6 +129,10 @@ impl Protocol for Dubbo {
     fn decode(&self, bytes: &[u8]) -> Result<Self::Incoming, BoxError> {
         let (header, body) = Header::split(bytes).ok_or("it is shorter than a header")?;
         response::read(header.status, header.flags & SERIALIZATION, body)
+    }
+
+    fn greeting(&self, id: u64) -> Option<Vec<u8>> {
+        self.heartbeat(id | GREETING).filter(|_| self.greets)
     }
 
     fn heartbeat(&self, id: u64) -> Option<Vec<u8>> {

@@ -81,8 +81,9 @@ impl Connections {
 
     pub(crate) fn dial(&self, connection: &Connection) {
         connection.client.get_or_init(|| {
-            let builder = protocol::builder(&self.connector, &connection.address)
-                .reconnect(Duration::from_millis(100)..=LONGEST_RECONNECT_WAIT);
+            let builder =
+                protocol::builder(&self.connector, &connection.address, Dubbo { greets: true })
+                    .reconnect(Duration::from_millis(100)..=LONGEST_RECONNECT_WAIT);
             let builder = self.configure.iter().fold(builder, |it, change| change(it));
             builder.build().map_err(|error| error.to_string())
         });

@@ -12,7 +12,7 @@ use shiftwork_dubbo::call::{Connector, ErrorKind};
 use shiftwork_dubbo::{Client, Cluster, Error, Response, Service, Status, Subscription, Value};
 
 use crate::cluster::{call, listed, mocks, no_provider, reach, service};
-use crate::mock::{Answer, Mock, eventually};
+use crate::mock::{Answer, Mock, Welcome, eventually};
 use crate::support::PATIENCE;
 
 type Way = fn(&Service) -> Result<Value, Error>;
@@ -62,6 +62,23 @@ fn failure<T: std::fmt::Debug>(result: Result<T, Error>) -> (ErrorKind, bool) {
     match result {
         Err(Error::Call(error)) => (error.kind(), error.may_have_reached_peer()),
         other => panic!("{other:?}"),
+    }
+}
+
+#[test]
+fn a_provider_that_accepts_connections_while_it_shuts_down_gets_no_call() {
+    for welcome in [Welcome::HangUp, Welcome::AnnounceShutdown] {
+        let mocks = mocks();
+        mocks[0].state().welcome = welcome;
+        let service = in_order(&mocks);
+        eventually(|| {
+            assert_eq!(call(&service).unwrap(), mocks[1].port());
+            mocks[0].state().closed >= 2
+        });
+        assert_eq!(mocks[0].calls(), 0);
+
+        mocks[0].state().welcome = Welcome::Serve;
+        eventually(|| call(&service).unwrap() == mocks[0].port());
     }
 }
 

@@ -28,9 +28,19 @@ pub(crate) struct Mock {
     state: Arc<Mutex<State>>,
 }
 
+/// What it does on reading any frame, a heartbeat included, before it answers.
+#[derive(Clone, Copy, Default)]
+pub(crate) enum Welcome {
+    #[default]
+    Serve,
+    HangUp,
+    AnnounceShutdown,
+}
+
 #[derive(Default)]
 pub(crate) struct State {
     pub(crate) answer: Answer,
+    pub(crate) welcome: Welcome,
     pub(crate) requests: Vec<Vec<u8>>,
     pub(crate) sockets: Vec<TcpStream>,
     pub(crate) closed: usize,
@@ -125,6 +135,15 @@ fn serve(mut socket: &TcpStream, state: &Mutex<State>) -> io::Result<()> {
         socket.read_exact(&mut body)?;
         let id = header[4..12].try_into().unwrap();
         let mut state = state.lock().unwrap();
+        match state.welcome {
+            Welcome::Serve => {}
+            Welcome::HangUp => return Ok(()),
+            Welcome::AnnounceShutdown => write(socket, 0xa2, 0, [0; 8], b"\x01R")?,
+        }
+        if header[2] == 0xe2 {
+            write(socket, 0x22, 20, id, b"N")?;
+            continue;
+        }
         state.requests.push(body);
         match state.answer {
             Answer::Port => write_port(socket, id)?,
