@@ -5,6 +5,7 @@ pub(crate) mod login;
 pub(crate) mod pdu;
 #[cfg(test)]
 mod tests;
+pub(crate) mod trace;
 
 pub(crate) use client::Cmpp;
 

@@ -18,6 +18,7 @@ pub mod simulator;
 mod smpp;
 mod states;
 mod text;
+pub mod trace;
 mod wire;
 
 pub use id::GatewayId;

@@ -5,6 +5,7 @@ mod event;
 mod session;
 mod silence;
 mod tls;
+mod traced;
 mod writes;
 
 use std::fmt;
@@ -18,11 +19,13 @@ pub use self::error::LinkError;
 use self::event::Listener;
 pub use self::event::{Ack, Event};
 use self::session::{Connections, Session};
+use self::traced::Traced;
 use crate::cmpp::Cmpp;
 use crate::message::{Outcome, Refusal, Submission};
 use crate::settings::{Bind, LinkSettings, Protocol, SettingError};
 use crate::smpp::Smpp;
 use crate::smpp::pdu::Role;
+use crate::trace::Frame;
 
 /// The longest recipient that every protocol has room for.
 const MAX_RECIPIENT: usize = 20;
@@ -66,7 +69,20 @@ impl Link {
         executor: impl Executor + 'static,
         on_event: impl Fn(Event) + Send + Sync + 'static,
     ) -> Result<Self, SettingError> {
+        Self::start_traced(connector, settings, executor, on_event, |_| {})
+    }
+
+    /// The same, and shows `on_frame` every frame as it is made or read. That runs on any thread,
+    /// and must not block.
+    pub fn start_traced(
+        connector: &Connector,
+        settings: &LinkSettings,
+        executor: impl Executor + 'static,
+        on_event: impl Fn(Event) + Send + Sync + 'static,
+        on_frame: impl Fn(Frame<'_>) + Send + Sync + 'static,
+    ) -> Result<Self, SettingError> {
         settings.check()?;
+        let on_frame = Arc::new(on_frame);
         let listener = Listener {
             executor: Arc::new(executor),
             on_event: Arc::new(on_event),
@@ -77,7 +93,11 @@ impl Link {
                 Bind::Separate => (Role::Transmitter, Some(Role::Receiver)),
                 Bind::Transmitter => (Role::Transmitter, None),
             };
-            let bound = |role| Smpp::new(settings, role);
+            let bound = |role| Traced {
+                dialect: Smpp::new(settings, role),
+                is_receiver: role == Role::Receiver,
+                on_frame: on_frame.clone(),
+            };
             Box::new(Connections::open(
                 connector,
                 settings,
@@ -90,7 +110,11 @@ impl Link {
                 connector,
                 settings,
                 &listener,
-                Cmpp::new(settings),
+                Traced {
+                    dialect: Cmpp::new(settings),
+                    is_receiver: false,
+                    on_frame,
+                },
                 None,
             )?)
         };

@@ -56,7 +56,7 @@ pub enum Alphabet {
 /// let link = LinkSettings::new(Protocol::Cmpp3, "127.0.0.1:7890", "9000001", "888888");
 /// assert_eq!(link.check().unwrap_err().key, "account");
 /// ```
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Eq)]
 pub struct LinkSettings {
     /// What the gateway speaks.
     pub protocol: Protocol,

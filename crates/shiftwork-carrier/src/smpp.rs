@@ -8,5 +8,6 @@ mod receipt;
 pub(crate) mod status;
 #[cfg(test)]
 mod tests;
+pub(crate) mod trace;
 
 pub(crate) use client::Smpp;

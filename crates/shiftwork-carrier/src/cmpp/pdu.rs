@@ -142,12 +142,12 @@ impl Layout {
         }
     }
 
-    fn number_len(self) -> usize {
+    pub(super) fn number_len(self) -> usize {
         self.either(21, 32)
     }
 
     /// The width of the byte by which 3.0 marks a number as a pseudonym.
-    fn number_type_len(self) -> usize {
+    pub(super) fn number_type_len(self) -> usize {
         self.either(0, 1)
     }
 
