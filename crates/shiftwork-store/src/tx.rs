@@ -20,6 +20,7 @@ pub struct Tx<'a> {
     skew: i64,
     failure: OnceCell<Error>,
     channels: Vec<String>,
+    after_commit: Vec<Box<dyn FnOnce() + Send>>,
     committed: bool,
 }
 
@@ -163,11 +164,19 @@ impl<'a> Tx<'a> {
         }
     }
 
+    /// Runs `action` on the writer's thread if what has been written so far is committed, so once
+    /// however often the write is tried. It is for counting and logging, and must not block.
+    pub fn after_commit(&mut self, action: impl FnOnce() + Send + 'static) {
+        self.after_commit.push(Box::new(action));
+    }
+
     /// Runs `part`, and undoes what it did if it fails.
     pub(crate) fn savepoint(&mut self, part: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
         self.control("SAVEPOINT part")?;
+        let actions = self.after_commit.len();
         let result = part(self).and_then(|()| self.control("RELEASE part"));
         if result.is_err() {
+            self.after_commit.truncate(actions);
             // An outage may have ended the whole transaction, so that failure stands.
             if !self.failure.get().is_some_and(Error::is_unavailable) {
                 self.failure.take();
@@ -185,6 +194,7 @@ impl<'a> Tx<'a> {
             skew,
             failure: OnceCell::new(),
             channels: Vec::new(),
+            after_commit: Vec::new(),
             committed: false,
         })
     }
@@ -192,6 +202,7 @@ impl<'a> Tx<'a> {
     pub(crate) fn commit(mut self) -> Result<()> {
         self.control("COMMIT")?;
         self.committed = true;
+        self.after_commit.drain(..).for_each(|action| action());
         Ok(())
     }
 

@@ -19,6 +19,7 @@ on_both_stores!(
     stores_that_start_together_migrate_once,
     failed_migration_leaves_nothing_and_newer_schema_is_refused,
     hint_comes_after_the_commit,
+    an_action_runs_once_and_only_if_its_write_is_committed,
     closing_waits_for_queued_writes,
     works_inside_an_async_runtime,
 );
@@ -36,6 +37,23 @@ fn insert(tx: &mut Tx<'_>, texts: &[String]) -> Result<Vec<i64>> {
     let rows = texts.iter().map(|text| params![text]);
     let ids = tx.send_batch(Batch::InsertReturningId { into }, rows)?;
     tx.receive_map(ids, |row| row.get(0))
+}
+
+fn an_action_runs_once_and_only_if_its_write_is_committed(location: &str) {
+    let (store, (ran, runs)) = (open(location), mpsc::channel());
+    // In one batch, the bad write has the good ones run again.
+    let held = hold_writer(&store);
+    let writes = ["SELECT 1", "not SQL", "SELECT 2"].map(|sql| {
+        let ran = ran.clone();
+        store.write(move |tx| {
+            let ran = ran.clone();
+            tx.after_commit(move || ran.send(sql).unwrap());
+            tx.query(sql, params![]).map(drop)
+        })
+    });
+    drop(held);
+    assert_eq!(writes.map(|it| it.wait().is_ok()), [true, false, true]);
+    assert_eq!(Vec::from_iter(runs.try_iter()), ["SELECT 1", "SELECT 2"]);
 }
 
 fn a_batch_applies_to_each_row(location: &str) {
