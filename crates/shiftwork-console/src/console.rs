@@ -161,21 +161,18 @@ impl ConsoleBuilder {
             title,
             tuning,
             watched: Arc::clone(&watched),
-            keys: has_keys.then(|| Keys {
-                console: keys,
-                ..Keys::default()
-            }),
             ..ConsoleRoutes::default()
         };
+        let keys = has_keys.then(|| Keys {
+            console: keys,
+            ..Keys::default()
+        });
+        let console = routes.start().map_err(StartError::Io)?;
         let options = ServerOptions {
             has_keys,
             ..ServerOptions::default()
         };
-        let server = Server::start(
-            address,
-            routes.into_router().map_err(StartError::Io)?,
-            options,
-        )?;
+        let server = Server::start(address, console.router(keys, axum::Router::new()), options)?;
         Ok(Console { server, watched })
     }
 }

@@ -17,16 +17,22 @@ pub struct Problem {
     status: StatusCode,
     body: Value,
     retry_after: Option<Duration>,
+    cause: Cause,
 }
+
+/// An extension of a response: why its request was refused, for a log. It may quote the request.
+#[derive(Clone, Debug)]
+pub struct Cause(pub String);
 
 impl Problem {
     /// A problem whose `detail` names the cause.
     pub fn new(status: StatusCode, detail: impl Into<String>) -> Self {
+        let detail = shorten(&detail.into(), MAX_DETAIL).into_owned();
         let body = json!({
             "type": "about:blank",
             "title": status.canonical_reason(),
             "status": status.as_u16(),
-            "detail": shorten(&detail.into(), MAX_DETAIL),
+            "detail": detail,
         });
         let is_passing = status == StatusCode::SERVICE_UNAVAILABLE;
         let retry_after = is_passing.then_some(Duration::from_secs(1));
@@ -34,7 +40,15 @@ impl Problem {
             status,
             body,
             retry_after,
+            cause: Cause(detail),
         }
+    }
+
+    /// Gives the log a cause that the client is not told.
+    #[must_use]
+    pub fn caused_by(mut self, cause: String) -> Self {
+        self.cause = Cause(cause);
+        self
     }
 
     /// Tells the client when the same request may succeed. For a 503 the default is a second.
@@ -68,6 +82,7 @@ impl IntoResponse for Problem {
                 .headers_mut()
                 .insert(header::RETRY_AFTER, seconds.into());
         }
+        response.extensions_mut().insert(self.cause);
         response
     }
 }

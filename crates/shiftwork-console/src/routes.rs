@@ -35,8 +35,6 @@ pub struct ConsoleRoutes {
     pub tuning: bool,
     /// What it shows, which may be added to later.
     pub watched: Arc<Watched>,
-    /// With `None` it asks for no key, so the server must answer only this machine.
-    pub keys: Option<Keys>,
     /// Joins `/metrics`. It runs on a thread where it may block.
     pub collector: Option<Box<dyn Collector>>,
     /// Pages beside the console's own.
@@ -51,6 +49,12 @@ pub struct Pages {
     pub assets: &'static [Asset],
     /// Routes that only they call, behind the console's key.
     pub routes: Router,
+}
+
+/// A console that is sampling. That ends when this and its routers have been dropped.
+pub struct RunningConsole {
+    app: Arc<App>,
+    pages: Pages,
 }
 
 struct App {
@@ -78,14 +82,12 @@ struct Update {
 }
 
 impl ConsoleRoutes {
-    /// Takes `/`, `/console/*`, `/metrics` and `/metrics.json`. The router owns the sampling
-    /// thread, which ends when the last clone is dropped.
-    pub fn into_router(self) -> io::Result<Router> {
+    /// Starts the sampling thread.
+    pub fn start(self) -> io::Result<RunningConsole> {
         let Self {
             title,
             tuning,
             watched,
-            keys,
             collector,
             pages,
         } = self;
@@ -104,17 +106,26 @@ impl ConsoleRoutes {
             watched,
             registry,
         });
+        Ok(RunningConsole { app, pages })
+    }
+}
 
+impl RunningConsole {
+    /// Takes `/`, `/console/*`, `/metrics` and `/metrics.json`, and puts `more` behind the console's
+    /// key. With no `keys` it asks for none, so the server must answer only this machine.
+    pub fn router(&self, keys: Option<Keys>, more: Router) -> Router {
+        let Self { app, pages } = self;
         let mut scraped = Router::new()
             .route("/metrics", get(metrics))
             .route("/metrics.json", get(metrics_json))
-            .with_state(Arc::clone(&app));
+            .with_state(Arc::clone(app));
         let mut console = Router::new()
             .route("/console/about", get(about))
             .route("/console/update", get(update))
             .route("/console/tune", post(tune))
-            .with_state(app)
-            .merge(pages.routes);
+            .with_state(Arc::clone(app))
+            .merge(pages.routes.clone())
+            .merge(more);
         if let Some(keys) = keys.map(Arc::new) {
             scraped = scraped.route_layer(from_fn_with_state(
                 keys.clone(),
@@ -122,7 +133,7 @@ impl ConsoleRoutes {
             ));
             console = console.route_layer(from_fn_with_state(keys, access::require_console_key));
         }
-        Ok(assets::routes(pages.assets).merge(scraped).merge(console))
+        assets::routes(pages.assets).merge(scraped).merge(console)
     }
 }
 

@@ -5,7 +5,9 @@
 pub use crate::access::{Keys, bearer, same_key};
 pub use crate::assets::Asset;
 pub use crate::history::{History, Newer, Recent};
-pub use crate::problem::{Problem, shorten};
-pub use crate::routes::{ConsoleRoutes, Pages};
-pub use crate::server::{BodyMemory, Limits, MAX_BODY, Server, ServerOptions};
+pub use crate::problem::{Cause, Problem, shorten};
+pub use crate::routes::{ConsoleRoutes, Pages, RunningConsole};
+pub use crate::server::{
+    BodyMemory, Exchange, Limits, MAX_BODY, Observer, REQUEST_ID, Server, ServerOptions,
+};
 pub use crate::watched::Watched;

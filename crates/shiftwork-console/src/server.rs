@@ -3,6 +3,7 @@
 //!
 //! This module knows no route. It listens, accepts connections and stops gracefully.
 
+mod app;
 mod clients;
 mod connection;
 mod request_body;
@@ -17,17 +18,15 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use axum::Router;
-use axum::http::StatusCode;
-use axum::middleware::from_fn;
 use hyper_util::server::graceful::GracefulShutdown;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::oneshot;
 
+use self::app::App;
+pub use self::app::{Exchange, Observer, REQUEST_ID};
 use self::clients::{Client, Clients};
 pub use self::request_body::{BodyMemory, MAX_BODY};
-use crate::access;
 use crate::error::StartError;
-use crate::problem::Problem;
 
 const BACKLOG: u32 = 1024;
 const BLOCKING_THREADS: usize = 16;
@@ -43,6 +42,8 @@ pub struct ServerOptions {
     pub limits: Limits,
     /// Called every few seconds on the server's thread, and dropped when that ends.
     pub heartbeat: Option<Box<dyn Fn() + Send>>,
+    /// Sees every response.
+    pub observer: Option<Observer>,
 }
 
 /// What clients may hold, and for how long.
@@ -78,6 +79,7 @@ impl Default for Limits {
 /// Serves until it is dropped.
 pub struct Server {
     address: SocketAddr,
+    app: Arc<App>,
     running: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
 }
 
@@ -89,22 +91,19 @@ impl Server {
         options: ServerOptions,
     ) -> Result<Self, StartError> {
         let addresses: Vec<_> = address.to_socket_addrs().map_err(StartError::Io)?.collect();
-        let mut app = routes
-            .fallback(async || Problem::new(StatusCode::NOT_FOUND, "There is no such route."))
-            .method_not_allowed_fallback(async || {
-                Problem::new(
-                    StatusCode::METHOD_NOT_ALLOWED,
-                    "This route takes another method.",
-                )
-            });
-        if !options.has_keys {
-            if let Some(exposed) = addresses.iter().find(|at| !access::is_loopback(at.ip())) {
-                return Err(StartError::NeedsKey(*exposed));
-            }
-            app = app.layer(from_fn(access::require_local));
-        }
-        // Turns the handlers into services once, instead of at each request.
-        Self::spawn(addresses, app.with_state(()), options).map_err(StartError::Io)
+        let routes = app::complete(routes, options.has_keys, &addresses)?;
+        Self::spawn(addresses, routes, options).map_err(StartError::Io)
+    }
+
+    /// Checks other routes as [`start`](Self::start) does, and gives the step that puts them in
+    /// force. That keeps every connection, and lets the requests that have begun end on the old ones.
+    pub fn prepare_routes(
+        &self,
+        routes: Router,
+        has_keys: bool,
+    ) -> Result<impl FnOnce(), StartError> {
+        let mut routes = app::complete(routes, has_keys, &[self.address])?;
+        Ok(move || std::mem::swap(&mut *self.app.routes(), &mut routes))
     }
 
     /// The address that it listens on.
@@ -124,7 +123,13 @@ impl Server {
         format!("http://{address}")
     }
 
-    fn spawn(addresses: Vec<SocketAddr>, app: Router, options: ServerOptions) -> io::Result<Self> {
+    fn spawn(
+        addresses: Vec<SocketAddr>,
+        routes: Router,
+        options: ServerOptions,
+    ) -> io::Result<Self> {
+        let app = Arc::new(App::new(routes, options.observer));
+        let served = app.clone();
         let (stop, stopped) = oneshot::channel();
         let (report, started) = std::sync::mpsc::channel();
         // The runtime is made and dropped on this thread, as the caller may be inside another one.
@@ -134,7 +139,7 @@ impl Server {
                 if let Some(heartbeat) = options.heartbeat {
                     runtime.spawn(beat(heartbeat));
                 }
-                runtime.block_on(serve(listener, app, options.limits, stopped));
+                runtime.block_on(serve(listener, served, options.limits, stopped));
                 runtime.shutdown_timeout(Duration::from_secs(1));
             }
             Err(error) => drop(report.send(Err(error))),
@@ -143,6 +148,7 @@ impl Server {
         let address = started.recv().map_err(io::Error::other)??;
         Ok(Self {
             address,
+            app,
             running: Some((stop, thread)),
         })
     }
@@ -195,7 +201,7 @@ async fn beat(heartbeat: Box<dyn Fn() + Send>) {
 
 async fn serve(
     listener: TcpListener,
-    app: Router,
+    app: Arc<App>,
     limits: Limits,
     mut stop: oneshot::Receiver<()>,
 ) {

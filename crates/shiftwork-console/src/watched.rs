@@ -70,6 +70,11 @@ impl Watched {
         add_once(&mut self.lock().timers, timer.name(), timer);
     }
 
+    /// No longer shows a timer.
+    pub fn remove_timer(&self, timer: &TimerHandle) {
+        self.lock().timers.retain(|(_, listed)| listed != timer);
+    }
+
     pub(crate) fn add_queue(&self, name: &str, queue: &impl AnyQueue) {
         add(&mut self.lock().queues, name, Arc::new(queue.clone()));
     }

@@ -16,6 +16,7 @@ mod opt_out;
 mod output;
 mod pauses;
 mod rehearsal;
+mod reload;
 mod schedule;
 mod send;
 mod serve;
@@ -72,6 +73,8 @@ enum Command {
     Send(send::Send),
     /// Run the HTTP API, the dispatcher and the console
     Serve(serve::Serve),
+    /// Have each running `serve` read its settings again, and show what changed
+    Reload(reload::Reload),
     /// Count messages by status, or show one message
     Status(status::Status),
     /// List finished messages
@@ -125,7 +128,7 @@ pub fn main() -> ExitCode {
         Err(error) => {
             // Somebody reads what a command says, however slowly. Nobody may read a service's log.
             match is_service {
-                true => logging::line(format_args!("error: {error:#}")),
+                true => logging::line(Level::ERROR, format_args!("error: {error:#}")),
                 false => notice!("error: {error:#}"),
             }
             2
@@ -142,6 +145,7 @@ impl Command {
             Self::Check => setup::check(context),
             Self::Send(send) => send.run(context),
             Self::Serve(serve) => serve.run(context),
+            Self::Reload(reload) => reload.run(context),
             Self::Status(status) => status.run(context),
             Self::History(history) => history.run(context),
             Self::Pause(hold) => hold.pause(context),

@@ -10,6 +10,7 @@ mod body;
 mod campaigns;
 mod console;
 mod key;
+mod log;
 mod messages;
 mod openapi;
 mod opt_outs;
@@ -24,6 +25,7 @@ use axum::routing::{get, post};
 
 pub(crate) use self::access::console_keys;
 use self::api::Api;
+pub(crate) use self::log::observer;
 use crate::service::Service;
 
 pub(crate) struct Routes {
@@ -33,12 +35,22 @@ pub(crate) struct Routes {
     pub(crate) console: Router,
 }
 
-pub(crate) fn routes(service: &Service) -> anyhow::Result<Routes> {
-    let api = Api::new(service)?;
-    Ok(Routes {
-        api: public().with_state(api.clone()),
-        console: console::routes().with_state(api),
-    })
+/// The threads and the bounds that all requests share.
+pub(crate) struct Handlers(Api);
+
+impl Handlers {
+    pub(crate) fn new(service: &Service) -> anyhow::Result<Self> {
+        Api::new(service).map(Self)
+    }
+
+    /// Routes that answer by the settings of `service`.
+    pub(crate) fn routes(&self, service: &Service) -> Routes {
+        let api = self.0.with(service);
+        Routes {
+            api: public().with_state(api.clone()),
+            console: console::routes().with_state(api),
+        }
+    }
 }
 
 fn public() -> Router<Api> {

@@ -12,7 +12,9 @@ mod time;
 
 // The process itself.
 mod logging;
+mod process;
 mod signal;
+mod trace;
 mod watchdog;
 
 // Storing and sending.
@@ -29,6 +31,7 @@ mod storage;
 // Serving it.
 mod http;
 mod pages;
+mod reload;
 mod retention;
 mod serve;
 mod webhook;

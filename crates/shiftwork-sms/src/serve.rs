@@ -1,83 +1,96 @@
-//! The running service: what it starts, and the order in which it stops.
+//! The running service: what it starts, how it takes other settings, and the order in which it
+//! stops.
 
 mod background;
 mod descriptors;
+mod front;
 mod metrics;
 
 use std::sync::Arc;
 
-use anyhow::Context;
-use shiftwork_console::StartError;
-use shiftwork_console::seam::{ConsoleRoutes, Server as HttpServer, ServerOptions, Watched};
+use anyhow::ensure;
+use shiftwork_console::seam::Watched;
 use shiftwork_outbox::Outbox;
 
 use self::background::Background;
-use self::metrics::Metrics;
+use self::front::Front;
 use crate::service::{self, Scope, Service};
-use crate::watchdog::{Heartbeat, Watchdog};
-use crate::{http, pages, webhook};
+use crate::settings::{Changes, Settings};
+use crate::trace::{self, Traces};
+use crate::watchdog::{self, Watchdog};
+use crate::{logging, schema};
 
 /// Everything that `serve` runs. Dropping it stops the fields in order: first nothing more comes
 /// in, then what is in flight is finished.
 pub(crate) struct Server {
-    http: HttpServer,
-    _background: Background,
-    _dispatcher: service::Dispatcher,
-    _webhooks: Option<shiftwork_outbox::Dispatcher>,
+    front: Front,
+    background: Option<Background>,
+    dispatcher: service::Dispatcher,
+    _traces: trace::Writer,
     _watchdog: Watchdog,
+    watched: Arc<Watched>,
+    outbox: Outbox,
+    /// With the settings in force.
+    service: Service,
 }
 
 impl Server {
     pub(crate) fn start(service: &Service) -> anyhow::Result<Self> {
         let (settings, outbox) = (service.settings(), Outbox::on(service.store().clone())?);
-        let watched = Arc::<Watched>::default();
+        let (watched, traces) = (Arc::<Watched>::default(), &service.process().traces);
         watched.add_platform(service.platform());
-        // First, so that nothing has been sent if the address cannot be had.
-        let http = listen(service, &outbox, watched.clone())?;
-        let dispatcher = service.dispatch(Scope::Everything)?;
-        let deliver = |webhook| webhook::start_delivery(&outbox, webhook, settings.retry.lease);
-        let webhooks = settings.webhook.as_ref().map(deliver).transpose()?;
+        Traces::check(settings)?;
+        traces.configure(settings);
         Ok(Self {
-            http,
-            _background: Background::start(service, &outbox, &watched)?,
-            _dispatcher: dispatcher,
-            _webhooks: webhooks,
+            // First, so that nothing has been sent if the address cannot be had.
+            front: Front::start(service, &outbox, watched.clone())?,
+            _traces: traces.start_writer()?,
+            dispatcher: service.dispatch(Scope::Everything)?,
+            background: Some(Background::start(service, &outbox, &watched)?),
             _watchdog: Watchdog::start(service)?,
+            watched,
+            outbox,
+            service: service.clone(),
         })
     }
 
     pub(crate) fn url(&self) -> String {
-        self.http.url()
+        self.front.url()
     }
-}
 
-/// Mounts the API and the console on one HTTP server.
-fn listen(service: &Service, outbox: &Outbox, watched: Arc<Watched>) -> anyhow::Result<HttpServer> {
-    let (settings, routes) = (service.settings(), http::routes(service)?);
-    let console = ConsoleRoutes {
-        title: "Shiftwork SMS".to_owned(),
-        tuning: false,
-        watched,
-        keys: http::console_keys(settings),
-        collector: Some(Box::new(Metrics::new(service, outbox))),
-        pages: pages::pages(service.records(), routes.console)?,
-    };
-    let heartbeat = Heartbeat::start("the HTTP server");
-    let options = ServerOptions {
-        has_keys: console.keys.is_some(),
-        limits: descriptors::http_limits(settings)
-            .context("cannot raise the limit on open files")?,
-        heartbeat: Some(Box::new(move || heartbeat.beat())),
-    };
-    match HttpServer::start(
-        &settings.listen,
-        routes.api.merge(console.into_router()?),
-        options,
-    ) {
-        Err(StartError::NeedsKey(address)) => anyhow::bail!(
-            "other machines could reach {address} and send messages: \
-             add an [[api_key]] to the settings, or listen on 127.0.0.1"
-        ),
-        started => started.with_context(|| format!("cannot listen on {}", settings.listen)),
+    /// Puts `settings` in force, or changes nothing.
+    pub(crate) fn reload(&mut self, mut settings: Settings) -> anyhow::Result<Changes> {
+        let running = self.service.settings();
+        // A file that is empty or half written is valid TOML, and would stop all sending or let
+        // in every caller.
+        for (table, before, after) in [
+            ("gateway", running.gateways.len(), settings.gateways.len()),
+            ("api_key", running.api_keys.len(), settings.api_keys.len()),
+        ] {
+            ensure!(
+                before == 0 || after > 0,
+                "the file has no [[{table}]] any more; if that is meant, restart"
+            );
+        }
+        let changes = settings.follow(running);
+        let service = self.service.successor(settings);
+        let (settings, replace_routes) = (service.settings(), self.front.prepare(&service)?);
+        Traces::check(settings)?;
+        if settings.numbering.style != running.numbering.style {
+            schema::set_number_style(service.store(), settings.numbering.style)?;
+        }
+
+        // Nothing is refused from here on.
+        logging::configure(settings.log);
+        service.process().traces.configure(settings);
+        service.publish(&self.dispatcher);
+        replace_routes();
+        self.background = None;
+        match Background::start(&service, &self.outbox, &self.watched) {
+            Ok(background) => self.background = Some(background),
+            Err(error) => watchdog::fail(format!("cannot go on after a reload: {error:#}")),
+        }
+        self.service = service;
+        Ok(changes)
     }
 }

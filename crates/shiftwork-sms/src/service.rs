@@ -3,7 +3,7 @@
 mod control;
 mod reschedule;
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use shiftwork::Platform;
@@ -12,6 +12,7 @@ use shiftwork_store::{Result, Store, Via};
 use crate::dispatch::Board;
 use crate::erasure::{self, Erased};
 use crate::intake::Intake;
+use crate::process::{Process, lock};
 use crate::recipient::Recipient;
 use crate::schema;
 use crate::settings::{Database, Settings};
@@ -48,11 +49,15 @@ struct Snapshot {
 }
 
 impl Snapshot {
-    fn new(settings: Settings, store: &Store) -> Self {
+    fn new(settings: Settings, store: &Store, board: Board, process: Arc<Process>) -> Self {
         let webhooks = Webhooks::new(&settings);
-        let context = Arc::new(Context { settings, webhooks });
+        let context = Arc::new(Context {
+            settings,
+            webhooks,
+            process,
+        });
         Self {
-            board: Arc::new(Board::new(&context.settings)),
+            board: Arc::new(board),
             intake: Intake::new(store.clone(), context.clone()),
             context,
         }
@@ -62,14 +67,11 @@ impl Snapshot {
 impl Service {
     /// Opens the database and brings its schema up to date. No gateway is contacted.
     pub(crate) fn open(settings: Settings) -> Result<Self> {
-        let store = match &settings.database {
-            Database::Sqlite(path) => Store::open(&path.to_string_lossy())?,
-            Database::Postgres(url) => Store::open(url.expose())?,
-        };
-        schema::migrate(&store)?;
+        let store = open_store(&settings.database)?;
         schema::set_number_style(&store, settings.numbering.style)?;
         let store = store.via(Via::Pool);
-        let snapshot = Snapshot::new(settings, &store);
+        let board = Board::new(&settings);
+        let snapshot = Snapshot::new(settings, &store, board, Arc::default());
         Ok(Self {
             context: snapshot.context.clone(),
             board: snapshot.board.clone(),
@@ -82,8 +84,23 @@ impl Service {
 
     /// This service with the settings that are in force now.
     pub(crate) fn latest(&self) -> Self {
-        let latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
-        self.with(latest.clone())
+        self.with(lock(&self.latest).clone())
+    }
+
+    /// This service with other settings, which nobody else sees until it is [published](Self::publish).
+    pub(crate) fn successor(&self, settings: Settings) -> Self {
+        let (board, process) = (self.board.succeed(&settings), self.context.process.clone());
+        self.with(Snapshot::new(settings, &self.store, board, process))
+    }
+
+    /// Makes this the [`latest`](Self::latest), and has `dispatcher` send by its settings.
+    pub(crate) fn publish(&self, dispatcher: &Dispatcher) {
+        *lock(&self.latest) = Snapshot {
+            context: self.context.clone(),
+            board: self.board.clone(),
+            intake: self.intake.clone(),
+        };
+        dispatcher.reload(&self.context, &self.board);
     }
 
     fn with(&self, snapshot: Snapshot) -> Self {
@@ -101,6 +118,10 @@ impl Service {
 
     pub(crate) fn settings(&self) -> &Settings {
         &self.context.settings
+    }
+
+    pub(crate) fn process(&self) -> &Process {
+        &self.context.process
     }
 
     pub(crate) fn store(&self) -> &Store {
@@ -165,4 +186,14 @@ impl Service {
     pub(crate) fn forget(&self, number: &Recipient) -> Result<Erased> {
         erasure::forget(&self.store, &self.context, number)
     }
+}
+
+/// Opens the database and brings its schema up to date.
+pub(crate) fn open_store(database: &Database) -> Result<Store> {
+    let store = match database {
+        Database::Sqlite(path) => Store::open(&path.to_string_lossy())?,
+        Database::Postgres(url) => Store::open(url.expose())?,
+    };
+    schema::migrate(&store)?;
+    Ok(store)
 }

@@ -5,13 +5,16 @@
 
 mod access;
 mod account;
+mod changes;
 mod error;
 mod gateway;
 mod hours;
+mod log;
 mod priority;
 mod retry;
 #[cfg(test)]
 mod tests;
+mod trace;
 mod value;
 
 use std::collections::{BTreeMap, HashMap};
@@ -24,21 +27,27 @@ use serde::Deserialize;
 
 pub(crate) use access::{ApiKey, Scope, Webhook};
 pub(crate) use account::{Account, OptOutReach};
+pub(crate) use changes::{Change, Changes};
 pub(crate) use error::SettingsError;
 pub(crate) use gateway::Gateway;
 pub(crate) use hours::Hours;
+pub(crate) use log::{Log, LogFormat};
 pub(crate) use priority::{Priority, PriorityRules, UnknownPolicy};
 pub(crate) use retry::{RecipientLimit, Retry};
+pub(crate) use trace::Trace;
 pub(crate) use value::{Secret, Secrets};
 
 use crate::recipient::{Notation, Numbering, Region, Style};
 use error::Fault;
-use value::{Address, Count, Period, Text};
+use value::{Address, Count, Period, Text, Wait};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Settings {
     pub(crate) database: Database,
     pub(crate) listen: String,
+    /// How long `serve` goes on after SIGTERM, for a proxy that watches `/readyz`.
+    pub(crate) stop_delay: Duration,
+    pub(crate) log: Log,
     pub(crate) queue_capacity: usize,
     pub(crate) retention: Duration,
     pub(crate) strict_keys: bool,
@@ -54,6 +63,7 @@ pub(crate) struct Settings {
     pub(crate) accounts: BTreeMap<String, Account>,
     pub(crate) webhook: Option<Webhook>,
     priorities: [PriorityRules; 3],
+    document: changes::Document,
 }
 
 impl Settings {
@@ -91,8 +101,11 @@ impl Settings {
             malformed(error.inner(), format!("{key}: {cause}"))
         })?;
         let folder = path.parent().unwrap_or(Path::new(""));
+        let document = text
+            .parse()
+            .map_err(|error| malformed(&error, error.message().into()))?;
         table
-            .resolve(folder, secrets)
+            .resolve(changes::Document(document), folder, secrets)
             .map_err(|fault| fault.locate(path, text))
     }
 
@@ -135,7 +148,7 @@ impl Settings {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Database {
     Sqlite(PathBuf),
     Postgres(Secret),
@@ -171,6 +184,8 @@ struct RootTable {
     database: Option<String>,
     database_env: Option<String>,
     listen: Option<Address>,
+    stop_delay: Option<Wait>,
+    log: Log,
     queue_capacity: Option<Count<10_000_000>>,
     retention: Option<Period>,
     strict_keys: bool,
@@ -190,7 +205,12 @@ struct RootTable {
 }
 
 impl RootTable {
-    fn resolve(mut self, folder: &Path, secrets: Secrets) -> Result<Settings, Fault> {
+    fn resolve(
+        mut self,
+        document: changes::Document,
+        folder: &Path,
+        secrets: Secrets,
+    ) -> Result<Settings, Fault> {
         if self.database_env.is_none() {
             self.database.get_or_insert_with(|| "shiftwork.db".into());
         }
@@ -226,6 +246,11 @@ impl RootTable {
             listen: self
                 .listen
                 .map_or_else(|| "127.0.0.1:8080".into(), |address| address.0),
+            stop_delay: self
+                .stop_delay
+                .map_or(Duration::from_secs(5), |wait| wait.0),
+            log: self.log,
+            document,
             queue_capacity: self.queue_capacity.map_or(10_000, |count| count.0 as usize),
             retention: self
                 .retention

@@ -1,8 +1,9 @@
 //! Serves one connection, and tells [`Client`] who is waiting for whom.
 
 use std::convert::Infallible;
+use std::net::SocketAddr;
+use std::sync::Arc;
 
-use axum::Router;
 use axum::http::{Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use hyper::Request;
@@ -15,6 +16,7 @@ use hyper_util::server::graceful::Watcher;
 use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpStream;
 
+use super::app::{App, Exchange, REQUEST_ID};
 use super::clients::Client;
 use super::{request_body, response_body};
 use crate::problem::Problem;
@@ -31,9 +33,9 @@ impl Drop for Place {
     }
 }
 
-pub(super) async fn serve(stream: TcpStream, client: Client, app: Router, shutdown: Watcher) {
-    let (place, app) = (Place(client), TowerToHyperService::new(app));
-    let service = service_fn(|request| answer(request, &place.0, &app));
+pub(super) async fn serve(stream: TcpStream, client: Client, app: Arc<App>, shutdown: Watcher) {
+    let (place, peer) = (Place(client), stream.peer_addr().ok());
+    let service = service_fn(|request| answer(request, peer, &place.0, &app));
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(place.0.limits().patience)
@@ -50,14 +52,22 @@ pub(super) async fn serve(stream: TcpStream, client: Client, app: Router, shutdo
 
 async fn answer(
     request: Request<Incoming>,
+    peer: Option<SocketAddr>,
     client: &Client,
-    app: &TowerToHyperService<Router>,
+    app: &App,
 ) -> Result<Response, Infallible> {
     client.set_busy();
+    let exchange = Exchange {
+        peer,
+        method: request.method().clone(),
+        uri: request.uri().clone(),
+        id: request.headers().get(REQUEST_ID).cloned(),
+    };
+    let routes = TowerToHyperService::new(app.routes().clone());
     // The answer to any other says what was done, and must not be lost.
     let may_be_refused = request.method() == Method::GET;
     let (request, body) = request_body::bound(request, client);
-    let response = app.call(request).await?;
+    let response = routes.call(request).await?;
     let response = match body.found_no_memory() {
         true => None,
         false => response_body::bound(response, client, may_be_refused).await,
@@ -72,6 +82,9 @@ async fn answer(
         response
             .headers_mut()
             .insert(CONNECTION, HeaderValue::from_static("close"));
+    }
+    if let Some(observer) = &app.observer {
+        observer(exchange, &mut response);
     }
     client.set_idle();
     Ok(response)

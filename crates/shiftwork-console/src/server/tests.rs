@@ -19,6 +19,7 @@ fn start(app: Router, limits: Limits) -> Server {
         has_keys: true,
         limits,
         heartbeat: None,
+        observer: None,
     };
     Server::start("127.0.0.1:0", app, options).unwrap()
 }

@@ -11,7 +11,6 @@ fn mounted(keys: Option<Keys>) -> Server {
         ..ServerOptions::default()
     };
     let console = ConsoleRoutes {
-        keys,
         pages: Pages {
             assets: &[("more.js", "export const pages = [];")],
             routes: Router::new().route("/console/more", route(async || "more")),
@@ -21,7 +20,7 @@ fn mounted(keys: Option<Keys>) -> Server {
     let routes = Router::new().route("/open", route(async || "open"));
     Server::start(
         ANY_PORT,
-        routes.merge(console.into_router().unwrap()),
+        routes.merge(console.start().unwrap().router(keys, Router::new())),
         options,
     )
     .unwrap()

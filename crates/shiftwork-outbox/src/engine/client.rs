@@ -23,6 +23,12 @@ pub trait Client {
     /// Whether every attempt has ended, and has been put into a commit.
     fn is_idle(&self) -> bool;
 
+    /// Whether the engine is to end, though the node goes on. It is as a stop, except that no other
+    /// node would recover what is left unrecorded, so the engine waits for the database.
+    fn is_draining(&self) -> bool {
+        false
+    }
+
     /// An empty commit.
     fn new_commit(&self) -> Self::Commit;
 

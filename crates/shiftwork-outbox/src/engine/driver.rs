@@ -60,6 +60,7 @@ pub struct Engine<'a, C: Client> {
     tenants: Tenants<<C::Commit as Commit>::Attempt>,
     may_have_work: bool,
     last_commit: Duration,
+    draining_since: Option<Instant>,
 }
 
 /// A commit that the engine may add to until it has begun.
@@ -70,7 +71,8 @@ struct PendingCommit<C> {
 }
 
 impl<'a, C: Client> Engine<'a, C> {
-    /// Dispatches on this thread, and runs the jobs of `inbox`, until `wakeup` has stopped it.
+    /// Dispatches on this thread, and runs the jobs of `inbox`, until `wakeup` has stopped it or
+    /// the client has drained.
     pub fn run(
         client: &'a mut C,
         node: &'a Node,
@@ -90,6 +92,7 @@ impl<'a, C: Client> Engine<'a, C> {
             tenants: Tenants::new(),
             may_have_work: false,
             last_commit: Duration::ZERO,
+            draining_since: None,
         };
         node.look();
         while engine.step() {}
@@ -112,6 +115,9 @@ impl<'a, C: Client> Engine<'a, C> {
     fn poll(&mut self) {
         self.inbox.run_pending();
         self.client.poll();
+        if self.draining_since.is_none() && self.client.is_draining() {
+            self.draining_since = Some(Instant::now());
+        }
         self.may_have_work |= self.wakeup.take_work();
         self.tenants.release(&mut self.waiting);
         while !self.waiting.is_empty()
@@ -226,7 +232,7 @@ impl<'a, C: Client> Engine<'a, C> {
             Ok((attempts, summary)) => self.follow(attempts, summary, had_work),
             Err(error) => {
                 tracing::error!(topic = self.node.topic(), "cannot dispatch: {error}");
-                if self.is_stopping() {
+                if self.wakeup.stopping_since().is_some() {
                     return false;
                 }
                 std::thread::sleep(AFTER_ERROR);
@@ -252,7 +258,8 @@ impl<'a, C: Client> Engine<'a, C> {
             if let Poll::Ready(result) = result.as_mut().poll(&mut Context::from_waker(&waker)) {
                 return Some(result);
             }
-            if self.is_out_of_time() && started.elapsed() > self.settings.stop_within {
+            let stopping_since = self.wakeup.stopping_since();
+            if stopping_since.is_some_and(|at| self.is_long_ago(at.max(started))) {
                 return None;
             }
             self.sleep_until(None);
@@ -305,11 +312,16 @@ impl<'a, C: Client> Engine<'a, C> {
     }
 
     fn is_stopping(&self) -> bool {
-        self.wakeup.stopping_since().is_some()
+        self.draining_since.is_some() || self.wakeup.stopping_since().is_some()
     }
 
     fn is_out_of_time(&self) -> bool {
-        (self.wakeup.stopping_since()).is_some_and(|at| at.elapsed() > self.settings.stop_within)
+        let since = self.draining_since.or(self.wakeup.stopping_since());
+        since.is_some_and(|at| self.is_long_ago(at))
+    }
+
+    fn is_long_ago(&self, at: Instant) -> bool {
+        at.elapsed() > self.settings.stop_within
     }
 }
 

@@ -106,6 +106,17 @@ pub fn routes_in_use(tx: &mut Tx<'_>, topic: &str) -> Result<Vec<Route>> {
     tx.query_map(sql, params![topic], route)
 }
 
+/// The first item of each queue that is not parked, whether or not it is due.
+pub fn first_items(tx: &mut Tx<'_>, topic: &str) -> Result<Vec<i64>> {
+    let sql = "SELECT (SELECT id FROM outbox_items
+                       WHERE holder IS NULL AND topic = $1 AND queue = head.queue
+                           AND priority = head.priority ORDER BY due LIMIT 1)
+               FROM (SELECT DISTINCT queue, priority FROM outbox_heads
+                     WHERE topic = $1 AND NOT parked) head";
+    let ids: Vec<Option<i64>> = tx.query_map(sql, params![topic], |row| row.get(0))?;
+    Ok(ids.into_iter().flatten().collect())
+}
+
 /// When each route that has heads is first due.
 pub(super) fn first_of_each_route(tx: &mut Tx<'_>, topic: &str) -> Result<Vec<(Route, i64)>> {
     let firsts = tx.query_map(FIRST_OF_EACH_ROUTE, params![topic], |row| {

@@ -35,7 +35,7 @@ use shiftwork_store::{Error, Result, Store};
 pub use self::claim::{Claim, Scope};
 pub use self::client::{Client, Commit, Room};
 pub use self::driver::{Engine, EngineSettings};
-pub use self::heads::{Route, add_heads, release_group, routes_in_use};
+pub use self::heads::{Route, add_heads, first_items, release_group, routes_in_use};
 pub use self::items::{
     Claimed, NEVER, Place, QueueKey, add_items, lock, remove, reschedule, restore,
 };

@@ -46,7 +46,7 @@ impl Progress {
             let total = self.bar.length().unwrap_or(done);
             // Over hours, these would fill a pipe that nobody reads.
             let (verb, done, total) = (self.bar.prefix(), HumanCount(done), HumanCount(total));
-            logging::line(format_args!("{verb} {done}/{total}"));
+            logging::line(tracing::Level::INFO, format_args!("{verb} {done}/{total}"));
         }
     }
 

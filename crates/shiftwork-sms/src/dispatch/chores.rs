@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use shiftwork_outbox::seam;
 use shiftwork_store::{Result, Tx, params};
@@ -94,21 +94,16 @@ fn tidy(Shared { store, context, .. }: &Shared) -> Result<bool> {
 /// Moves messages whose route has gone from the settings, and then finishes abandoned cancels.
 #[derive(Default)]
 struct Walks {
-    has_checked_routes: bool,
+    /// When routes were last checked, and how long to wait after that.
+    routes_checked: Option<(Instant, Duration)>,
     current: Option<Walk>,
 }
 
 impl Walks {
-    fn step(&mut self, Shared { store, context, .. }: &Shared) -> Result<bool> {
-        if !self.has_checked_routes {
-            let of = |it| routing::with_accounts(&context.settings, it, routing::routes(it));
-            let served = Vec::from_iter(context.settings.gateways.iter().flat_map(of));
-            let in_use = store.read(|tx| seam::routes_in_use(tx, TOPIC))?;
-            if in_use.iter().any(|route| !served.contains(route)) {
-                tracing::warn!("some messages wait for a route that the settings no longer have");
-                self.current = Some(Walk::new(store, Selection::default(), reroute)?);
-            }
-            self.has_checked_routes = true;
+    fn step(&mut self, shared: &Shared) -> Result<bool> {
+        let Shared { store, context, .. } = shared;
+        if self.current.is_none() {
+            self.current = self.check_routes(shared)?;
         }
         if self.current.is_none() {
             let abandoned = |tx: &mut Tx| Walk::abandoned_cancel(tx, CANCEL_ABANDONED_AFTER);
@@ -120,6 +115,31 @@ impl Walks {
             self.current = None;
         }
         Ok(self.current.is_some())
+    }
+
+    /// Work that began before a reload may still queue a message by the old routes, so those are
+    /// checked again. That is done ever less often, as some messages may have no route to move to.
+    /// Other routes are checked only once: they may be those of a node that has reloaded first.
+    fn check_routes(&mut self, shared: &Shared) -> Result<Option<Walk>> {
+        let (store, retired) = (&shared.store, &shared.retired_routes);
+        let is_first = self.routes_checked.is_none();
+        let wait = match self.routes_checked {
+            None => CHECK_EVERY,
+            Some((at, wait)) if !retired.is_empty() && at.elapsed() >= wait => wait * 2,
+            Some(_) => return Ok(None),
+        };
+        let (in_use, served) = (
+            store.read(|tx| seam::routes_in_use(tx, TOPIC))?,
+            shared.routes(),
+        );
+        let is_gone = |it| !served.contains(it) && (is_first || retired.contains(it));
+        let mut walk = None;
+        if in_use.iter().any(is_gone) {
+            tracing::warn!("some messages wait for a route that the settings no longer have");
+            walk = Some(Walk::new(store, Selection::default(), reroute)?);
+        }
+        self.routes_checked = Some((Instant::now(), wait));
+        Ok(walk)
     }
 }
 

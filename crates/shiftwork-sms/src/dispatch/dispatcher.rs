@@ -9,7 +9,7 @@ use shiftwork_outbox::seam::{Node, NodeSettings};
 use shiftwork_store::{Result, Store};
 
 use super::recovery;
-use super::shared::{Scope, Shared, cannot_start};
+use super::shared::{Latest, Scope, Shared, cannot_start};
 use super::status::Board;
 use super::supervisor::{POLL, Supervisor};
 use crate::storage::write::{Context, TOPIC};
@@ -17,7 +17,8 @@ use crate::storage::write::{Context, TOPIC};
 /// Dispatches until it is dropped. It then starts nothing new, waits for the answers in flight,
 /// records them, and logs out.
 pub(crate) struct Dispatcher {
-    stop: Queue<()>,
+    latest: Arc<Latest>,
+    wake: Queue<()>,
     supervisor: Option<Task<()>>,
     /// Ending a platform waits for its threads, so that must come after the stop.
     _platform: Arc<Platform>,
@@ -37,48 +38,55 @@ impl Dispatcher {
             poll: POLL,
             guest: scope != Scope::Everything,
         };
-        let shared = Arc::new(Shared {
+        let latest = Arc::new(Latest::new(Shared {
             store: store.clone(),
             context: context.clone(),
             board: board.clone(),
             connector: Connector::on(&platform.handle()).map_err(cannot_start)?,
             scope,
             workers: Default::default(),
-        });
-        let (for_recovery, for_looks) = (context.clone(), shared.clone());
+            retired_routes: Default::default(),
+            is_replaced: Default::default(),
+        }));
+        let (for_recovery, for_looks) = (latest.clone(), latest.clone());
         let node = Node::start(
             store,
             settings,
-            move |tx, orphans| recovery::recover(tx, &for_recovery, orphans),
-            move |tx, due| for_looks.wake_workers(tx, due),
+            move |tx, orphans| recovery::recover(tx, &for_recovery.get().context, orphans),
+            move |tx, due| for_looks.get().wake_workers(tx, due),
         )?;
 
-        let threads = context.settings.gateways.len() + 1;
         // Its tasks are meant never to end, so none of them is ever stuck.
         let pool = platform.pool("dispatch", |pool| {
-            pool.threads(threads..=threads)
-                .on_stuck(Duration::MAX, |_| {})
+            pool.threads(1..=1).on_stuck(Duration::MAX, |_| {})
         });
         let pool = pool.map_err(cannot_start)?;
-        let stop = Queue::bounded(1);
+        let wake = Queue::bounded(1);
         let supervisor = Supervisor {
-            shared,
+            latest: latest.clone(),
             node: Arc::new(node),
             pool: pool.clone(),
-            stop: stop.clone(),
+            wake: wake.clone(),
         };
         let supervisor = pool.task().name("supervisor").submit(|| supervisor.run());
         Ok(Self {
-            stop,
+            latest,
+            wake,
             supervisor: Some(supervisor.map_err(cannot_start)?),
             _platform: platform.clone(),
         })
+    }
+
+    /// Sends by other settings from now on. It does not wait for what is in flight.
+    pub(crate) fn reload(&self, context: &Arc<Context>, board: &Arc<Board>) {
+        self.latest.replace(context, board);
+        let _ = self.wake.try_put(());
     }
 }
 
 impl Drop for Dispatcher {
     fn drop(&mut self) {
-        self.stop.close();
+        self.wake.close();
         if let Some(Err(error)) = self.supervisor.take().map(Task::join) {
             tracing::error!("the dispatcher failed: {error}");
         }

@@ -1,13 +1,14 @@
 //! What the workers of this process show of their gateways.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::Serialize;
-use shiftwork_carrier::Outcome;
+use shiftwork_carrier::{Outcome, Protocol};
 
+use crate::process::lock;
 use crate::settings::{Gateway, Settings};
 
 /// How this process stands with a gateway.
@@ -64,6 +65,13 @@ impl GatewayStatus {
             Outcome::Throttled(_) => self.throttled += 1,
             Outcome::Retry(refusal) | Outcome::Refused(refusal) => {
                 self.refused += 1;
+                let (code, cause) = (&refusal.code, &refusal.reason);
+                tracing::warn!(
+                    gateway = self.name,
+                    code,
+                    cause,
+                    "the gateway refused a part"
+                );
                 self.note_error(format!("{} ({})", refusal.reason, refusal.code));
             }
             Outcome::Unknown(why) => {
@@ -80,38 +88,61 @@ impl GatewayStatus {
     }
 }
 
-/// Where the workers post their status, for anyone to read.
+/// Where the workers post their status, for anyone to read. Each version of the settings has its
+/// own, which shares with the one before all that is about the same gateways.
+#[derive(Default)]
 pub(crate) struct Board {
     /// In the order of the settings.
-    gateways: Vec<Mutex<GatewayStatus>>,
-    is_dispatching: AtomicBool,
-    takes: Mutex<(u64, Duration)>,
+    gateways: Vec<Posting>,
+    is_dispatching: Arc<AtomicBool>,
+    takes: Arc<Mutex<(u64, Duration)>>,
+}
+
+struct Posting {
+    name: String,
+    protocol: Protocol,
+    address: String,
+    window: usize,
+    status: Arc<Mutex<GatewayStatus>>,
 }
 
 impl Board {
     pub(crate) fn new(settings: &Settings) -> Self {
-        let blank = |gateway: &Gateway| GatewayStatus {
-            name: gateway.name.clone(),
-            protocol: gateway.link.protocol.to_string(),
-            address: gateway.link.address.clone(),
-            window: window(settings, gateway),
-            ..GatewayStatus::default()
+        Self::default().succeed(settings)
+    }
+
+    /// The board for the settings that follow. A gateway that keeps its name keeps its status.
+    pub(crate) fn succeed(&self, settings: &Settings) -> Self {
+        let post = |gateway: &Gateway| {
+            let known = self.gateways.iter().find(|it| it.name == gateway.name);
+            let blank = || GatewayStatus {
+                name: gateway.name.clone(),
+                ..GatewayStatus::default()
+            };
+            Posting {
+                name: gateway.name.clone(),
+                protocol: gateway.link.protocol,
+                address: gateway.link.address.clone(),
+                window: window(settings, gateway),
+                status: known.map_or_else(|| Arc::new(blank().into()), |it| it.status.clone()),
+            }
         };
         Self {
-            gateways: settings
-                .gateways
-                .iter()
-                .map(blank)
-                .map(Mutex::new)
-                .collect(),
-            is_dispatching: AtomicBool::new(false),
-            takes: Mutex::default(),
+            gateways: settings.gateways.iter().map(post).collect(),
+            is_dispatching: self.is_dispatching.clone(),
+            takes: self.takes.clone(),
         }
     }
 
     /// Pauses are in the database, and so are not filled in.
     pub(crate) fn gateways(&self) -> Vec<GatewayStatus> {
-        self.gateways.iter().map(|it| lock(it).clone()).collect()
+        let read = |it: &Posting| GatewayStatus {
+            protocol: it.protocol.to_string(),
+            address: it.address.clone(),
+            window: it.window,
+            ..lock(&it.status).clone()
+        };
+        self.gateways.iter().map(read).collect()
     }
 
     pub(crate) fn is_dispatching(&self) -> bool {
@@ -124,7 +155,7 @@ impl Board {
     }
 
     pub(super) fn gateway(&self, index: usize) -> MutexGuard<'_, GatewayStatus> {
-        lock(&self.gateways[index])
+        lock(&self.gateways[index].status)
     }
 
     pub(super) fn set_dispatching(&self, is_dispatching: bool) {
@@ -140,8 +171,4 @@ impl Board {
 /// The most messages that a gateway's worker holds in memory, which are those in flight.
 pub(super) fn window(settings: &Settings, gateway: &Gateway) -> usize {
     (gateway.link.window * gateway.connections).min(settings.queue_capacity)
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

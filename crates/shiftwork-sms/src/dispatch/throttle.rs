@@ -15,7 +15,7 @@ pub(super) struct Throttle {
     /// The code of the latest refusals, and how many in a row have had it.
     run: (String, u32),
     /// The length of run that pauses the gateway. Zero: none does.
-    run_limit: u32,
+    pub(super) run_limit: u32,
     /// Why the gateway must be paused, until that has been stored.
     pub(super) pause: Option<String>,
 }

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::mem;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, MutexGuard};
 use std::time::{Duration, Instant};
 
@@ -14,7 +14,7 @@ use shiftwork_outbox::seam::{self, Client, Engine, EngineSettings, Node, Rate, R
 use shiftwork_store::Result;
 
 use super::commit::{GatewayEvents, Outgoing, RECIPIENT_IF_BULK};
-use super::shared::{Scope, Shared, WorkerHandle, cannot_start};
+use super::shared::{Latest, Scope, Shared, WorkerHandle, cannot_start};
 use super::status::{self, GatewayState, GatewayStatus};
 use super::throttle::Throttle;
 use crate::lifecycle::{Answer, Report, Verdict};
@@ -60,8 +60,20 @@ enum Notice {
     LoggedIn(Duration),
 }
 
+/// What a worker does after a reload.
+#[derive(Clone, Copy, PartialEq)]
+enum Next {
+    /// Its links still suit, so it takes what is in flight on to the new settings.
+    GoOn,
+    /// It finishes what is in flight, and logs out.
+    End,
+}
+
 pub(super) struct GatewayWorker {
+    latest: Arc<Latest>,
     shared: Arc<Shared>,
+    /// Once the settings have been reloaded.
+    next: Option<Next>,
     handle: Arc<WorkerHandle>,
     heartbeat: Heartbeat,
     /// Events that the inbox has decoded, each with the index of its connection.
@@ -81,12 +93,18 @@ pub(super) struct GatewayWorker {
 }
 
 impl GatewayWorker {
-    pub(super) fn connect(shared: &Arc<Shared>, index: usize) -> Result<(Self, Inbox)> {
+    pub(super) fn connect(
+        latest: &Arc<Latest>,
+        shared: &Arc<Shared>,
+        index: usize,
+    ) -> Result<(Self, Inbox)> {
         let (gateway, inbox, events) = (shared.gateway(index), Inbox::new(), Queue::unbounded());
         let connect = |connection| {
             let events = events.clone();
             let on_event = move |event| drop(events.put((connection, event)));
-            let link = Link::start(&shared.connector, &gateway.link, inbox.handle(), on_event);
+            let on_frame = shared.context.process.traces.recorder(gateway, connection);
+            let (connector, executor) = (&shared.connector, inbox.handle());
+            let link = Link::start_traced(connector, &gateway.link, executor, on_event, on_frame);
             Ok(Connection {
                 link: link.map_err(cannot_start)?,
                 up_since: None,
@@ -98,17 +116,9 @@ impl GatewayWorker {
                 .map(connect)
                 .collect::<Result<_>>()?,
             shared: shared.clone(),
-            handle: Arc::new(WorkerHandle {
-                index,
-                routes: routing::with_accounts(
-                    &shared.context.settings,
-                    gateway,
-                    routing::routes(gateway),
-                )
-                .into(),
-                wakeup: Wakeup::new(&inbox),
-                must_tick: AtomicBool::new(false),
-            }),
+            latest: latest.clone(),
+            next: None,
+            handle: shared.add_worker(index, Wakeup::new(&inbox)),
             heartbeat: Heartbeat::start(format!("the worker of gateway {:?}", gateway.name)),
             events,
             offline: GatewayState::Connecting,
@@ -121,26 +131,43 @@ impl GatewayWorker {
             last_tick: Instant::now(),
             has_begun_long_text: false,
         };
-        shared.workers().push(worker.handle.clone());
         Ok((worker, inbox))
     }
 
-    pub(super) fn run(mut self, node: &Node, inbox: Inbox) {
-        let (name, wakeup) = (self.gateway().name.clone(), self.handle.wakeup.clone());
+    pub(super) fn wakeup(&self) -> Arc<Wakeup> {
+        self.handle.wakeup.clone()
+    }
+
+    fn engine_settings(&self) -> EngineSettings {
+        let name = self.gateway().name.clone();
         let mut scope = seam::Scope::default();
         match &self.shared.scope {
             Scope::Everything => {}
             Scope::Campaign(campaign) => scope.group = Some(campaign.key()),
             Scope::Message(id) => scope.item = Some(id.0),
         }
-        let settings = EngineSettings {
+        EngineSettings {
             held: pauses::CAMPAIGN_IS_HELD,
             key: RECIPIENT_IF_BULK,
             scope,
             rate: (self.gateway().rate).map(|per_second| Rate { name, per_second }),
             stop_within: STOP_WITHIN,
-        };
-        Engine::run(&mut self, node, &inbox, &wakeup, settings);
+        }
+    }
+
+    pub(super) fn run(mut self, node: &Node, inbox: Inbox) {
+        loop {
+            let (wakeup, settings) = (self.wakeup(), self.engine_settings());
+            Engine::run(&mut self, node, &inbox, &wakeup, settings);
+            if self.next.take() != Some(Next::GoOn) {
+                break;
+            }
+            // If the settings have just changed again and do not suit, the next run drains.
+            let shared = self.latest.get();
+            if let Some(index) = shared.place_for_links(self.gateway()) {
+                self.adopt(shared, index);
+            }
+        }
 
         self.show(GatewayState::Idle);
         // Closing waits for acknowledgements. Dropped, these ask the gateway to try again later.
@@ -150,6 +177,17 @@ impl GatewayWorker {
         for connection in &self.connections {
             connection.link.close(LOGOUT_WITHIN);
         }
+    }
+
+    /// Goes on as the gateway at `index` in other settings.
+    fn adopt(&mut self, shared: Arc<Shared>, index: usize) {
+        self.handle = shared.add_worker(index, self.wakeup());
+        self.shared = shared;
+        self.throttle.run_limit = self.gateway().pause_after_refusals;
+    }
+
+    fn is_stopping(&self) -> bool {
+        self.handle.wakeup.stopping_since().is_some()
     }
 
     fn note(&mut self, connection: usize, event: Event) {
@@ -262,6 +300,12 @@ impl Client for GatewayWorker {
 
     fn poll(&mut self) {
         self.heartbeat.beat();
+        if self.shared.is_replaced() {
+            self.next = Some(match self.latest.get().place_for_links(self.gateway()) {
+                Some(_) if !self.is_stopping() => Next::GoOn,
+                _ => Next::End,
+            });
+        }
         while let Ok((connection, event)) = self.events.try_take() {
             self.note(connection, event);
         }
@@ -283,7 +327,11 @@ impl Client for GatewayWorker {
     }
 
     fn is_idle(&self) -> bool {
-        self.in_flight() == 0 && self.answers.is_empty()
+        self.next == Some(Next::GoOn) || (self.in_flight() == 0 && self.answers.is_empty())
+    }
+
+    fn is_draining(&self) -> bool {
+        self.next.is_some()
     }
 
     fn new_commit(&self) -> GatewayEvents {
@@ -327,7 +375,9 @@ impl Client for GatewayWorker {
             not_before: self.throttle.rests_until(),
             routes: self.handle.routes.clone(),
         };
-        if self.handle.wakeup.stopping_since().is_some() {
+        if self.next == Some(Next::GoOn) {
+            room.slots = 0;
+        } else if self.is_stopping() || self.is_draining() {
             let midway = Stage::Midway.routes(&gateway.name);
             room.routes =
                 routing::with_accounts(&self.shared.context.settings, gateway, midway).into();
@@ -371,7 +421,7 @@ impl Client for GatewayWorker {
         let acks = mem::take(&mut self.acks);
         if is_committed {
             acks.into_iter().for_each(Ack::stored);
-            if commit.has_parts && self.is_idle() {
+            if commit.has_parts && self.in_flight() == 0 && self.answers.is_empty() {
                 self.throttle.forget_finished_run();
             }
         } else {

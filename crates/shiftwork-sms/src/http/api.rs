@@ -42,6 +42,15 @@ impl Api {
         })
     }
 
+    /// The same for another version of the settings, within the same bounds.
+    pub(super) fn with(&self, service: &Service) -> Self {
+        Self {
+            service: service.clone(),
+            records: service.records(),
+            ..self.clone()
+        }
+    }
+
     pub(super) fn settings(&self) -> &Settings {
         self.service.settings()
     }

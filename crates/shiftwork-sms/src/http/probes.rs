@@ -1,5 +1,7 @@
 //! Routes for a supervisor or a load balancer. They need no key.
 
+use std::time::Instant;
+
 use axum::Json;
 use axum::extract::State;
 use serde::Serialize;
@@ -7,7 +9,7 @@ use utoipa::ToSchema;
 
 use super::api::{Answer, Api};
 use super::refusal::Refusal;
-use crate::watchdog;
+use crate::{signal, watchdog};
 
 /// A probe that has passed.
 #[derive(Serialize, ToSchema)]
@@ -31,13 +33,18 @@ pub(super) async fn healthz() -> Answer<Health> {
 
 /// Whether messages can be stored
 ///
-/// The answer is 503 while the database is away. Gateways do not count: messages wait for them.
+/// The answer is 503 while the database is away, and from SIGTERM on. Gateways do not count:
+/// messages wait for them.
 #[utoipa::path(
     get, path = "/readyz", operation_id = "getReadiness", tag = "probes", security(()),
     responses((status = 200, description = "They can", body = Health)),
 )]
 pub(super) async fn readyz(State(api): State<Api>) -> Answer<Health> {
+    *api.service.process().readiness_asked_at() = Some(Instant::now());
     check_threads()?;
+    if signal::is_stopping() {
+        return Err(Refusal::unavailable("the service is stopping"));
+    }
     api.answer(|api| match api.service.store().check() {
         Ok(()) => Ok(HEALTHY),
         // Anyone may ask, so the cause stays out of the answer.

@@ -47,11 +47,8 @@ impl Refusal {
 
     /// The cause is for the operator, and goes to the log.
     fn internal(cause: impl Display) -> Self {
-        tracing::error!("a request failed: {cause}");
-        Self::new(
-            StatusCode::INTERNAL_SERVER_ERROR,
-            "the service failed; its log says why",
-        )
+        let detail = "the service failed; its log says why";
+        Self(Problem::new(StatusCode::INTERNAL_SERVER_ERROR, detail).caused_by(cause.to_string()))
     }
 }
 

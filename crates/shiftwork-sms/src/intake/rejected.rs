@@ -5,6 +5,7 @@ use shiftwork_store::{Batch, Result, Tx, params};
 
 use super::admission::{NotAdmitted, Origin, count};
 use crate::lifecycle::Fault;
+use crate::logging;
 use crate::message::{Checked, Draft, Invalid, MessageId, Status};
 use crate::routing;
 use crate::settings::Settings;
@@ -121,6 +122,11 @@ pub(crate) fn store(tx: &mut Tx, context: &Context, mut all: Vec<Rejected>) -> R
         ]
     });
     tx.send_batch(INSERT, rows)?;
+    for (Rejected { draft, fault, .. }, &id) in all.iter().zip(&ids) {
+        let (to, code) = (logging::masked(&draft.to), fault.code.clone());
+        let cause = logging::redacted(&fault.words);
+        tx.after_commit(move || tracing::warn!(id, to, code, cause, "a message was not admitted"));
+    }
 
     // The rows of an import are counted when it is committed.
     let direct = all.iter().zip(ids).filter(|it| it.0.origin.is_none());

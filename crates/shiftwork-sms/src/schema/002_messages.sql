@@ -146,3 +146,14 @@ CREATE TABLE sms_opt_out_by_account (
 INSERT INTO sms_opt_out_by_account SELECT recipient, '', source, created_at FROM sms_opt_out;
 DROP TABLE sms_opt_out;
 ALTER TABLE sms_opt_out_by_account RENAME TO sms_opt_out;
+
+-- Each running `serve`, so that `reload` can reach it. That raises `asked`, and the process sets
+-- `answered` to the same along with its `answer`, in JSON.
+CREATE TABLE sms_server (
+    id BIGINT PRIMARY KEY,
+    host TEXT NOT NULL,
+    url TEXT NOT NULL,
+    asked BIGINT NOT NULL,
+    answered BIGINT NOT NULL,
+    answer TEXT
+);

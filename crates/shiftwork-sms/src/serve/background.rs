@@ -1,26 +1,29 @@
 //! The work that `serve` does beside sending and HTTP. It is started from one version of the
 //! settings, and a reload replaces it whole.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use shiftwork_console::seam::Watched;
 use shiftwork_outbox::Outbox;
 
-use crate::intake;
 use crate::maintenance::Chore;
 use crate::retention::Purge;
 use crate::service::Service;
+use crate::{intake, webhook};
 
 /// Dropping it finishes the steps that are under way.
 pub(super) struct Background {
-    _chores: Vec<Chore>,
+    chores: Vec<Chore>,
+    _webhooks: Option<shiftwork_outbox::Dispatcher>,
+    watched: Arc<Watched>,
 }
 
 impl Background {
     pub(super) fn start(
         service: &Service,
         outbox: &Outbox,
-        watched: &Watched,
+        watched: &Arc<Watched>,
     ) -> anyhow::Result<Self> {
         let taker = service.intake().clone();
         let mut purge = Purge::new(service.clone(), outbox.clone());
@@ -35,6 +38,20 @@ impl Background {
         for chore in &chores {
             watched.add_timer(&chore.timer);
         }
-        Ok(Self { _chores: chores })
+        let settings = service.settings();
+        let deliver = |webhook| webhook::start_delivery(outbox, webhook, settings.retry.lease);
+        Ok(Self {
+            chores,
+            _webhooks: settings.webhook.as_ref().map(deliver).transpose()?,
+            watched: watched.clone(),
+        })
+    }
+}
+
+impl Drop for Background {
+    fn drop(&mut self) {
+        for chore in &self.chores {
+            self.watched.remove_timer(&chore.timer);
+        }
     }
 }

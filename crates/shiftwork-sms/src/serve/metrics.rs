@@ -1,6 +1,7 @@
 //! The service's part of `/metrics`. No label holds a number or a text that users sent.
 
 use std::fmt;
+use std::sync::atomic::Ordering;
 
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric};
@@ -10,6 +11,7 @@ use shiftwork_outbox::Outbox;
 
 use crate::message::Status;
 use crate::service::{GatewayState, GatewayStatus, Service};
+use crate::settings::Priority;
 use crate::storage::read::{AccountFilter, Filter};
 use crate::{logging, webhook};
 
@@ -41,6 +43,37 @@ impl Metrics {
             "log_lines_dropped",
             "Lines that standard error did not take",
             dropped,
+        )?;
+        let suppressed = counter(logging::suppressed_lines());
+        out.one(
+            "log_lines_suppressed",
+            "Lines beyond the log's rate",
+            suppressed,
+        )?;
+        let process = self.service.process();
+        let has_failed = gauge(process.has_reload_failed.load(Ordering::Relaxed).into());
+        out.one(
+            "reload_failed",
+            "Whether the last reload was refused",
+            has_failed,
+        )?;
+        let answers = process.http_answers().clone();
+        let answers = Vec::from_iter(answers.iter().map(|(status, n)| (status.to_string(), *n)));
+        let answers = answers
+            .iter()
+            .map(|(status, n)| (vec![("status", &**status)], counter(*n)));
+        out.family("http_answers", "HTTP requests answered", answers)?;
+        let sent = by_priority(process.until_sent.0.clone());
+        out.family(
+            "time_to_gateway_seconds",
+            "From a request until it is sent",
+            sent,
+        )?;
+        let reported = by_priority(process.until_reported.0.clone());
+        out.family(
+            "time_to_report_seconds",
+            "From a request until its final report",
+            reported,
         )?;
         out.one("claims", "Fetches of messages to send", counter(claims))?;
         let seconds = ConstCounter::new(claiming.as_secs_f64());
@@ -90,6 +123,14 @@ impl Metrics {
             out.family("messages", "Messages stored", counts.iter().map(sample))?;
         }
         self.accounts(out)?;
+        if let Ok(ages) = self.service.records().oldest_waiting() {
+            let ages = by_priority(ages.map(|age| ConstGauge::new(age.as_secs_f64())));
+            out.family(
+                "oldest_waiting_seconds",
+                "How long a message has waited",
+                ages,
+            )?;
+        }
         if let Ok(pause) = self.service.pause_of_all() {
             let paused = gauge(pause.is_some().into());
             out.one("paused", "Whether all sending is paused", paused)?;
@@ -140,6 +181,11 @@ fn each<M>(
 ) -> impl Iterator<Item = (Labels<'_>, M)> {
     all.iter()
         .map(move |it| (vec![("gateway", it.name.as_str())], metric(it)))
+}
+
+fn by_priority<M>(metrics: [M; 3]) -> impl Iterator<Item = (Labels<'static>, M)> {
+    let labels = Priority::ALL.map(|it| vec![("priority", it.as_str())]);
+    labels.into_iter().zip(metrics)
 }
 
 fn gauge(value: u64) -> ConstGauge<u64> {

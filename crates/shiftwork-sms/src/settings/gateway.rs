@@ -3,11 +3,12 @@
 use std::path::Path;
 
 use serde::Deserialize;
+use shiftwork_carrier::trace::Reveal;
 use shiftwork_carrier::{Alphabet, CmppSettings, LinkSettings, Protocol, SmppSettings};
 
-use super::Priority;
 use super::error::Fault;
 use super::value::{Address, Count, Name, Period, Secrets};
+use super::{Priority, Trace};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Gateway {
@@ -15,6 +16,7 @@ pub(crate) struct Gateway {
     /// The settings of each connection, its window and sender among them.
     pub(crate) link: LinkSettings,
     pub(crate) connections: usize,
+    pub(crate) trace: Option<Trace>,
     /// Parts a second, for the account as a whole.
     pub(crate) rate: Option<f64>,
     /// Digits. With none, the gateway takes every number.
@@ -55,6 +57,12 @@ pub(super) struct GatewayTable {
     response_timeout: Option<Period>,
     heartbeat: Option<Period>,
     reconnect: Option<Period>,
+    trace: Option<String>,
+    trace_megabytes: Option<Count<100_000>>,
+    #[serde(default)]
+    trace_texts: bool,
+    #[serde(default)]
+    trace_numbers: bool,
     reports: Option<bool>,
     send_expiry: Option<bool>,
     alphabet: Option<Alphabet>,
@@ -100,6 +108,14 @@ impl GatewayTable {
         }
         Ok(Gateway {
             link: self.link(folder, secrets)?,
+            trace: self.trace.map(|file| Trace {
+                path: folder.join(file),
+                max_bytes: self.trace_megabytes.map_or(100, |it| u64::from(it.0)) * 1_000_000,
+                reveal: Reveal {
+                    texts: self.trace_texts,
+                    numbers: self.trace_numbers,
+                },
+            }),
             name: self.name.0,
             connections: self.connections.map_or(1, |count| count.0 as usize),
             rate: self.rate,

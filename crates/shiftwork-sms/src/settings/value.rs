@@ -86,6 +86,22 @@ impl TryFrom<String> for Period {
     }
 }
 
+/// A duration from zero to a minute.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "String")]
+pub(super) struct Wait(pub(super) Duration);
+
+impl TryFrom<String> for Wait {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        match parse_duration(&text)? {
+            wait if wait <= Duration::from_secs(60) => Ok(Self(wait)),
+            _ => Err("the most is a minute".into()),
+        }
+    }
+}
+
 /// A whole number from 1 to `MAX`.
 #[derive(Clone, Copy, Deserialize)]
 #[serde(try_from = "i64")]

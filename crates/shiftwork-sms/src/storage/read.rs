@@ -14,6 +14,7 @@ mod search;
 mod sql;
 mod timeline;
 mod usage;
+mod waiting_age;
 
 use std::collections::HashMap;
 use std::iter;

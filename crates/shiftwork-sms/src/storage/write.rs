@@ -11,6 +11,7 @@ mod edits;
 pub(crate) mod evidence_clock;
 pub(crate) mod history;
 pub(crate) mod inbound;
+mod observe;
 pub(crate) mod pauses;
 pub(crate) mod quota;
 pub(crate) mod reports;
@@ -18,6 +19,7 @@ mod rows;
 pub(crate) mod walk;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use shiftwork_outbox::seam::{self, Place};
 use shiftwork_store::{Dialect, Reply, Result, Tx, params};
@@ -25,6 +27,7 @@ use shiftwork_store::{Dialect, Reply, Result, Tx, params};
 use self::quota::{Charges, Limited, OverQuota};
 use crate::lifecycle::{Moment, Progress};
 use crate::message::{CampaignId, Status};
+use crate::process::Process;
 use crate::routing::{self, QueueName, Stage};
 use crate::settings::Settings;
 use crate::webhook::Webhooks;
@@ -39,6 +42,7 @@ pub(crate) const TOPIC: &str = "_sms";
 pub(crate) struct Context {
     pub(crate) settings: Settings,
     pub(crate) webhooks: Webhooks,
+    pub(crate) process: Arc<Process>,
 }
 
 /// The messages that one transaction is changing.
@@ -158,6 +162,7 @@ impl<'a, 'c> Changeset<'a, 'c> {
         let changed: Vec<_> = self.entries.values().map(Box::as_ref).collect();
         rows::save(self.tx, &changed, at)?;
         place(self.tx, &changed, at.settings)?;
+        observe::after_commit(self.tx, &self.context.process, &changed);
 
         let (mut counts, mut announced) = (Counts::default(), Vec::new());
         for entry in changed {

@@ -3,6 +3,7 @@
 //! Time is counted in the watchdog's own rounds, so a process that was suspended has not stalled.
 //! The database is asked only when something is late, so a sound process pays nothing.
 
+use std::collections::HashMap;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
@@ -44,7 +45,14 @@ pub(super) struct Rounds {
     /// The store's writer ends every transaction, if only in failure.
     writer: Unchanged<u64>,
     /// The thread that serves the gateways' sockets ends every part, if only in a timeout.
-    links: Vec<Unchanged<Outcomes>>,
+    links: HashMap<String, Link>,
+}
+
+#[derive(Default)]
+struct Link {
+    outcomes: Unchanged<Outcomes>,
+    /// The longest that its gateway has had, since a part may be in flight from before a reload.
+    response_timeout: Duration,
 }
 
 /// How many parts of a gateway have ended, and when it last had an error.
@@ -59,12 +67,11 @@ struct Unchanged<T> {
 
 impl Rounds {
     pub(super) fn new(service: &Service, limit: u32) -> Self {
-        let gateways = service.settings().gateways.iter();
         Self {
             service: service.clone(),
             limit,
             writer: Unchanged::default(),
-            links: gateways.map(|_| Unchanged::default()).collect(),
+            links: HashMap::new(),
         }
     }
 
@@ -98,18 +105,20 @@ impl Rounds {
 
     /// For each gateway, the rounds since its parts in flight should have timed out.
     fn overdue_links(&mut self) -> Vec<(u32, String)> {
-        let statuses = self.service.gateways_in_memory();
-        let gateways = self.service.settings().gateways.iter().zip(statuses);
+        let service = self.service.latest();
+        let gateways = service.settings().gateways.iter();
         let overdue = gateways
-            .zip(&mut self.links)
-            .map(|((gateway, status), link)| {
-                link.note(outcomes(&status));
+            .zip(service.gateways_in_memory())
+            .map(|(gateway, status)| {
+                let link = self.links.entry(gateway.name.clone()).or_default();
+                link.outcomes.note(outcomes(&status));
                 if status.in_flight == 0 {
-                    link.rounds = 0;
+                    link.outcomes.rounds = 0;
                 }
-                let allowed = gateway.link.response_timeout.div_duration_f64(ROUND).ceil();
+                link.response_timeout = link.response_timeout.max(gateway.link.response_timeout);
+                let allowed = link.response_timeout.div_duration_f64(ROUND).ceil();
                 let name = format!("the link to gateway {:?}", status.name);
-                (link.rounds.saturating_sub(allowed as u32), name)
+                (link.outcomes.rounds.saturating_sub(allowed as u32), name)
             });
         overdue.collect()
     }
@@ -119,7 +128,9 @@ impl Rounds {
         for watched in heartbeat::all() {
             watched.missed.store(0, Ordering::Relaxed);
         }
-        self.links.iter_mut().for_each(|link| link.rounds = 0);
+        self.links
+            .values_mut()
+            .for_each(|link| link.outcomes.rounds = 0);
     }
 }
 

@@ -6,6 +6,8 @@ mod bad_input;
 mod client;
 mod controls;
 mod erasure;
+#[cfg(unix)]
+mod explaining;
 mod flash;
 mod keys;
 mod lifecycle;
@@ -17,6 +19,8 @@ mod log;
 mod numbers;
 mod openapi;
 mod opt_outs;
+#[cfg(unix)]
+mod reload;
 mod retention;
 mod rig;
 mod sending;

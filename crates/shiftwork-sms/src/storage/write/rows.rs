@@ -70,7 +70,7 @@ pub(crate) struct Entry {
     pub(super) charged_at: i64,
     reference: Option<String>,
     key: Option<String>,
-    created_at: i64,
+    pub(super) created_at: i64,
 }
 
 /// A message as a committed transaction left it, which a later one may use instead of loading it.

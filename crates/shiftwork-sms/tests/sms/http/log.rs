@@ -13,7 +13,9 @@ use crate::support::{Process, Site, eventually, gateway_section};
 
 /// Starts `serve` with a pipe for its log, and reads that only as far as its address.
 fn serve_into_a_pipe(site: &Site, gateway: &str) -> (Process, Client, BufReader<PipeReader>) {
-    site.configure("", &[gateway_section("main", "smpp", gateway, "")]);
+    // At this level the log's rate has no bound, so that a flood fills the pipe.
+    let log = "log.level = 'debug'";
+    site.configure(log, &[gateway_section("main", "smpp", gateway, "")]);
     let (reader, writer) = std::io::pipe().unwrap();
     let process = Process::start_with_stderr(site.command(&["serve"]), writer);
     let mut log = BufReader::new(reader);

@@ -52,6 +52,34 @@ impl Rig {
         }
     }
 
+    /// Writes other settings, with `gateway` for further keys of `main` and then further tables.
+    pub(crate) fn rewrite(&self, settings: &str, gateway: &str) {
+        let address = self.gateway.address().to_string();
+        let top = format!("database = '{}'\n{settings}", self.database);
+        (self.site).configure(&top, &[gateway_section("main", "smpp", &address, gateway)]);
+    }
+
+    /// Does that, runs `reload`, and gives what it prints.
+    #[track_caller]
+    pub(crate) fn reload(&self, settings: &str, gateway: &str) -> String {
+        self.rewrite(settings, gateway);
+        self.site.run(&["reload", "--wait", "2m"]).success().stdout
+    }
+
+    /// The value of one of the service's metrics, named with its labels.
+    #[track_caller]
+    pub(crate) fn metric(&self, name: &str) -> f64 {
+        let (metrics, start) = (
+            self.client.get("/metrics").text,
+            format!("shiftwork_sms_{name} "),
+        );
+        let value = metrics.lines().find_map(|line| line.strip_prefix(&start));
+        (value
+            .unwrap_or_else(|| panic!("{name} is not in:\n{metrics}"))
+            .parse())
+        .unwrap()
+    }
+
     /// Kills the process, unless it has ended, and starts another.
     pub(crate) fn restart(&mut self, flags: &[&str]) {
         self.server.process.kill();

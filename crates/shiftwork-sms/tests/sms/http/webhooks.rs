@@ -128,6 +128,18 @@ fn a_receiver_that_never_answers_delays_no_message() {
     rig.client.until_count(50, "delivered");
 }
 
+#[test]
+fn a_reload_adds_a_receiver_and_moves_waiting_events_to_another() {
+    let (broken, mended) = (Receiver::start([Some("500 No"); 100]), Receiver::start([]));
+    let rig = Rig::sqlite("");
+    rig.reload(&broken.settings(""), "");
+    let id = rig.client.send(plain(1));
+    broken.until("message.delivered");
+    let said = rig.reload(&mended.settings(""), "");
+    assert!(said.contains("webhook.url: changed\n"), "{said}");
+    assert_eq!(mended.until("message.delivered")["data"]["id"], id);
+}
+
 fn until_all_are_taken(rig: &Rig) {
     let taken = || {
         rig.client
