@@ -19,6 +19,7 @@ mod log;
 mod numbers;
 mod openapi;
 mod opt_outs;
+mod prometheus;
 #[cfg(unix)]
 mod reload;
 mod retention;
