@@ -6,20 +6,23 @@
 use std::error::Error;
 use std::sync::mpsc;
 
-use rusqlite::Connection;
-use shiftwork_outbox::{Outbox, Outcome};
+use rusqlite::{Connection, TransactionBehavior, params_from_iter};
+use shiftwork_outbox::{Item, Outbox, Outcome};
 
-fn place_order(shop: &mut Connection, product: &str, quantity: i64) -> rusqlite::Result<()> {
-    let tx = shop.transaction()?;
-    tx.execute(
-        "INSERT INTO outbox_intake (topic, payload) VALUES ('receipts', ?)",
-        [format!("Thank you for {quantity} x {product}")],
-    )?;
+fn place_order(shop: &mut Connection, product: &str, quantity: i64) -> Result<(), Box<dyn Error>> {
+    // `BEGIN IMMEDIATE` waits for the write lock. A plain `BEGIN` that reads first cannot wait, and
+    // fails with "database is locked" whenever a dispatcher commits between its read and its write.
+    let tx = shop.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    let number: i64 = tx.query_row("SELECT count(*) + 1 FROM orders", [], |row| row.get(0))?;
+    let receipt = Item::new("receipts", format!("Thank you for {quantity} x {product}"))
+        .key(format!("order-{number}"))
+        .sqlite_statement()?;
+    tx.execute(receipt.sql(), params_from_iter(receipt.values()))?;
     tx.execute(
         "INSERT INTO orders (product, quantity) VALUES (?, ?)",
         (product, quantity),
     )?;
-    tx.commit()
+    Ok(tx.commit()?)
 }
 
 fn main() -> Result<(), Box<dyn Error>> {
@@ -31,18 +34,27 @@ fn main() -> Result<(), Box<dyn Error>> {
         "CREATE TABLE orders (product TEXT, quantity INTEGER CHECK (quantity > 0))",
     )?;
 
+    let (sent, was_sent) = mpsc::channel();
+    let dispatcher = outbox.dispatcher("receipts").start(move |receipt| {
+        println!("sending: {}", String::from_utf8_lossy(receipt.payload()));
+        let _ = sent.send(receipt.payload().to_vec());
+        Outcome::Done
+    })?;
+
     if let Err(error) = place_order(&mut shop, "coffee", 0) {
         println!("no order, and so no receipt: {error}");
     }
     place_order(&mut shop, "tea", 2)?;
+    outbox.wake("receipts");
 
-    let (sent, was_sent) = mpsc::channel();
-    let dispatcher = outbox.dispatcher("receipts").start(move |receipt| {
-        println!("sending: {}", String::from_utf8_lossy(receipt.payload()));
-        let _ = sent.send(());
-        Outcome::Done
-    })?;
-    was_sent.recv()?;
+    assert_eq!(was_sent.recv()?, b"Thank you for 2 x tea");
     dispatcher.stop();
+    let receipt = outbox.find("receipts", "order-1")?.ok_or("no receipt")?;
+    println!("the receipt is {}", receipt.state);
     Ok(())
+}
+
+#[test]
+fn runs() {
+    main().unwrap();
 }

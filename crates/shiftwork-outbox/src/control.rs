@@ -2,9 +2,10 @@
 
 use shiftwork_store::{Result, Tx, params};
 
+use crate::order::OrderKeys;
 use crate::priority::Priority;
 use crate::state::{READY, State, place};
-use crate::{engine, history};
+use crate::{engine, history, keys, locks};
 
 pub(crate) fn set_paused(tx: &mut Tx<'_>, topic: &str, paused: bool) -> Result<()> {
     let sql = if paused {
@@ -26,37 +27,48 @@ pub(crate) fn is_paused(tx: &mut Tx<'_>, topic: &str) -> Result<bool> {
 }
 
 pub(crate) fn cancel(tx: &mut Tx<'_>, id: i64) -> Result<bool> {
-    let can = lock_waiting(tx, id)?.is_some_and(|item| !item.unanswered);
-    if can {
-        history::give_up(tx, &[id], State::Cancelled)?;
-    }
-    Ok(can)
+    change(tx, id, |tx, waiting| {
+        let can = waiting.is_some_and(|item| !item.unanswered);
+        if can {
+            history::give_up(tx, &[id], State::Cancelled)?;
+        }
+        Ok(can)
+    })
+}
+
+pub(crate) fn cancel_key(tx: &mut Tx<'_>, topic: &str, key: &str) -> Result<bool> {
+    tx.lock([locks::key(topic, key)])?;
+    keys::owner(tx, topic, key)?.map_or(Ok(false), |id| cancel(tx, id))
 }
 
 pub(crate) fn settle(tx: &mut Tx<'_>, id: i64) -> Result<bool> {
-    if lock_waiting(tx, id)?.is_some_and(|item| item.unanswered) {
-        history::mark_done(tx, &[id], 0, true)?;
-        return Ok(true);
-    }
-    history::settle(tx, id)
+    change(tx, id, |tx, waiting| {
+        if waiting.is_some_and(|item| item.unanswered) {
+            history::mark_done(tx, &[id], 0, true)?;
+            return Ok(true);
+        }
+        history::settle(tx, id)
+    })
 }
 
 pub(crate) fn retry(tx: &mut Tx<'_>, id: i64) -> Result<bool> {
-    let queued = match lock_waiting(tx, id)? {
-        None => history::revive(tx, id)?,
-        Some(item) if item.is_stalled => {
-            let sql =
-                "UPDATE outbox_items SET queue = '', due = $2, attempts = 0, expires_at = NULL
-                       WHERE id = $1 RETURNING topic, priority";
-            tx.query_opt(sql, params![id, tx.now()])?
+    change(tx, id, |tx, waiting| {
+        let queued = match waiting {
+            None => history::revive(tx, id)?,
+            Some(item) if item.is_stalled => {
+                let sql = "UPDATE outbox_items
+                           SET queue = '', due = $2, attempts = 0, expires_at = NULL
+                           WHERE id = $1 RETURNING topic, priority";
+                tx.query_opt(sql, params![id, tx.now()])?
+            }
+            Some(_) => None,
+        };
+        if let Some(row) = &queued {
+            let place = place(READY, Priority::from_column(row, 1)?, tx.now());
+            engine::add_heads(tx, &row.get::<String>(0)?, [&place])?;
         }
-        Some(_) => None,
-    };
-    if let Some(row) = &queued {
-        let place = place(READY, Priority::from_column(row, 1)?, tx.now());
-        engine::add_heads(tx, &row.get::<String>(0)?, [&place])?;
-    }
-    Ok(queued.is_some())
+        Ok(queued.is_some())
+    })
 }
 
 struct Waiting {
@@ -65,11 +77,36 @@ struct Waiting {
     is_stalled: bool,
 }
 
+/// Locks an item and has `act` change it, which is told of it if it is waiting. Then the next with
+/// its order key may go.
+fn change(
+    tx: &mut Tx<'_>,
+    id: i64,
+    act: impl FnOnce(&mut Tx<'_>, Option<Waiting>) -> Result<bool>,
+) -> Result<bool> {
+    let sql = "SELECT topic, order_key FROM outbox_items WHERE id = $1 AND order_key IS NOT NULL
+               UNION ALL
+               SELECT topic, order_key FROM outbox_history WHERE id = $1 AND order_key IS NOT NULL";
+    let ordered = tx.send(sql, params![id])?;
+    // An order key is locked before its item. An item with none is done with in this round trip.
+    let mut waiting = lock_waiting(tx, id, "AND order_key IS NULL")?;
+    let ordered: Vec<(String, String)> =
+        tx.receive_map(ordered, |row| Ok((row.take(0)?, row.take(1)?)))?;
+    let order_keys = OrderKeys::lock(tx, ordered.iter().map(|it| (&*it.0, Some(&*it.1))))?;
+    if !ordered.is_empty() {
+        waiting = lock_waiting(tx, id, "")?;
+    }
+    let is_changed = act(tx, waiting)?;
+    order_keys.advance(tx).map(|()| is_changed)
+}
+
 /// Items of the seam have no payload, and are not the operator's to touch from here.
-fn lock_waiting(tx: &mut Tx<'_>, id: i64) -> Result<Option<Waiting>> {
-    let sql = "SELECT unanswered, queue <> '', holder IS NULL AND payload IS NOT NULL
-               FROM outbox_items WHERE id = $1 FOR UPDATE";
-    match tx.query_opt(sql, params![id])? {
+fn lock_waiting(tx: &mut Tx<'_>, id: i64, condition: &str) -> Result<Option<Waiting>> {
+    let sql = format!(
+        "SELECT unanswered, queue NOT IN ('', 'blocked'), holder IS NULL AND payload IS NOT NULL
+         FROM outbox_items WHERE id = $1 {condition} FOR UPDATE"
+    );
+    match tx.query_opt(&sql, params![id])? {
         Some(row) if row.get(2)? => Ok(Some(Waiting {
             unanswered: row.get(0)?,
             is_stalled: row.get(1)?,

@@ -1,6 +1,6 @@
 //! The way from the send table into history, and out of it.
 
-use shiftwork_store::{Dialect, Result, Row, Tx, params};
+use shiftwork_store::{Batch, Dialect, Result, Row, Tx, params};
 
 use crate::engine;
 use crate::state::State;
@@ -40,10 +40,10 @@ fn move_to_history(tx: &mut Tx<'_>, ids: &[i64], state: State, attempts: u32) ->
         return Ok(0);
     }
     let copy = "INSERT INTO outbox_history (id, topic, state, priority, created_at, finished_at,
-                    attempts, possible_duplicate, key, error, payload)
+                    attempts, possible_duplicate, key, error, payload, order_key)
                 SELECT id, topic, CASE WHEN unanswered AND $2 <> 'done' THEN 'unknown' ELSE $2 END,
                     priority, created_at, $3, attempts + $4, possible_duplicate, key,
-                    CASE WHEN $2 <> 'done' THEN error END, payload";
+                    CASE WHEN $2 <> 'done' THEN error END, payload, order_key";
     let params = params![ids, state.as_str(), tx.now(), attempts];
     if tx.dialect() == Dialect::Postgres {
         // One statement, so that an item which two nodes end at once is copied only once.
@@ -57,15 +57,15 @@ fn move_to_history(tx: &mut Tx<'_>, ids: &[i64], state: State, attempts: u32) ->
     engine::remove(tx, ids).map(|()| moved)
 }
 
-/// Moves an item that is not done back to the send table. Returns its topic and priority, if
-/// there was one.
+/// Moves an item that is not done back to the send table, blocked if it has an order key. Returns
+/// its topic and priority, if there was one.
 pub(crate) fn revive(tx: &mut Tx<'_>, id: i64) -> Result<Option<Row>> {
     // The time serves as a fence that is later than any which the item has had.
     let revived = tx.query_opt(
         "INSERT INTO outbox_items (id, topic, queue, priority, due, fence, created_at, unanswered,
-             possible_duplicate, key, payload)
-         SELECT id, topic, '', priority, $2, $2, created_at, state = 'unknown',
-             possible_duplicate, key, payload
+             possible_duplicate, key, order_key, payload)
+         SELECT id, topic, CASE WHEN order_key IS NULL THEN '' ELSE 'blocked' END, priority, $2, $2,
+             created_at, state = 'unknown', possible_duplicate, key, order_key, payload
          FROM outbox_history WHERE id = $1 AND state <> 'done' FOR UPDATE
          RETURNING topic, priority",
         params![id, tx.now()],
@@ -103,15 +103,17 @@ pub(crate) fn purge_batch(tx: &mut Tx<'_>, topic: &str, cutoff: i64) -> Result<P
             has_more: true,
         });
     }
-    let sql = "SELECT key FROM outbox_keys WHERE topic = $1 AND created_at <= $2
+    let sql = "SELECT key, item FROM outbox_keys WHERE topic = $1 AND created_at <= $2
                    AND NOT EXISTS (SELECT 1 FROM outbox_items WHERE id = item)
                    AND NOT EXISTS (SELECT 1 FROM outbox_history WHERE id = item)
                ORDER BY created_at LIMIT $3";
-    let keys: Vec<String> = tx.query_map(sql, params, |row| row.get(0))?;
-    tx.execute(
-        "DELETE FROM outbox_keys WHERE topic = $1 AND key = ANY($2)",
-        params![topic, &keys],
-    )?;
+    let keys: Vec<(String, i64)> = tx.query_map(sql, params, |it| Ok((it.get(0)?, it.get(1)?)))?;
+    // A key that has passed to another item meanwhile stays.
+    let delete = Batch::Delete {
+        table: "outbox_keys",
+        key: &["topic", "key", "item"],
+    };
+    tx.send_batch(delete, keys.iter().map(|it| params![topic, &it.0, it.1]))?;
     Ok(Purged {
         items,
         has_more: keys.len() as u64 == PURGE_BATCH,

@@ -44,6 +44,31 @@ impl FromStr for Id {
     }
 }
 
+/// What came of [enqueueing an item with a key](crate::Outbox::enqueue_keyed).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Enqueued {
+    /// The key was new, and the item is stored.
+    New(Id),
+    /// The key was known, and nothing is stored. This is the item that has it.
+    Known(Id),
+    /// The key was known, and the item has [taken it over](Item::replace).
+    Replaced {
+        /// The item that is stored.
+        id: Id,
+        /// The item that had the key.
+        old: Id,
+    },
+}
+
+impl Enqueued {
+    /// The item that has the key now.
+    pub fn id(self) -> Id {
+        let (Self::New(id) | Self::Known(id) | Self::Replaced { id, .. }) = self;
+        id
+    }
+}
+
 /// Something to send. Its limits are checked when it is enqueued.
 ///
 /// ```
@@ -61,6 +86,8 @@ pub struct Item {
     pub(crate) topic: String,
     pub(crate) payload: Vec<u8>,
     pub(crate) key: Option<String>,
+    pub(crate) order_key: Option<String>,
+    pub(crate) replaces: bool,
     pub(crate) priority: Priority,
     pub(crate) due: Option<When>,
     pub(crate) expiry: Option<When>,
@@ -100,6 +127,8 @@ impl Item {
             topic,
             payload,
             key: None,
+            order_key: None,
+            replaces: false,
             priority: Priority::Normal,
             due: None,
             expiry: None,
@@ -111,6 +140,27 @@ impl Item {
     pub fn key(self, key: impl Into<String>) -> Self {
         Self {
             key: Some(key.into()),
+            ..self
+        }
+    }
+
+    /// Has it take over its [`key`](Self::key) from the item that has it, as for a reminder that
+    /// is moved. It is a new item, with an id of its own.
+    ///
+    /// If the old item is waiting, that is cancelled. If it is being sent, the attempt runs to its
+    /// end, and no other follows.
+    pub fn replace(self) -> Self {
+        Self {
+            replaces: true,
+            ..self
+        }
+    }
+
+    /// Has it wait until every item of its topic that was stored earlier with this order key, of 1
+    /// to 255 bytes, has ended. That holds across all nodes, whatever their priorities and times.
+    pub fn order_key(self, key: impl Into<String>) -> Self {
+        Self {
+            order_key: Some(key.into()),
             ..self
         }
     }
@@ -160,12 +210,16 @@ impl Item {
                 "a payload of {size} bytes is over the limit of 4 MiB"
             )));
         }
-        match &self.key {
-            Some(key) if key.is_empty() || key.len() > MAX_KEY_BYTES || key.contains('\0') => Err(
-                Error::invalid(format!("a key has 1 to {MAX_KEY_BYTES} bytes, and no NUL")),
-            ),
-            _ => Ok(()),
+        if self.replaces && self.key.is_none() {
+            return Err(Error::invalid("an item that replaces another needs a key"));
         }
+        (self.key.as_ref()).map_or(Ok(()), |key| check_key("a key", key))?;
+        (self.order_key.as_ref()).map_or(Ok(()), |key| check_key("an order key", key))
+    }
+
+    /// Whether storing it may have to wait for other transactions.
+    pub(crate) fn needs_locks(&self) -> bool {
+        self.replaces || self.order_key.is_some()
     }
 }
 
@@ -175,9 +229,19 @@ impl fmt::Debug for Item {
         f.debug_struct("Item")
             .field("topic", &self.topic)
             .field("key", &self.key)
+            .field("order_key", &self.order_key)
             .field("priority", &self.priority)
             .finish_non_exhaustive()
     }
+}
+
+pub(crate) fn check_key(what: &str, key: &str) -> Result<()> {
+    if (1..=MAX_KEY_BYTES).contains(&key.len()) && !key.contains('\0') {
+        return Ok(());
+    }
+    Err(Error::invalid(format!(
+        "{what} has 1 to {MAX_KEY_BYTES} bytes, and no NUL"
+    )))
 }
 
 /// A topic names a lock file, so no two may differ only in case. Those of the seam start with `_`.

@@ -43,19 +43,25 @@ mod engine;
 mod enqueue;
 mod error;
 mod history;
+mod intake;
 mod item;
+mod keys;
+mod locks;
+mod order;
 mod outbox;
 mod priority;
 mod record;
 mod state;
+mod statement;
 
 pub use dispatch::{Delivery, Dispatcher, DispatcherBuilder, Outcome, WhenUnknown};
 pub use error::{Error, ErrorKind};
-pub use item::{Id, Item};
+pub use item::{Enqueued, Id, Item};
 pub use outbox::Outbox;
 pub use priority::Priority;
 pub use record::{Counts, Record};
 pub use state::State;
+pub use statement::Statement;
 
 /// The engine under the handler API, for programs of this project that make their own attempts.
 /// It is outside the compatibility promise, and may change in any release.
@@ -81,5 +87,6 @@ const _: fn(&Outbox, Item) = |outbox, item| {
     fn is_send(_: impl Send) {}
     is_shareable::<(Outbox, Dispatcher, DispatcherBuilder, Delivery)>();
     is_shareable::<(Item, Record, Outcome, Error)>();
+    is_send(outbox.enqueue_keyed_async(item.clone()));
     is_send(outbox.enqueue_async(item));
 };

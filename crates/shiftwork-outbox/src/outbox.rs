@@ -8,14 +8,14 @@ use shiftwork_store::{Pending, Store, Tx, Via};
 use crate::dispatch::DispatcherBuilder;
 use crate::engine::{self, milliseconds};
 use crate::error::{Error, Result};
-use crate::item::{Id, Item, check_topic};
+use crate::item::{Enqueued, Id, Item, check_key, check_topic};
 use crate::record::{self, Counts, Record};
 use crate::state::State;
-use crate::{control, enqueue, history};
+use crate::{control, enqueue, history, intake, keys};
 
 /// An outbox in one database. Clones share its connections.
 ///
-/// Its methods block, except for [`enqueue_async`](Self::enqueue_async). Those that change
+/// Its methods block, except for the `_async` ones and [`wake`](Self::wake). Those that change
 /// something return once the change is on disk, and calls from many threads share one commit.
 /// Any of them may fail as [`Unavailable`](crate::ErrorKind::Unavailable), and those that take an
 /// item or a topic as [`Invalid`](crate::ErrorKind::Invalid).
@@ -64,13 +64,50 @@ impl Outbox {
 
     /// Stores all of the items or none, and returns their ids in order.
     pub fn enqueue_all(&self, items: impl IntoIterator<Item = Item>) -> Result<Vec<Id>> {
-        Ok(self.begin_enqueue(items.into_iter().collect())?.wait()?)
+        let stored = self.begin_enqueue(items.into_iter().collect(), false)?;
+        Ok(stored.wait()?.into_iter().map(Enqueued::id).collect())
     }
 
     /// Like [`enqueue`](Self::enqueue), on any async runtime. Once the future has been polled, the
     /// item is stored even if the future is dropped.
     pub async fn enqueue_async(&self, item: Item) -> Result<Id> {
-        Ok(self.begin_enqueue(vec![item])?.await?[0])
+        Ok(self.begin_enqueue(vec![item], false)?.await?[0].id())
+    }
+
+    /// Like [`enqueue`](Self::enqueue), and tells whether the item's key was new. A row of the
+    /// intake table that has the key counts.
+    ///
+    /// ```
+    /// use shiftwork_outbox::{Enqueued, Item, Outbox};
+    ///
+    /// # let scratch = shiftwork_store::testing::Scratch::sqlite();
+    /// # let outbox = Outbox::open(scratch.location())?;
+    /// let reminder = |text: &str| Item::new("email", text).key("visit-7");
+    /// let first = outbox.enqueue_keyed(reminder("Monday"))?.id();
+    /// assert_eq!(outbox.enqueue_keyed(reminder("Tuesday"))?, Enqueued::Known(first));
+    ///
+    /// let moved = outbox.enqueue_keyed(reminder("Friday").replace())?;
+    /// assert!(matches!(moved, Enqueued::Replaced { old, .. } if old == first));
+    /// # Ok::<(), shiftwork_outbox::Error>(())
+    /// ```
+    pub fn enqueue_keyed(&self, item: Item) -> Result<Enqueued> {
+        Ok(self.begin_enqueue(vec![item], true)?.wait()?[0])
+    }
+
+    /// Like [`enqueue_keyed`](Self::enqueue_keyed), on any async runtime.
+    pub async fn enqueue_keyed_async(&self, item: Item) -> Result<Enqueued> {
+        Ok(self.begin_enqueue(vec![item], true)?.await?[0])
+    }
+
+    /// Has a topic's dispatchers look at the intake table now, instead of at their next poll. Call
+    /// it after you have committed an item's [`Statement`](crate::Statement). It never blocks.
+    ///
+    /// It reaches the dispatchers of this outbox, and on PostgreSQL those of other processes.
+    pub fn wake(&self, topic: &str) {
+        match check_topic(topic) {
+            Ok(()) => self.store.announce(topic),
+            Err(error) => tracing::warn!("nothing to wake: {error}"),
+        }
     }
 
     /// Prepares a dispatcher for one topic.
@@ -83,8 +120,18 @@ impl Outbox {
         Ok(self.store.read(|tx| record::get(tx, id))?)
     }
 
+    /// Like [`get`](Self::get), for the item that has a key. Rows of the intake table become items
+    /// first, so one that you have just committed is found.
+    pub fn find(&self, topic: &str, key: &str) -> Result<Option<Record>> {
+        check_key("a key", key)?;
+        self.drain_intake(topic)?;
+        self.read_topic(topic, |tx| {
+            keys::owner(tx, topic, key)?.map_or(Ok(None), |id| record::get(tx, Id(id)))
+        })
+    }
+
     /// Reads up to `limit` of a topic's items in one state, by id. For the next page, give the
-    /// last id as `after`.
+    /// last id as `after`. Rows of the intake table become items first.
     ///
     /// ```
     /// # use shiftwork_outbox::{Item, Outbox, State};
@@ -104,6 +151,11 @@ impl Outbox {
         after: Option<Id>,
         limit: usize,
     ) -> Result<Vec<Record>> {
+        check_topic(topic)?;
+        // A database that takes no writes can still be read.
+        if let Err(error) = self.drain_intake(topic) {
+            tracing::warn!(topic, "listing without the intake table's rows: {error}");
+        }
         self.read_topic(topic, |tx| record::list(tx, topic, state, after, limit))
     }
 
@@ -132,6 +184,15 @@ impl Outbox {
     /// dispatcher, or may have got through.
     pub fn cancel(&self, id: Id) -> Result<bool> {
         self.write_item(id, control::cancel)
+    }
+
+    /// Like [`cancel`](Self::cancel), for the item or the row of the intake table that has a key.
+    /// The key stays known, so only an item that [replaces](Item::replace) can use it again.
+    pub fn cancel_key(&self, topic: &str, key: &str) -> Result<bool> {
+        check_key("a key", key)?;
+        self.drain_intake(topic)?;
+        let key = key.to_owned();
+        self.write_topic(topic, move |tx, topic| control::cancel_key(tx, topic, &key))
     }
 
     /// Queues an item anew, with all its attempts and no expiry. Returns false unless it was
@@ -170,9 +231,22 @@ impl Outbox {
         Ok(self.store.check()?)
     }
 
-    fn begin_enqueue(&self, items: Vec<Item>) -> Result<Pending<Vec<Id>>> {
+    fn begin_enqueue(&self, items: Vec<Item>, sees_intake: bool) -> Result<Pending<Vec<Enqueued>>> {
         items.iter().try_for_each(Item::check)?;
+        if sees_intake || items.iter().any(Item::needs_locks) {
+            // In a shared commit the locks of several writes would be taken out of order.
+            let store = self.store.via(Via::Pool);
+            return Ok(store.write(move |tx| intake::store_behind(tx, &items)));
+        }
         Ok(self.store.write(move |tx| enqueue::store(tx, &items)))
+    }
+
+    /// Turns the rows that the intake table has now into items, in small transactions.
+    fn drain_intake(&self, topic: &str) -> Result<()> {
+        if let Some(last_row) = self.read_topic(topic, |tx| intake::last_row(tx, topic))? {
+            while self.write_topic(topic, move |tx, it| intake::move_batch(tx, it, last_row))? {}
+        }
+        Ok(())
     }
 
     fn write_item(

@@ -31,6 +31,8 @@ pub struct Record {
     pub possible_duplicate: bool,
     /// Its key.
     pub key: Option<String>,
+    /// Its order key.
+    pub order_key: Option<String>,
     /// What went wrong last, unless it is done.
     pub error: Option<String>,
     /// Its payload.
@@ -57,7 +59,8 @@ impl fmt::Debug for Record {
 pub struct Counts {
     /// Waiting for their time.
     pub scheduled: u64,
-    /// Waiting for a thread or their next attempt. The intake table's rows count here too.
+    /// Waiting for a thread, their next attempt or an earlier item. The intake table's rows count
+    /// here too.
     pub queued: u64,
     /// With a dispatcher.
     pub sending: u64,
@@ -120,7 +123,7 @@ pub(crate) fn list(
 }
 
 fn select(condition: &str) -> String {
-    let rest = "attempts, possible_duplicate, key, error, payload";
+    let rest = "attempts, possible_duplicate, key, error, payload, order_key";
     format!(
         "SELECT * FROM (
              SELECT id, topic, {LIVE_STATE} AS state, priority, created_at, CAST(NULL AS BIGINT), {rest}
@@ -145,5 +148,6 @@ fn record(mut row: Row) -> Result<Record> {
         key: row.take(8)?,
         error: row.take(9)?,
         payload: row.take(10)?,
+        order_key: row.take(11)?,
     })
 }

@@ -17,7 +17,7 @@ pub(crate) const READY: &str = "";
 /// The state of a row of the send table, in SQL. The time is the first parameter.
 pub(crate) const LIVE_STATE: &str = "
     CASE WHEN holder IS NOT NULL THEN 'sending'
-         WHEN queue <> '' THEN queue
+         WHEN queue NOT IN ('', 'blocked') THEN queue
          WHEN due > $1 AND fence = 0 THEN 'scheduled'
          ELSE 'queued' END";
 
@@ -46,7 +46,7 @@ pub(crate) fn place(queue: &str, priority: Priority, due: i64) -> Place {
 pub enum State {
     /// Waiting for its time.
     Scheduled,
-    /// Waiting for a thread, or for its next attempt.
+    /// Waiting for a thread, for its next attempt, or for an earlier item with its order key.
     Queued,
     /// With a dispatcher.
     Sending,
@@ -61,7 +61,7 @@ pub enum State {
     Failed,
     /// Final: too late. It did not get through.
     Expired,
-    /// Final: withdrawn. It did not get through.
+    /// Final: withdrawn or replaced. It did not get through.
     Cancelled,
 }
 

@@ -232,6 +232,12 @@ impl Store {
         subscription
     }
 
+    /// Calls those who [`listen`](Self::listen) on `channel`, as if a commit had notified it. This
+    /// never blocks.
+    pub fn announce(&self, channel: &str) {
+        (self.0.common.announce)(channel);
+    }
+
     /// The lock that elects one process to dispatch `name`. PostgreSQL has none, and needs none.
     pub fn dispatch_lock(&self, name: &str) -> Result<Option<DispatchLock>> {
         match &self.0.backend {

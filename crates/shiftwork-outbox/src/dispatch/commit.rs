@@ -4,15 +4,16 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use shiftwork_store::{Batch, Result, Tx, params};
+use shiftwork_store::{Batch, Result, Row, Tx, params};
 
 use super::policy::{Change, Ending, Next};
 use super::workers::{Attempt, Shared};
 use crate::engine::{self, Claim, Claimed, Commit, NEVER, Tenure, milliseconds};
 use crate::enqueue::{self, wake_at};
-use crate::history;
+use crate::order::OrderKeys;
 use crate::priority::Priority;
 use crate::state::{State, place};
+use crate::{history, intake, locks};
 
 const NOTE_ATTEMPT: Batch = Batch::Update {
     table: "outbox_items",
@@ -37,19 +38,32 @@ impl Commit for Outcomes {
         tx: &mut Tx<'_>,
         claim: Option<&mut Claim<'_>>,
     ) -> Result<Vec<(Priority, Attempt)>> {
+        let topic = &self.shared.topic;
+        let new = match self.drains_intake {
+            true => intake::try_take(tx, topic)?.items,
+            false => Vec::new(),
+        };
+        if !new.is_empty() {
+            // Those of the outcomes and of the new items, in one call.
+            let order_keys = self.ended.iter().filter_map(|it| it.0.order_key.as_ref());
+            let of_ended = order_keys.map(|key| locks::order_key(topic, key));
+            tx.lock(of_ended.chain(enqueue::locks_for(&new)))?;
+        }
         let ended = self.ended.iter().map(|(item, ending)| (item, ending));
         record(tx, &self.shared, ended)?;
-        if self.drains_intake {
-            enqueue::drain_intake(tx, &self.shared.topic)?;
+        if !new.is_empty() {
+            enqueue::store(tx, &new)?;
         }
         let mut items = claim.map_or(Ok(Vec::new()), |claim| claim.take(tx, |_| Some(0)))?;
 
         let now = tx.now();
-        let expired = items.extract_if(.., |item| item.expires_at.is_some_and(|at| at <= now));
+        // It is too late to lock an order key. An expired item that has one is past its deadline,
+        // so it comes back untouched, and ends in the next commit.
+        let expired = items.extract_if(.., |it| it.order_key.is_none() && is_expired(it, now));
         let expired: Vec<_> = expired.map(|item| item.id).collect();
         history::give_up(tx, &expired, State::Expired)?;
         let attempt = |item: Claimed| {
-            let life = (item.expires_at).map(|at| Duration::from_millis(at.abs_diff(now)));
+            let life = (item.expires_at).map(|at| Duration::from_millis(at.max(now).abs_diff(now)));
             let attempt = Attempt {
                 deadline: life.and_then(|life| self.asked.checked_add(life)),
                 tenure: self.tenure.clone(),
@@ -72,20 +86,34 @@ pub(super) fn record<'a>(
     let (mut done, mut others) = (Vec::new(), Vec::new());
     for (item, ending) in ended {
         match shared.policy.next(ending, item.attempts, fastrand::f64()) {
-            Next::Done => done.push(item.id),
+            Next::Done if item.order_key.is_none() => done.push(item.id),
             next => others.push((item, next)),
         }
     }
-    let fences = engine::lock(tx, &others.iter().map(|it| it.0.id).collect::<Vec<_>>())?;
+    let order_keys = others.iter().map(|it| it.0.order_key.as_deref());
+    let order_keys = OrderKeys::lock(tx, order_keys.map(|key| (&*shared.topic, key)))?;
+    let ids: Vec<_> = others.iter().map(|it| it.0.id).collect();
+    let stored = tx.send_if(!ids.is_empty(), |tx| tx.send(Stored::LOCK, params![&ids]))?;
     history::mark_done(tx, &done, 1, shared.policy.history)?;
-    let fences: HashMap<i64, i64> = tx.receive_map(fences, |row| Ok((row.get(0)?, row.get(1)?)))?;
+    let stored: HashMap<i64, Stored> = tx.receive_map(stored, Stored::read)?;
 
-    let (mut changes, mut waiting, mut failed) = (Vec::new(), Vec::new(), Vec::new());
-    others.retain(|(item, _)| fences.get(&item.id) == Some(&item.fence));
+    let (mut changes, mut waiting) = (Vec::new(), Vec::new());
+    let [mut done, mut failed, mut expired, mut replaced] = [const { Vec::new() }; 4];
     for (item, next) in others {
+        let stored = stored.get(&item.id).copied().unwrap_or_default();
+        let is_ours = stored.fence == Some(item.fence);
         match next {
+            // While another node repeats it, the next with its order key must go on waiting.
+            Next::Done if is_ours || !stored.is_claimed => done.push(item.id),
+            _ if !is_ours => {}
+            Next::Release if stored.is_replaced => replaced.push(item.id),
+            Next::Release if is_expired(item, tx.now()) => expired.push(item.id),
             Next::Done | Next::Release => {
                 waiting.push((item.id, place(&item.queue, item.priority, item.due)));
+            }
+            Next::Wait(_, _, change) if stored.is_replaced => {
+                changes.push((item, change));
+                replaced.push(item.id);
             }
             Next::Fail(change) => {
                 changes.push((item, change));
@@ -109,5 +137,35 @@ pub(super) fn record<'a>(
     });
     tx.send_batch(NOTE_ATTEMPT, rows)?;
     engine::reschedule(tx, &shared.topic, &waiting)?;
-    history::give_up(tx, &failed, State::Failed)
+    history::mark_done(tx, &done, 1, shared.policy.history)?;
+    history::give_up(tx, &failed, State::Failed)?;
+    history::give_up(tx, &expired, State::Expired)?;
+    history::give_up(tx, &replaced, State::Cancelled)?;
+    order_keys.advance(tx)
+}
+
+fn is_expired(item: &Claimed, now: i64) -> bool {
+    item.expires_at.is_some_and(|at| at <= now)
+}
+
+/// An item's row as it is now. The default stands for one that is gone.
+#[derive(Clone, Copy, Default)]
+struct Stored {
+    fence: Option<i64>,
+    is_claimed: bool,
+    is_replaced: bool,
+}
+
+impl Stored {
+    const LOCK: &str = "SELECT id, fence, holder IS NOT NULL, is_replaced FROM outbox_items
+                        WHERE id = ANY($1) ORDER BY id FOR UPDATE";
+
+    fn read(row: &mut Row) -> Result<(i64, Self)> {
+        let stored = Self {
+            fence: row.get(1)?,
+            is_claimed: row.get(2)?,
+            is_replaced: row.get(3)?,
+        };
+        Ok((row.get(0)?, stored))
+    }
 }

@@ -16,7 +16,7 @@ use crate::engine::{Claimed, Client, Node, Room, Route, Tenure, Wakeup, guard};
 use crate::error::{Error, Result};
 use crate::item::Id;
 use crate::priority::Priority;
-use crate::{control, enqueue};
+use crate::{control, intake};
 
 /// The queue holds about this much work, so that a slow dispatcher does not hoard what others
 /// could send.
@@ -63,7 +63,7 @@ impl Shared {
     pub(super) fn look(&self, tx: &mut Tx<'_>, is_due: bool) -> shiftwork_store::Result<()> {
         let is_paused = control::is_paused(tx, &self.topic)?;
         self.is_paused.store(is_paused, Ordering::SeqCst);
-        if enqueue::has_intake(tx, &self.topic)? {
+        if intake::last_row(tx, &self.topic)?.is_some() {
             self.has_intake.store(true, Ordering::SeqCst);
             self.wakeup.poll();
         }

@@ -10,7 +10,7 @@ pub const NEVER: i64 = i64::MAX;
 
 /// The columns that [`Claimed::read`] takes, but for the last, which is the key.
 pub(super) const CLAIMED: &str =
-    "id, queue, priority, due, fence, attempts, unanswered, expires_at, payload";
+    "id, queue, priority, due, fence, attempts, unanswered, expires_at, payload, order_key";
 
 /// Names the node that has claimed an item.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,6 +49,7 @@ pub struct Claimed {
     pub(crate) unanswered: bool,
     pub(crate) expires_at: Option<i64>,
     pub(crate) payload: Option<Vec<u8>>,
+    pub(crate) order_key: Option<String>,
 }
 
 impl Claimed {
@@ -63,7 +64,8 @@ impl Claimed {
             unanswered: row.get(6)?,
             expires_at: row.get(7)?,
             payload: row.take(8)?,
-            key: row.take(9)?,
+            order_key: row.take(9)?,
+            key: row.take(10)?,
         })
     }
 }
@@ -73,6 +75,7 @@ impl Claimed {
 pub(crate) struct Contents<'a> {
     pub(crate) expires_at: Option<i64>,
     pub(crate) key: Option<&'a str>,
+    pub(crate) order_key: Option<&'a str>,
     pub(crate) payload: Option<&'a [u8]>,
 }
 
@@ -94,9 +97,20 @@ pub(crate) fn insert<'a>(
     let rows = items.map(|(topic, (queue, due), contents)| {
         let (name, priority) = (&queue.name, queue.priority.index());
         let (expires_at, key, payload) = (contents.expires_at, contents.key, contents.payload);
-        params![topic, name, priority, *due, now, expires_at, key, payload]
+        params![
+            topic,
+            name,
+            priority,
+            *due,
+            now,
+            expires_at,
+            key,
+            contents.order_key,
+            payload
+        ]
     });
-    let into = "outbox_items (topic, queue, priority, due, created_at, expires_at, key, payload)";
+    let into = "outbox_items
+                (topic, queue, priority, due, created_at, expires_at, key, order_key, payload)";
     tx.send_batch(Batch::InsertReturningId { into }, rows)
 }
 

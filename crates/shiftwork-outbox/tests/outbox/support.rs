@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use shiftwork::Queue;
 use shiftwork_outbox::{Delivery, DispatcherBuilder, Id, Item, Outbox, Outcome, Record, State};
-use shiftwork_store::Store;
 use shiftwork_store::testing::eventually;
+use shiftwork_store::{Dialect, Param, Store, Tx};
 
 pub(crate) const TOPIC: &str = "mail";
 pub(crate) const SOON: Duration = Duration::from_millis(20);
@@ -21,6 +21,23 @@ pub(crate) fn open(location: &str) -> (Outbox, Store) {
 
 pub(crate) fn item(text: impl ToString) -> Item {
     Item::new(TOPIC, text.to_string())
+}
+
+/// Enqueues items as an application does, with their statements in one transaction of its own.
+pub(crate) fn commit_own(store: &Store, items: impl IntoIterator<Item = Item>) {
+    let statement = match store.dialect() {
+        Dialect::Sqlite => Item::sqlite_statement,
+        Dialect::Postgres => Item::postgres_statement,
+    };
+    let statements = items.into_iter().map(|item| statement(&item).unwrap());
+    let statements: Vec<_> = statements.collect();
+    let insert = move |tx: &mut Tx| {
+        statements.iter().try_for_each(|it| {
+            let values: Vec<_> = it.values().map(Param::Bytes).collect();
+            tx.send(it.sql(), values).map(drop)
+        })
+    };
+    store.write(insert).wait().unwrap();
 }
 
 /// A dispatcher with short timers.
