@@ -25,6 +25,15 @@
 //! # Ok::<(), shiftwork_outbox::Error>(())
 //! ```
 //!
+//! # Features
+//!
+//! | | |
+//! |---|---|
+//! | `sqlite`, `postgres` | The databases. Both are on by default |
+//! | `tokio` | Async handlers: `DispatcherBuilder::start_async` |
+//! | `serde` | Typed payloads: `Item::json` and `Delivery::json` |
+//! | `cron` | Periodic items: `Outbox::every` |
+//!
 //! # What is promised
 //!
 //! - An item whose `enqueue` has returned is on disk, and ends in exactly one final [`State`].
@@ -45,8 +54,11 @@ mod error;
 mod history;
 mod intake;
 mod item;
+#[cfg(feature = "serde")]
+mod json;
 mod keys;
 mod locks;
+mod metrics;
 mod order;
 mod outbox;
 mod priority;

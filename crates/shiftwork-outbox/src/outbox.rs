@@ -1,17 +1,18 @@
 //! The handle that applications hold.
 
 use std::ffi::OsStr;
+use std::path::Path;
 use std::time::Duration;
 
 use shiftwork_store::{Pending, Store, Tx, Via};
 
-use crate::dispatch::DispatcherBuilder;
+use crate::dispatch::{Delivery, DispatcherBuilder, Outcome};
 use crate::engine::{self, milliseconds};
 use crate::error::{Error, Result};
 use crate::item::{Enqueued, Id, Item, check_key, check_topic};
 use crate::record::{self, Counts, Record};
 use crate::state::State;
-use crate::{control, enqueue, history, intake, keys};
+use crate::{control, enqueue, history, intake, keys, metrics};
 
 /// An outbox in one database. Clones share its connections.
 ///
@@ -48,6 +49,31 @@ impl Outbox {
         Self::on(Store::open(
             location.ok_or_else(|| Error::invalid("the path is not UTF-8"))?,
         )?)
+    }
+
+    /// For tests: an empty outbox in a SQLite file, which is deleted when the last clone and
+    /// dispatcher are gone.
+    ///
+    /// ```
+    /// use shiftwork_outbox::{Item, Outbox, Outcome};
+    /// use std::time::Duration;
+    ///
+    /// const DAY: Duration = Duration::from_secs(24 * 3600);
+    /// let outbox = Outbox::temporary()?;
+    /// outbox.enqueue(Item::new("email", "How was your tea?").delay(DAY))?;
+    /// assert_eq!(outbox.run_due("email", |_| Outcome::Done)?, 0);
+    /// outbox.advance_clock(DAY);
+    /// assert_eq!(outbox.run_due("email", |_| Outcome::Done)?, 1);
+    /// # Ok::<(), shiftwork_outbox::Error>(())
+    /// ```
+    #[cfg(feature = "sqlite")]
+    pub fn temporary() -> Result<Self> {
+        Self::on(Store::temporary()?)
+    }
+
+    /// Its file, on SQLite. Open that with your own driver to share a transaction with the outbox.
+    pub fn path(&self) -> Option<&Path> {
+        self.store.path()
     }
 
     /// An outbox in a store that is open already. It is outside the compatibility promise.
@@ -115,6 +141,17 @@ impl Outbox {
         DispatcherBuilder::new(self.store.clone(), topic.into())
     }
 
+    /// For tests: [`DispatcherBuilder::run_due`] with the default settings.
+    pub fn run_due(&self, topic: &str, handler: impl FnMut(&Delivery) -> Outcome) -> Result<usize> {
+        self.dispatcher(topic).run_due(handler)
+    }
+
+    /// For tests: moves the clock of this outbox, its clones and their dispatchers forward, from
+    /// where it runs on. Nothing else that uses the database sees the change.
+    pub fn advance_clock(&self, by: Duration) {
+        self.store.step_clock(milliseconds(by));
+    }
+
     /// Reads an item, unless it was purged, or is done and its topic keeps no history.
     pub fn get(&self, id: Id) -> Result<Option<Record>> {
         Ok(self.store.read(|tx| record::get(tx, id))?)
@@ -162,6 +199,24 @@ impl Outbox {
     /// Counts a topic's items. That takes time in proportion to their number.
     pub fn counts(&self, topic: &str) -> Result<Counts> {
         self.read_topic(topic, |tx| record::counts(tx, topic))
+    }
+
+    /// Each topic's counts and the age of its oldest waiting item, in Prometheus's text format.
+    /// Like [`counts`](Self::counts), it takes time in proportion to the number of items.
+    ///
+    /// Serve it yourself, or give it to `shiftwork-console`'s `Console::add_metrics`. If the
+    /// database cannot be read, it has only `shiftwork_outbox_up 0`.
+    pub fn metrics(&self) -> String {
+        let read = |topic: &String| {
+            // A row of the intake table has no age until it is an item. If the database takes no
+            // writes, it is still counted.
+            let _ = self.drain_intake(topic);
+            self.store.read(|tx| metrics::read(tx, topic))
+        };
+        let names = self.store.read(metrics::topic_names);
+        let topics: Result<Vec<_>, _> = names.and_then(|names| names.iter().map(read).collect());
+        let topics = topics.inspect_err(|error| tracing::warn!("no metrics: {error}"));
+        metrics::encode(topics.as_deref().ok())
     }
 
     /// Has every dispatcher stop taking a topic's items, until [`resume`](Self::resume). The pause

@@ -1,10 +1,14 @@
 //! What the rest of the store needs from a database driver.
 
+use std::path::Path;
+use std::sync::{Arc, Weak};
 use std::time::Instant;
 
 use crate::batch::Batch;
 use crate::dialect::Dialect;
+use crate::dispatch_lock::DispatchLock;
 use crate::error::Result;
+use crate::hints::{Announce, Hints};
 use crate::reply::Reply;
 use crate::value::{Param, Row};
 
@@ -20,7 +24,30 @@ pub(crate) type Sink<'a> = &'a mut dyn FnMut(&mut Row) -> Result<()>;
 
 /// Opens connections to one database.
 pub(crate) trait Database: Send + Sync {
+    fn dialect(&self) -> Dialect;
+
     fn connect(&self, access: Access) -> Result<Box<dyn Connection>>;
+
+    /// Its file, if it is one.
+    fn path(&self) -> Option<&Path> {
+        None
+    }
+
+    /// What carries the hints of the store `id` to other processes, where anything can.
+    fn notifier(self: Arc<Self>, _id: i64) -> Option<Announce> {
+        None
+    }
+
+    /// Passes on the hints of stores other than `id`, until `hints` is dropped.
+    fn listen(self: Arc<Self>, _id: i64, _hints: Weak<Hints>) {}
+
+    fn dispatch_lock(&self, _name: &str) -> Result<Option<DispatchLock>> {
+        Ok(None)
+    }
+
+    fn has_dispatch_lock_holder(&self) -> bool {
+        false
+    }
 }
 
 /// A connection that mends itself: after any failure, `begin` may be called again.

@@ -25,6 +25,14 @@ const FOR_SQLITE: [(&str, &str); 11] = [
 ];
 
 impl Dialect {
+    /// Whatever does not name a PostgreSQL server is taken for a file.
+    pub(crate) fn of(location: &str) -> Self {
+        match location.split_once("://") {
+            Some(("postgres" | "postgresql", _)) => Self::Postgres,
+            _ => Self::Sqlite,
+        }
+    }
+
     pub(crate) fn translate(self, sql: &str) -> String {
         match self {
             Self::Postgres => sql.replace("--postgres ", ""),

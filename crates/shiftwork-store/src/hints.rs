@@ -10,6 +10,9 @@ pub struct Subscription {
     _callback: Arc<Callback>,
 }
 
+/// Is given the name of a channel, and must not wait.
+pub(crate) type Announce = Box<dyn Fn(&str) + Send + Sync>;
+
 type Callback = dyn Fn() + Send + Sync;
 
 #[derive(Default)]

@@ -40,17 +40,22 @@
 //! reads, receive them, decide, and send the writes.
 
 #![forbid(unsafe_code)]
+// Some of the shared code serves only one driver.
+#![cfg_attr(not(all(feature = "postgres", feature = "sqlite")), allow(dead_code))]
 
 mod batch;
 mod connection;
 mod dialect;
+mod dispatch_lock;
 mod error;
 mod hints;
 mod migrate;
 mod pending;
+#[cfg(feature = "postgres")]
 mod postgres;
 mod readers;
 mod reply;
+#[cfg(feature = "sqlite")]
 mod sqlite;
 mod store;
 #[cfg(feature = "testing")]
@@ -61,11 +66,11 @@ mod writer;
 
 pub use batch::Batch;
 pub use dialect::Dialect;
+pub use dispatch_lock::DispatchLock;
 pub use error::{Error, ErrorKind, Result};
 pub use hints::Subscription;
 pub use pending::Pending;
 pub use reply::Reply;
-pub use sqlite::DispatchLock;
 pub use store::{Store, Via};
 pub use tx::Tx;
 pub use value::{Column, Param, Row};

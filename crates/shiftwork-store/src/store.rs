@@ -1,18 +1,18 @@
 //! The handle that puts the writers, the readers and the hints together.
 
 use std::fmt;
-use std::sync::atomic::AtomicI64;
+use std::path::Path;
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, Once, OnceLock};
 use std::time::Duration;
 
 use crate::connection::{Access, Database};
 use crate::dialect::Dialect;
+use crate::dispatch_lock::DispatchLock;
 use crate::error::{Error, Result};
-use crate::hints::{Hints, Subscription};
+use crate::hints::{Announce, Hints, Subscription};
 use crate::pending::Pending;
-use crate::postgres::{self, Notifier, Postgres, is_postgres_url};
 use crate::readers::Readers;
-use crate::sqlite::{DispatchLock, Sqlite};
 use crate::tx::Tx;
 use crate::writer::{self, Common, OnOutage, Stats, Write, Writer};
 use crate::{migrate, params};
@@ -23,6 +23,8 @@ const CHECK_TIMEOUT: Duration = Duration::from_secs(3);
 const MAX_BATCH: usize = 1024;
 /// The most connections for [`Via::Pool`].
 const POOL: usize = 6;
+/// A thousand years in milliseconds, so that no time can overflow.
+const MAX_SKEW: i64 = 1000 * 365 * 24 * 3600 * 1000;
 
 /// An open database. Clones share it, and dropping the last waits for the writes that are queued.
 #[derive(Clone)]
@@ -42,7 +44,6 @@ pub enum Via {
 
 struct Parts {
     id: i64,
-    backend: Backend,
     readers: Readers,
     common: Arc<Common>,
     shared: Writer,
@@ -52,34 +53,30 @@ struct Parts {
     listening: Once,
 }
 
-#[derive(Clone)]
-enum Backend {
-    Sqlite(Arc<Sqlite>),
-    Postgres(Arc<Postgres>),
-}
-
 impl Store {
     /// Connects to a `postgres://` URL, or opens a SQLite file, which it creates if need be.
     pub fn open(location: &str) -> Result<Self> {
-        let (database, backend): (Arc<dyn Database>, _) = if is_postgres_url(location) {
-            let postgres = Arc::new(Postgres::new(location)?);
-            (postgres.clone(), Backend::Postgres(postgres))
-        } else {
-            let sqlite = Arc::new(Sqlite::create(location)?);
-            (sqlite.clone(), Backend::Sqlite(sqlite))
-        };
+        Self::on(database_at(location)?)
+    }
+
+    /// Creates a SQLite file that is deleted when the store is closed.
+    #[cfg(feature = "sqlite")]
+    pub fn temporary() -> Result<Self> {
+        Self::on(Arc::new(crate::sqlite::Sqlite::temporary()?))
+    }
+
+    fn on(database: Arc<dyn Database>) -> Result<Self> {
         let id = fastrand::i64(1..);
         let (hints, skew) = (Arc::<Hints>::default(), Arc::<AtomicI64>::default());
         let connection = database.connect(Access::Write)?;
         let common = Arc::new(Common {
             database: database.clone(),
             skew: skew.clone(),
-            announce: announcer(id, backend.clone(), hints.clone()),
+            announce: announcer(id, database.clone(), hints.clone()),
             record: writer::Record::default(),
         });
         let parts = Parts {
             id,
-            backend,
             readers: Readers::new(database, skew),
             shared: Writer::new(common.clone(), 1, MAX_BATCH),
             pool: Writer::new(common.clone(), POOL, 1),
@@ -101,10 +98,12 @@ impl Store {
 
     /// Which database this is.
     pub fn dialect(&self) -> Dialect {
-        match self.0.backend {
-            Backend::Sqlite(_) => Dialect::Sqlite,
-            Backend::Postgres(_) => Dialect::Postgres,
-        }
+        self.database().dialect()
+    }
+
+    /// Its file, on SQLite.
+    pub fn path(&self) -> Option<&Path> {
+        self.database().path()
     }
 
     /// Runs those of an owner's `steps` that the database has not had, all in one transaction.
@@ -139,10 +138,10 @@ impl Store {
         &self,
         upgrade: impl Fn(&mut Tx<'_>) -> Result<bool> + Send + 'static,
     ) -> Result<bool> {
-        let Backend::Sqlite(sqlite) = &self.0.backend else {
+        if self.dialect() == Dialect::Postgres {
             return self.write(upgrade).wait();
-        };
-        let mut connection = sqlite.connect(Access::Write)?;
+        }
+        let mut connection = self.database().connect(Access::Write)?;
         connection.control("PRAGMA temp_store = FILE")?;
         let mut tx = Tx::begin(&mut *connection, 0)?;
         let is_upgraded = upgrade(&mut tx)?;
@@ -220,15 +219,12 @@ impl Store {
     ) -> Subscription {
         let Parts {
             id,
-            backend,
             hints,
             listening,
             ..
         } = &*self.0;
         let subscription = hints.subscribe(channel, Arc::new(callback));
-        if let Backend::Postgres(database) = backend {
-            listening.call_once(|| postgres::listen(database.clone(), *id, Arc::downgrade(hints)));
-        }
+        listening.call_once(|| self.database().clone().listen(*id, Arc::downgrade(hints)));
         subscription
     }
 
@@ -240,21 +236,24 @@ impl Store {
 
     /// The lock that elects one process to dispatch `name`. PostgreSQL has none, and needs none.
     pub fn dispatch_lock(&self, name: &str) -> Result<Option<DispatchLock>> {
-        match &self.0.backend {
-            Backend::Sqlite(sqlite) => sqlite.dispatch_lock(name).map(Some),
-            Backend::Postgres(_) => Ok(None),
-        }
+        self.database().dispatch_lock(name)
     }
 
     /// Whether some process holds a [`dispatch_lock`](Self::dispatch_lock), of any name.
     pub fn has_dispatch_lock_holder(&self) -> bool {
-        matches!(&self.0.backend, Backend::Sqlite(sqlite) if sqlite.is_dispatched())
+        self.database().has_dispatch_lock_holder()
     }
 
-    /// Steps the database's clock, as this store sees it, forward or back.
-    #[cfg(feature = "testing")]
+    /// Steps the database's clock, as this store sees it, forward or back. It is meant for tests.
     pub fn step_clock(&self, milliseconds: i64) {
-        (self.0.common.skew).fetch_add(milliseconds, std::sync::atomic::Ordering::Relaxed);
+        let step = |skew: i64| Some(skew.saturating_add(milliseconds).clamp(-MAX_SKEW, MAX_SKEW));
+        let _ = (self.0.common.skew).fetch_update(Ordering::Relaxed, Ordering::Relaxed, step);
+        // Something may be due now.
+        self.0.hints.announce(|_| true);
+    }
+
+    fn database(&self) -> &Arc<dyn Database> {
+        &self.0.common.database
     }
 
     fn writer(&self) -> &Writer {
@@ -266,14 +265,29 @@ impl Store {
     }
 }
 
+fn database_at(location: &str) -> Result<Arc<dyn Database>> {
+    let needs = |what, feature| {
+        let advice = format!("{what} needs the feature `{feature}` of shiftwork-outbox");
+        Err(Error::invalid(advice))
+    };
+    #[allow(unreachable_patterns, reason = "a feature may be off")]
+    match Dialect::of(location) {
+        #[cfg(feature = "postgres")]
+        Dialect::Postgres => Ok(Arc::new(crate::postgres::Postgres::new(location)?)),
+        #[cfg(feature = "sqlite")]
+        Dialect::Sqlite => Ok(Arc::new(crate::sqlite::Sqlite::create(location)?)),
+        Dialect::Postgres => needs("a postgres:// URL", "postgres"),
+        Dialect::Sqlite => needs("anything but a postgres:// URL", "sqlite"),
+    }
+}
+
 /// Tells this process's listeners of a commit, and on PostgreSQL those of the others.
-fn announcer(id: i64, backend: Backend, hints: Arc<Hints>) -> Box<dyn Fn(&str) + Send + Sync> {
+fn announcer(id: i64, database: Arc<dyn Database>, hints: Arc<Hints>) -> Announce {
     let notifier = OnceLock::new();
     Box::new(move |channel| {
         hints.announce(|listened| listened == channel);
-        if let Backend::Postgres(database) = &backend {
-            let notifier = notifier.get_or_init(|| Notifier::start(database.clone(), id));
-            notifier.notify(channel);
+        if let Some(notify) = notifier.get_or_init(|| database.clone().notifier(id)) {
+            notify(channel);
         }
     })
 }

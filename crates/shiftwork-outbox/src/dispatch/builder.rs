@@ -5,14 +5,20 @@ use std::time::Duration;
 
 use shiftwork_store::Store;
 
-use super::dispatcher::Dispatcher;
+use super::dispatcher::{Dispatcher, Settings};
 use super::handler::{Delivery, Outcome};
 use super::policy::{Policy, WhenUnknown};
+use super::{run_due, threads};
 use crate::engine::NodeSettings;
 use crate::error::{Error, Result};
 use crate::item::check_topic;
 
-const MAX_THREADS: usize = 10_000;
+const DEFAULT_THREADS: usize = 4;
+#[cfg(feature = "tokio")]
+const DEFAULT_TASKS: usize = 100;
+#[cfg(feature = "tokio")]
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
+const MAX_CONCURRENCY: usize = 10_000;
 const MAX_QUEUE_CAPACITY: usize = 100_000;
 const REPEAT_SAFE_QUEUE_CAPACITY: usize = 1000;
 
@@ -43,7 +49,8 @@ pub struct DispatcherBuilder {
     store: Store,
     node: NodeSettings,
     policy: Policy,
-    threads: usize,
+    concurrency: Option<usize>,
+    timeout: Option<Duration>,
     queue_capacity: Option<usize>,
 }
 
@@ -60,18 +67,33 @@ impl DispatcherBuilder {
             store,
             node,
             policy: Policy::default(),
-            threads: 4,
+            concurrency: None,
+            timeout: None,
             queue_capacity: None,
         }
     }
 
     /// How many handlers may run at once, from 1 to 10,000. The default is 4.
     pub fn threads(mut self, threads: usize) -> Self {
-        self.threads = threads;
+        self.concurrency = Some(threads);
         self
     }
 
-    /// How many items may wait in memory for a thread, up to 100,000. It never holds more than
+    /// The same setting as [`threads`](Self::threads), under the name that suits async handlers.
+    /// For those the default is 100.
+    pub fn concurrency(self, handlers: usize) -> Self {
+        self.threads(handlers)
+    }
+
+    /// How long an attempt of an async handler may take. Its future is then dropped, and the attempt
+    /// ends as [`Unknown`](Outcome::Unknown). The default is a minute, and `Duration::MAX` is never.
+    #[cfg(feature = "tokio")]
+    pub fn timeout(mut self, longest: Duration) -> Self {
+        self.timeout = Some(longest);
+        self
+    }
+
+    /// How many items may wait in memory for a handler, up to 100,000. It never holds more than
     /// about two seconds of work, and the rest stay in the table.
     ///
     /// A queue makes for fewer commits. But its items count as [sending](crate::State::Sending):
@@ -165,22 +187,97 @@ impl DispatcherBuilder {
         self,
         handler: impl Fn(&Delivery) -> Outcome + Send + Sync + 'static,
     ) -> Result<Dispatcher> {
+        threads::start(self.for_blocking(DEFAULT_THREADS)?, Arc::new(handler))
+    }
+
+    /// Starts the dispatcher. Each attempt is a task on the tokio runtime that this is called in.
+    ///
+    /// If that runtime shuts down, the dispatcher stops, and the attempts that it cut short end as
+    /// unknown. Fails as [`start`](Self::start) does, and outside a runtime.
+    ///
+    /// ```
+    /// use shiftwork_outbox::{Item, Outbox, Outcome};
+    /// use std::time::Duration;
+    ///
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), shiftwork_outbox::Error> {
+    /// # let outbox = Outbox::temporary()?;
+    /// let (post, mut posted) = tokio::sync::mpsc::channel(1);
+    /// let dispatcher = outbox
+    ///     .dispatcher("webhooks")
+    ///     .concurrency(500)
+    ///     .timeout(Duration::from_secs(10))
+    ///     .start_async(move |delivery| {
+    ///         let post = post.clone();
+    ///         async move {
+    ///             match post.send(delivery.payload().to_vec()).await {
+    ///                 Ok(()) => Outcome::Done,
+    ///                 Err(error) => Outcome::Retry(error.to_string()),
+    ///             }
+    ///         }
+    ///     })?;
+    /// outbox.enqueue_async(Item::new("webhooks", "paid")).await?;
+    /// assert_eq!(posted.recv().await.unwrap(), b"paid");
+    /// dispatcher.stop_async().await;
+    /// # Ok(())
+    /// # }
+    /// ```
+    #[cfg(feature = "tokio")]
+    pub fn start_async<F>(
+        self,
+        handler: impl Fn(Delivery) -> F + Send + Sync + 'static,
+    ) -> Result<Dispatcher>
+    where
+        F: Future<Output = Outcome> + Send + 'static,
+    {
+        let timeout = self.timeout.unwrap_or(DEFAULT_TIMEOUT);
+        super::tasks::start(self.settings(DEFAULT_TASKS)?, timeout, handler)
+    }
+
+    /// For tests: calls `handler` on this thread, one item at a time and at no set rate, until
+    /// nothing is due. Returns the number of calls, once their outcomes are recorded by the same
+    /// rules as a dispatcher's. So a handler's panic is an unknown outcome.
+    ///
+    /// It also returns when an item that the handler has put off with
+    /// [`NotNow`](Outcome::NotNow) falls due again. On SQLite it waits for a dispatcher of the topic
+    /// to stop, and fails if that takes longer than the [`lease`](Self::lease).
+    pub fn run_due(self, handler: impl FnMut(&Delivery) -> Outcome) -> Result<usize> {
+        run_due::run(self.for_blocking(1)?.one_at_a_time(), handler)
+    }
+
+    /// Like [`run_due`](Self::run_due), for an async handler, which runs in the caller's task.
+    #[cfg(feature = "tokio")]
+    pub async fn run_due_async<F>(self, handler: impl FnMut(Delivery) -> F) -> Result<usize>
+    where
+        F: Future<Output = Outcome>,
+    {
+        let timeout = self.timeout.unwrap_or(DEFAULT_TIMEOUT);
+        run_due::run_async(self.settings(1)?.one_at_a_time(), timeout, handler).await
+    }
+
+    fn for_blocking(self, default_concurrency: usize) -> Result<Settings> {
+        if self.timeout.is_some() {
+            return Err(Error::invalid(
+                "a blocking handler cannot be interrupted: drop `timeout`, and give its client one",
+            ));
+        }
+        self.settings(default_concurrency)
+    }
+
+    fn settings(self, default_concurrency: usize) -> Result<Settings> {
         self.check()?;
         let default_capacity = if self.policy.repeat_safe {
             REPEAT_SAFE_QUEUE_CAPACITY
         } else {
             0
         };
-        let capacity = self.queue_capacity.unwrap_or(default_capacity);
-        let (policy, handler) = (Arc::new(self.policy), Arc::new(handler));
-        Dispatcher::start(
-            self.store,
-            self.node,
-            policy,
-            self.threads,
-            capacity,
-            handler,
-        )
+        Ok(Settings {
+            store: self.store,
+            node: self.node,
+            policy: Arc::new(self.policy),
+            concurrency: self.concurrency.unwrap_or(default_concurrency),
+            queue_capacity: self.queue_capacity.unwrap_or(default_capacity),
+        })
     }
 
     fn check(&self) -> Result<()> {
@@ -191,8 +288,10 @@ impl DispatcherBuilder {
             when_unknown,
             ..
         } = self.policy;
-        let fault = if !(1..=MAX_THREADS).contains(&self.threads) {
-            "threads must be from 1 to 10,000"
+        let fault = if self.concurrency == Some(0) || self.concurrency > Some(MAX_CONCURRENCY) {
+            "concurrency or threads must be from 1 to 10,000"
+        } else if self.timeout == Some(Duration::ZERO) {
+            "timeout must be more than zero"
         } else if self.queue_capacity > Some(MAX_QUEUE_CAPACITY) {
             "queue_capacity must be at most 100,000"
         } else if max_attempts == 0 {

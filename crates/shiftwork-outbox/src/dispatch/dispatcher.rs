@@ -1,18 +1,43 @@
-//! Starts a dispatcher's threads, and stops them.
+//! Starts a dispatcher's engine, and stops it.
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use shiftwork::{Inbox, Task};
 use shiftwork_store::{Store, Tx};
 
 use super::commit;
-use super::handler::Handler;
+use super::job::Executor;
 use super::policy::{Ending, Policy};
-use super::workers::{self, Shared, Workers};
+use super::workers::{Shared, Workers};
 use crate::engine::{Claimed, Engine, EngineSettings, Node, NodeSettings, Route, Scope, Wakeup};
 use crate::error::{Error, Result};
+
+/// A builder's settings, checked and with the defaults filled in.
+pub(super) struct Settings {
+    pub(super) store: Store,
+    pub(super) node: NodeSettings,
+    pub(super) policy: Arc<Policy>,
+    pub(super) concurrency: usize,
+    pub(super) queue_capacity: usize,
+}
+
+impl Settings {
+    pub(super) fn one_at_a_time(self) -> Self {
+        Self {
+            concurrency: 1,
+            queue_capacity: 0,
+            ..self
+        }
+    }
+}
+
+/// Whether the calling thread can wait for the handlers without holding them up.
+pub(super) struct MayWait {
+    pub(super) in_stop: fn() -> bool,
+    pub(super) in_drop: fn() -> bool,
+}
 
 /// Gives one topic's items to a handler, until it is stopped or dropped.
 ///
@@ -38,81 +63,98 @@ use crate::error::{Error, Result};
 /// ```
 #[must_use = "dropping a dispatcher stops it"]
 pub struct Dispatcher {
-    topic: String,
     shared: Arc<Shared>,
-    stopped: Option<Task<()>>,
+    ended: Option<Task<Result<()>>>,
+    may_wait: MayWait,
 }
 
 impl Dispatcher {
-    pub(super) fn start(
-        store: Store,
-        settings: NodeSettings,
-        policy: Arc<Policy>,
-        threads: usize,
-        queue_capacity: usize,
-        handler: Arc<Handler>,
-    ) -> Result<Self> {
-        let (topic, inbox) = (settings.topic.clone(), Inbox::new());
-        let shared = Arc::new(Shared::new(&topic, policy, Wakeup::new(&inbox)));
-        let (for_recovery, for_looks) = (shared.clone(), shared.clone());
-        let recover = move |tx: &mut Tx<'_>, orphans: &[Claimed]| {
-            let ended = orphans.iter().map(|item| (item, &Ending::Orphaned));
-            commit::record(tx, &for_recovery, ended)
-        };
-        let on_look = move |tx: &mut Tx<'_>, due: &[Route]| for_looks.look(tx, !due.is_empty());
-        let node = Arc::new(Node::start(&store, settings, recover, on_look)?);
-        let mut workers = Workers::new(threads, queue_capacity, handler, &shared, &node)?;
+    /// Starts no more attempts, waits for those that are running, and records their outcomes.
+    /// Items that waited in memory go back with no attempt counted.
+    ///
+    /// If the database is unavailable, this waits for it. Where waiting could hold up a handler,
+    /// it returns at once and the stop goes on in the background: in a handler and, if that is
+    /// async, in any task or with a current-thread runtime. Dropping a dispatcher is the same,
+    /// except that it never waits for async handlers.
+    pub fn stop(mut self) {
+        let ended = self.begin_stop();
+        if (self.may_wait.in_stop)() {
+            let _ = ended.join();
+        }
+    }
 
-        let (wakeup, (promise, stopped)) = (shared.wakeup.clone(), shiftwork::task::promise());
+    /// Like [`stop`](Self::stop), but returns false if that takes longer than `wait`. The
+    /// dispatcher then goes on stopping in the background.
+    pub fn stop_timeout(mut self, wait: Duration) -> bool {
+        self.begin_stop().join_timeout(wait).is_ok()
+    }
+
+    /// Like [`stop`](Self::stop), on any async runtime, and for handlers of either kind. The stop
+    /// begins with the call, and goes on in the background if the future is dropped.
+    pub fn stop_async(mut self) -> impl Future<Output = ()> + Send + 'static {
+        let ended = self.begin_stop();
+        async move { drop(ended.await) }
+    }
+
+    pub(super) fn start(settings: Settings, executor: Executor, may_wait: MayWait) -> Result<Self> {
+        Self::start_with(settings, executor, may_wait, |parts| {
+            parts.run_engine();
+            Ok(())
+        })
+    }
+
+    /// A dispatcher that ends by itself, once nothing is due. Its caller takes the jobs.
+    pub(super) fn start_until_idle(settings: Settings, executor: Executor) -> Result<Self> {
+        let (store, patience) = (settings.store.clone(), settings.node.lease);
+        let may_wait = MayWait {
+            in_stop: || false,
+            in_drop: || false,
+        };
+        Self::start_with(settings, executor, may_wait, move |parts| {
+            parts.wait_for_turn(patience)?;
+            parts.run_until_idle(&store)
+        })
+    }
+
+    fn start_with(
+        settings: Settings,
+        executor: Executor,
+        may_wait: MayWait,
+        run: impl FnOnce(&mut Parts) -> Result<()> + Send + 'static,
+    ) -> Result<Self> {
+        let mut parts = Parts::new(settings, executor)?;
+        let (shared, (promise, ended)) = (parts.shared.clone(), shiftwork::task::promise());
         let run = move || {
-            let settings = EngineSettings {
-                held: "FALSE",
-                key: "key",
-                scope: Scope::default(),
-                rate: None,
-                stop_within: Duration::MAX,
-            };
-            Engine::run(&mut workers, &node, &inbox, &wakeup, settings);
-            drop((workers, node));
-            promise.complete(());
+            let result = run(&mut parts);
+            drop(parts);
+            promise.complete(result);
         };
         std::thread::Builder::new()
             .name("outbox-engine".into())
             .spawn(run)
             .map_err(Error::other)?;
         Ok(Self {
-            topic,
             shared,
-            stopped: Some(stopped),
+            ended: Some(ended),
+            may_wait,
         })
     }
 
-    /// Starts no more attempts, waits for those that are running, and records their outcomes.
-    /// Items that waited in memory go back with no attempt counted.
-    ///
-    /// If the database is unavailable, this waits for it. Called from a handler, it does not wait.
-    pub fn stop(self) {
-        drop(self);
+    pub(super) fn shared(&self) -> &Arc<Shared> {
+        &self.shared
     }
 
-    /// Like [`stop`](Self::stop), but returns false if that takes longer than `wait`. The
-    /// dispatcher then goes on stopping in the background.
-    pub fn stop_timeout(mut self, wait: Duration) -> bool {
-        self.begin_stop()
-            .is_some_and(|stopped| stopped.join_timeout(wait).is_ok())
-    }
-
-    fn begin_stop(&mut self) -> Option<Task<()>> {
-        self.shared.wakeup.stop();
-        self.stopped.take()
+    pub(super) fn begin_stop(&mut self) -> Task<Result<()>> {
+        self.shared.stop();
+        self.ended.take().expect("a dispatcher is stopped once")
     }
 }
 
 impl Drop for Dispatcher {
     fn drop(&mut self) {
-        // A handler would be waiting for itself.
-        if let Some(stopped) = self.begin_stop().filter(|_| !workers::is_worker()) {
-            let _ = stopped.join();
+        self.shared.stop();
+        if let Some(ended) = self.ended.take().filter(|_| (self.may_wait.in_drop)()) {
+            let _ = ended.join();
         }
     }
 }
@@ -120,7 +162,89 @@ impl Drop for Dispatcher {
 impl fmt::Debug for Dispatcher {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Dispatcher")
-            .field("topic", &self.topic)
+            .field("topic", &self.shared.topic)
             .finish_non_exhaustive()
+    }
+}
+
+/// What the engine's thread owns.
+struct Parts {
+    workers: Workers,
+    node: Arc<Node>,
+    inbox: Inbox,
+    shared: Arc<Shared>,
+    engine: EngineSettings,
+}
+
+impl Parts {
+    fn new(settings: Settings, executor: Executor) -> Result<Self> {
+        let Settings {
+            store,
+            node,
+            policy,
+            concurrency,
+            queue_capacity,
+        } = settings;
+        let inbox = Inbox::new();
+        let shared = Arc::new(Shared::new(&node.topic, policy, Wakeup::new(&inbox)));
+        let (for_recovery, for_looks) = (shared.clone(), shared.clone());
+        let recover = move |tx: &mut Tx<'_>, orphans: &[Claimed]| {
+            let ended = orphans.iter().map(|item| (item, &Ending::Orphaned));
+            commit::record(tx, &for_recovery, ended)
+        };
+        let on_look = move |tx: &mut Tx<'_>, due: &[Route]| for_looks.look(tx, !due.is_empty());
+        let node = Arc::new(Node::start(&store, node, recover, on_look)?);
+        let engine = EngineSettings {
+            held: "FALSE",
+            key: "key",
+            scope: Scope::default(),
+            rate: None,
+            stop_within: Duration::MAX,
+        };
+        Ok(Self {
+            workers: Workers::new(concurrency, queue_capacity, executor, &shared, &node),
+            node,
+            inbox,
+            shared,
+            engine,
+        })
+    }
+
+    fn run_engine(&mut self) {
+        let (wakeup, settings) = (&self.shared.wakeup, self.engine.clone());
+        Engine::run(&mut self.workers, &self.node, &self.inbox, wakeup, settings);
+    }
+
+    fn wait_for_turn(&self, patience: Duration) -> Result<()> {
+        let started = Instant::now();
+        while !self.node.is_dispatching() && !self.shared.is_stopped() {
+            if started.elapsed() > patience {
+                return Err(Error::other(format!(
+                    "cannot run what is due on {:?}: another dispatcher has the topic, or the \
+                     database is unavailable",
+                    self.shared.topic
+                )));
+            }
+            self.inbox.run_one_timeout(Duration::from_millis(1));
+        }
+        Ok(())
+    }
+
+    /// An engine whose wakeup is stopped ends when it finds nothing to claim. Its handlers may have
+    /// added rows to the intake table meanwhile, so it runs again until it does nothing.
+    fn run_until_idle(&mut self, store: &Store) -> Result<()> {
+        while !self.shared.is_stopped() {
+            store.read(|tx| self.shared.look(tx, false))?;
+            let had_chores = self.shared.needs_commit();
+            self.shared.wakeup.stop();
+            self.run_engine();
+            if self.workers.has_failed {
+                return Err(Error::other("a commit failed; the log has the cause"));
+            }
+            if !std::mem::take(&mut self.workers.has_started) && !had_chores {
+                break;
+            }
+        }
+        Ok(())
     }
 }

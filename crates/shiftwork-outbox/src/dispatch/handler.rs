@@ -4,10 +4,9 @@ use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
+use crate::error::{Error, ErrorKind};
 use crate::item::Id;
 use crate::priority::Priority;
-
-pub(super) type Handler = dyn Fn(&Delivery) -> Outcome + Send + Sync;
 
 /// One attempt at one item.
 #[derive(Clone)]
@@ -21,6 +20,54 @@ pub struct Delivery {
 }
 
 impl Delivery {
+    /// For a handler's tests: the first attempt at an item of normal priority, with id 1 and no key.
+    ///
+    /// ```
+    /// use shiftwork_outbox::{Delivery, Outcome};
+    ///
+    /// fn charge(delivery: &Delivery) -> Outcome {
+    ///     match delivery.possible_duplicate() {
+    ///         true => Outcome::Failed("ask the bank first".into()),
+    ///         false => Outcome::Done,
+    ///     }
+    /// }
+    ///
+    /// let first = Delivery::for_test("17.50");
+    /// assert_eq!(charge(&first), Outcome::Done);
+    /// assert_ne!(charge(&first.with_attempt(2).with_possible_duplicate(true)), Outcome::Done);
+    /// ```
+    pub fn for_test(payload: impl Into<Vec<u8>>) -> Self {
+        Self {
+            id: Id(1),
+            key: None,
+            priority: Priority::Normal,
+            attempt: 1,
+            possible_duplicate: false,
+            payload: payload.into(),
+        }
+    }
+
+    /// For tests: the same, with this [`key`](Self::key).
+    #[must_use]
+    pub fn with_key(mut self, key: impl Into<String>) -> Self {
+        self.key = Some(key.into());
+        self
+    }
+
+    /// For tests: the same, as this [`attempt`](Self::attempt).
+    #[must_use]
+    pub fn with_attempt(mut self, attempt: u32) -> Self {
+        self.attempt = attempt;
+        self
+    }
+
+    /// For tests: the same, marked or not as a [`possible_duplicate`](Self::possible_duplicate).
+    #[must_use]
+    pub fn with_possible_duplicate(mut self, is_marked: bool) -> Self {
+        self.possible_duplicate = is_marked;
+        self
+    }
+
     /// The item's id. It is the same at every attempt, so a receiver can drop repeats by it.
     pub fn id(&self) -> Id {
         self.id
@@ -101,8 +148,21 @@ pub enum Outcome {
     Unknown(String),
 }
 
-pub(super) fn run(handler: &Handler, delivery: &Delivery) -> Outcome {
-    catch_unwind(AssertUnwindSafe(|| handler(delivery))).unwrap_or_else(|panic| {
+/// For an error that a handler meets before it has sent anything. One that is
+/// [`Invalid`](ErrorKind::Invalid), such as a payload that does not decode, fails the item for
+/// good. Any other has it retried.
+impl From<Error> for Outcome {
+    fn from(error: Error) -> Self {
+        match error.kind() {
+            ErrorKind::Invalid => Self::Failed(error.to_string()),
+            _ => Self::Retry(error.to_string()),
+        }
+    }
+}
+
+/// Calls into a handler, and gives the outcome that a panic stands for.
+pub(super) fn catch<T>(call: impl FnOnce() -> T) -> Result<T, Outcome> {
+    catch_unwind(AssertUnwindSafe(call)).map_err(|panic| {
         let text = panic.downcast_ref::<String>().map(String::as_str);
         let text = text
             .or(panic.downcast_ref::<&str>().copied())

@@ -4,7 +4,12 @@ mod builder;
 mod commit;
 mod dispatcher;
 mod handler;
+mod job;
 mod policy;
+mod run_due;
+#[cfg(feature = "tokio")]
+mod tasks;
+mod threads;
 mod workers;
 
 pub use self::builder::DispatcherBuilder;

@@ -1,20 +1,17 @@
-//! The engine's client for a handler: the threads that run it, and the bounded queue before them.
+//! The engine's client for a handler: it counts the attempts in flight, and gathers their endings.
 
-use std::cell::Cell;
 use std::mem;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use shiftwork::Pool;
 use shiftwork_store::Tx;
 
 use super::commit::Outcomes;
-use super::handler::{self, Delivery, Handler, Outcome};
+use super::handler::Outcome;
+use super::job::{Executor, Job};
 use super::policy::{Ending, Policy};
 use crate::engine::{Claimed, Client, Node, Room, Route, Tenure, Wakeup, guard};
-use crate::error::{Error, Result};
-use crate::item::Id;
 use crate::priority::Priority;
 use crate::{control, intake};
 
@@ -26,23 +23,17 @@ const LONGEST_COMMIT: Duration = Duration::from_millis(20);
 /// A longer rest counts as this, so that adding it to the time cannot overflow.
 const LONGEST_REST: Duration = Duration::from_secs(365 * 24 * 3600);
 
-thread_local!(static IS_WORKER: Cell<bool> = const { Cell::new(false) });
-
-/// Whether this thread runs handlers.
-pub(super) fn is_worker() -> bool {
-    IS_WORKER.get()
-}
-
 /// What a dispatcher's threads share.
 pub(super) struct Shared {
     pub(super) topic: String,
     pub(super) policy: Arc<Policy>,
     pub(super) wakeup: Arc<Wakeup>,
-    /// Items that are back from the threads, with how long the handler ran, if it did.
+    /// Items that are back from the executor, with how long the handler ran, if it did.
     returned: Mutex<Vec<(Claimed, Ending, Option<Duration>)>>,
     /// A handler has said that the receiver is throttling until then.
     rests_until: Mutex<Option<Instant>>,
     is_paused: AtomicBool,
+    is_stopped: AtomicBool,
     has_intake: AtomicBool,
 }
 
@@ -55,6 +46,7 @@ impl Shared {
             returned: Mutex::default(),
             rests_until: Mutex::default(),
             is_paused: AtomicBool::new(false),
+            is_stopped: AtomicBool::new(false),
             has_intake: AtomicBool::new(false),
         }
     }
@@ -73,11 +65,32 @@ impl Shared {
         Ok(())
     }
 
-    fn is_halted(&self) -> bool {
-        self.is_paused.load(Ordering::SeqCst) || self.wakeup.stopping_since().is_some()
+    /// Starts no more attempts, and has the engine end once all are recorded.
+    pub(super) fn stop(&self) {
+        self.is_stopped.store(true, Ordering::SeqCst);
+        self.wakeup.stop();
     }
 
-    fn hand_back(&self, item: Claimed, ending: Ending, ran_for: Option<Duration>) {
+    pub(super) fn is_stopped(&self) -> bool {
+        self.is_stopped.load(Ordering::SeqCst)
+    }
+
+    /// Whether the commit that comes next has work to do even if no attempt has ended.
+    pub(super) fn needs_commit(&self) -> bool {
+        self.has_intake.load(Ordering::SeqCst)
+    }
+
+    pub(super) fn may_start(&self, now: Instant) -> bool {
+        !self.is_paused.load(Ordering::SeqCst)
+            && !self.is_stopped()
+            && *guard(&self.rests_until) <= Some(now)
+    }
+
+    pub(super) fn hand_back(&self, item: Claimed, ending: Ending, ran_for: Option<Duration>) {
+        if let Ending::Handled(Outcome::Throttled(rest)) = ending {
+            let mut rests_until = guard(&self.rests_until);
+            *rests_until = rests_until.max(Some(Instant::now() + rest.min(LONGEST_REST)));
+        }
         let mut returned = guard(&self.returned);
         returned.push((item, ending, ran_for));
         let is_first = returned.len() == 1;
@@ -97,56 +110,52 @@ pub(super) struct Attempt {
 }
 
 pub(super) struct Workers {
-    pool: Pool,
-    handler: Arc<Handler>,
+    executor: Executor,
     shared: Arc<Shared>,
     node: Arc<Node>,
     routes: Arc<[Route]>,
-    threads: usize,
+    concurrency: usize,
     queue_capacity: usize,
     /// A moving average of the handler's time. Nothing is claimed ahead without one.
     pace: Option<Duration>,
-    /// Items that are with the threads.
+    /// Items that are with the executor.
     running: usize,
     /// Those that are back and not yet in a commit, and since when there have been any.
     ended: Vec<(Claimed, Ending)>,
     ended_since: Option<Instant>,
+    /// Whether an attempt has been started, and whether a commit has failed. Its owner resets them.
+    pub(super) has_started: bool,
+    pub(super) has_failed: bool,
 }
 
 impl Workers {
     pub(super) fn new(
-        threads: usize,
+        concurrency: usize,
         queue_capacity: usize,
-        handler: Arc<Handler>,
+        executor: Executor,
         shared: &Arc<Shared>,
         node: &Arc<Node>,
-    ) -> Result<Self> {
-        let pool = Pool::builder()
-            .name(format!("outbox-{}", shared.topic))
-            .threads(threads..=threads)
-            // An item has ended a moment before its thread is free.
-            .queue_capacity(threads + queue_capacity)
-            .build()
-            .map_err(Error::other)?;
-        Ok(Self {
-            pool,
-            handler,
+    ) -> Self {
+        Self {
+            executor,
             shared: shared.clone(),
             node: node.clone(),
             routes: Priority::ALL.map(|it| (String::new(), it)).into(),
-            threads,
+            concurrency,
             queue_capacity,
             pace: None,
             running: 0,
             ended: Vec::new(),
             ended_since: None,
-        })
+            has_started: false,
+            has_failed: false,
+        }
     }
 
     /// How many items may be in flight now.
     fn window(&self) -> usize {
         let rounds = self.pace.map_or(0.0, |pace| AHEAD.div_duration_f64(pace));
-        self.threads + (self.queue_capacity).min((rounds * self.threads as f64) as usize)
+        self.concurrency + (self.queue_capacity).min((rounds * self.concurrency as f64) as usize)
     }
 }
 
@@ -170,17 +179,18 @@ impl Client for Workers {
     /// should end in a fraction of its time.
     fn record_at(&mut self, last_commit: Duration) -> Option<Instant> {
         if self.ended.is_empty() {
-            return (self.shared.has_intake.load(Ordering::SeqCst)).then(Instant::now);
+            return self.shared.needs_commit().then(Instant::now);
         }
         let since = *self.ended_since.get_or_insert_with(Instant::now);
         let wait = last_commit.min(LONGEST_COMMIT) / 2;
-        let needed = self.pace.unwrap_or_default() * self.running.div_ceil(self.threads) as u32;
+        let needed = self.pace.unwrap_or_default() * self.running.div_ceil(self.concurrency) as u32;
         let is_worth_it = self.running > 0 && needed <= wait;
         Some(if is_worth_it { since + wait } else { since })
     }
 
     fn is_idle(&self) -> bool {
-        self.running == 0 && self.ended.is_empty()
+        let has_chores = self.shared.needs_commit() && !self.shared.is_stopped();
+        self.running == 0 && self.ended.is_empty() && !has_chores
     }
 
     fn new_commit(&self) -> Outcomes {
@@ -199,11 +209,13 @@ impl Client for Workers {
     }
 
     fn room(&self) -> Room {
-        let window = if self.shared.is_halted() {
-            0
-        } else {
-            self.window()
+        let shared = &self.shared;
+        // An engine that is to end does not wait for a rest to be over.
+        let is_closed = match shared.wakeup.stopping_since() {
+            Some(_) => !shared.may_start(Instant::now()),
+            None => shared.is_paused.load(Ordering::SeqCst),
         };
+        let window = if is_closed { 0 } else { self.window() };
         Room {
             slots: window.saturating_sub(self.running),
             not_before: *guard(&self.shared.rests_until),
@@ -213,19 +225,8 @@ impl Client for Workers {
 
     fn start(&mut self, attempt: Attempt) {
         self.running += 1;
-        let is_urgent = attempt.item.priority == Priority::Urgent;
-        let (job, handler) = (
-            Job(Some(attempt), self.shared.clone()),
-            self.handler.clone(),
-        );
-        let run = move || job.run(&*handler);
-        let started = match is_urgent {
-            true => (self.pool.task().priority(shiftwork::Priority::High)).execute(run),
-            false => self.pool.execute(run),
-        };
-        if let Err(rejected) = started {
-            tracing::error!("cannot run a handler: {rejected}");
-        }
+        self.has_started = true;
+        (self.executor)(Job::new(attempt, self.shared.clone()));
     }
 
     fn abandon(&mut self, attempt: Attempt) {
@@ -234,48 +235,8 @@ impl Client for Workers {
 
     fn finish(&mut self, commit: &mut Outcomes, is_committed: bool) {
         if !is_committed {
+            self.has_failed = true;
             self.ended.append(&mut commit.ended);
-        }
-    }
-}
-
-/// An attempt on its way to a thread. If it never gets there, it ends as untouched.
-struct Job(Option<Attempt>, Arc<Shared>);
-
-impl Job {
-    fn run(mut self, handler: &Handler) {
-        IS_WORKER.set(true);
-        let (shared, started) = (&self.1, Instant::now());
-        let may_run = |attempt: &mut Attempt| {
-            !shared.is_halted()
-                && *guard(&shared.rests_until) <= Some(started)
-                && attempt.tenure.lasts(started)
-                && attempt.deadline.is_none_or(|at| started < at)
-        };
-        let Some(Attempt { mut item, .. }) = self.0.take_if(may_run) else {
-            return;
-        };
-        let delivery = Delivery {
-            id: Id(item.id),
-            key: item.key.take(),
-            priority: item.priority,
-            attempt: item.attempts.saturating_add(1),
-            possible_duplicate: item.unanswered,
-            payload: item.payload.take().unwrap_or_default(),
-        };
-        let outcome = handler::run(handler, &delivery);
-        if let Outcome::Throttled(rest) = outcome {
-            let mut rests_until = guard(&shared.rests_until);
-            *rests_until = rests_until.max(Some(Instant::now() + rest.min(LONGEST_REST)));
-        }
-        shared.hand_back(item, Ending::Handled(outcome), Some(started.elapsed()));
-    }
-}
-
-impl Drop for Job {
-    fn drop(&mut self) {
-        if let Some(attempt) = self.0.take() {
-            self.1.hand_back(attempt.item, Ending::Untouched, None);
         }
     }
 }

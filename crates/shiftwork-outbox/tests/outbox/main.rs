@@ -1,9 +1,12 @@
 //! The outbox as its users see it. Most tests run on both databases.
 
+mod async_handlers;
 mod bloat;
 mod crashes;
 mod delivering;
+mod for_tests;
 mod logins;
+mod metrics;
 mod nodes;
 mod operating;
 mod ordering;

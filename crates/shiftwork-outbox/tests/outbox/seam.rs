@@ -231,9 +231,9 @@ fn a_held_group_is_parked_until_it_is_released(location: &str) {
     let ids = enqueue(&store, vec![place("a", Bulk, 0); 2]);
     let (node, due) = start(&store, false);
     eventually("it is due", || due.lock().unwrap().len() == 1);
-    assert_eq!(claim_with(&node, 9, None, "head.group_name = 'a'"), []);
+    assert_eq!(claim_with(&node, 9, None, "head.group_name = 'a'"), [0; 0]);
     eventually("it is parked", || due.lock().unwrap().is_empty());
-    assert_eq!(claim(&node, 9), []);
+    assert_eq!(claim(&node, 9), [0; 0]);
 
     let released = store.write(|tx| seam::release_group(tx, TOPIC, "a"));
     released.wait().unwrap();

@@ -16,16 +16,31 @@ mod statement;
 mod tls;
 mod url;
 
-pub(crate) use self::listener::listen;
-pub(crate) use self::notifier::Notifier;
-use self::pipeline::Pipeline;
-pub(crate) use self::url::{Postgres, is_postgres_url};
+use std::sync::{Arc, Weak};
 
+use self::notifier::Notifier;
+use self::pipeline::Pipeline;
+pub(crate) use self::url::Postgres;
 use crate::connection::{Access, Connection, Database};
+use crate::dialect::Dialect;
 use crate::error::Result;
+use crate::hints::{Announce, Hints};
 
 impl Database for Postgres {
+    fn dialect(&self) -> Dialect {
+        Dialect::Postgres
+    }
+
     fn connect(&self, access: Access) -> Result<Box<dyn Connection>> {
         Ok(Box::new(Pipeline::connect(self, access)?))
+    }
+
+    fn notifier(self: Arc<Self>, id: i64) -> Option<Announce> {
+        let notifier = Notifier::start(self, id);
+        Some(Box::new(move |channel| notifier.notify(channel)))
+    }
+
+    fn listen(self: Arc<Self>, id: i64, hints: Weak<Hints>) {
+        listener::listen(self, id, hints);
     }
 }

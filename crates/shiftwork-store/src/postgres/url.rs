@@ -22,11 +22,6 @@ const SOCKET_FOLDER: &str = match cfg!(target_os = "linux") {
     false => "localhost",
 };
 
-/// Whether `location` names a PostgreSQL server, and not a file.
-pub(crate) fn is_postgres_url(location: &str) -> bool {
-    location.starts_with("postgres://") || location.starts_with("postgresql://")
-}
-
 /// How to reach one database.
 #[derive(Clone)]
 pub(crate) struct Postgres {

@@ -1,11 +1,12 @@
 //! SQLite: a write-ahead log that is synced at every commit.
 
-mod locks;
+mod location;
+mod turnstile;
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::fs::{self, File};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::thread::sleep;
 use std::time::{Duration, Instant, SystemTime};
@@ -13,12 +14,13 @@ use std::time::{Duration, Instant, SystemTime};
 use rusqlite::config::DbConfig;
 use rusqlite::types::{Value as SqliteValue, ValueRef};
 use rusqlite::{ErrorCode, OpenFlags, Statement};
+use tempfile::TempDir;
 
-pub use self::locks::DispatchLock;
-use self::locks::Turnstile;
+use self::turnstile::Turnstile;
 use crate::batch::Batch;
 use crate::connection::{Access, Connection, Database, Sink};
 use crate::dialect::Dialect;
+use crate::dispatch_lock::DispatchLock;
 use crate::error::{Error, ErrorKind, Result};
 use crate::reply::Reply;
 use crate::value::{Param, Row, Value};
@@ -37,20 +39,14 @@ const WRITER_SETTINGS: &str = "
 pub(crate) struct Sqlite {
     path: PathBuf,
     locks: PathBuf,
+    /// Holds a temporary database, and is deleted with it.
+    _folder: Option<TempDir>,
 }
 
 impl Sqlite {
     /// Creates the file and the folder of locks beside it, unless they are there.
     pub(crate) fn create(location: &str) -> Result<Self> {
-        if let Some((scheme, _)) = location.split_once("://") {
-            let advice = "give a file's path or a postgres:// URL";
-            return Err(Error::invalid(format!(
-                "{scheme}:// is not supported; {advice}"
-            )));
-        }
-        if location.is_empty() || location == ":memory:" {
-            return Err(Error::invalid("give a file's path or a postgres:// URL"));
-        }
+        let location = &location::path(location)?;
         let refused = |error| Error::invalid(format!("{location}: {error}"));
         // SQLite must be the one to open it: closing a file drops all this process's locks on it.
         if !fs::exists(location).map_err(refused)? {
@@ -71,22 +67,21 @@ impl Sqlite {
         Ok(Self {
             path,
             locks: locks.into(),
+            _folder: None,
         })
     }
 
-    pub(crate) fn dispatch_lock(&self, name: &str) -> Result<DispatchLock> {
-        let held = self.lock_file(&format!("{name}.held"))?;
-        Ok(DispatchLock::new(
-            held,
-            self.lock_file(&format!("{name}.wanted"))?,
-        ))
-    }
-
-    /// Whether some process holds a dispatch lock.
-    pub(crate) fn is_dispatched(&self) -> bool {
-        let files = fs::read_dir(&self.locks).into_iter().flatten().flatten();
-        let mut held = files.filter(|file| file.path().extension() == Some("held".as_ref()));
-        held.any(|file| File::open(file.path()).is_ok_and(|file| file.try_lock_shared().is_err()))
+    pub(crate) fn temporary() -> Result<Self> {
+        let folder = TempDir::with_prefix("shiftwork-")
+            .map_err(|error| Error::invalid(format!("cannot make a temporary folder: {error}")))?;
+        let path = folder.path().join("temporary.db");
+        let location = path.to_str();
+        let location =
+            location.ok_or_else(|| Error::invalid("the temporary folder's path is not UTF-8"))?;
+        Ok(Self {
+            _folder: Some(folder),
+            ..Self::create(location)?
+        })
     }
 
     fn lock_file(&self, name: &str) -> Result<File> {
@@ -104,6 +99,7 @@ impl Sqlite {
 
     fn open(&self, access: Access) -> Result<rusqlite::Connection> {
         let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        #[allow(unused_mut, reason = "only newer versions of rusqlite need it")]
         let mut driver =
             rusqlite::Connection::open_with_flags(&self.path, flags).map_err(classify)?;
         // Otherwise a statement is planned again whenever a parameter might suit a partial index.
@@ -147,6 +143,10 @@ impl Sqlite {
 }
 
 impl Database for Sqlite {
+    fn dialect(&self) -> Dialect {
+        Dialect::Sqlite
+    }
+
     fn connect(&self, access: Access) -> Result<Box<dyn Connection>> {
         let driver = self.open(access)?;
         let turnstile = match access {
@@ -159,6 +159,22 @@ impl Database for Sqlite {
             translated: RefCell::default(),
             began: (0, Instant::now()),
         }))
+    }
+
+    fn path(&self) -> Option<&Path> {
+        Some(&self.path)
+    }
+
+    fn dispatch_lock(&self, name: &str) -> Result<Option<DispatchLock>> {
+        let held = self.lock_file(&format!("{name}.held"))?;
+        let wanted = self.lock_file(&format!("{name}.wanted"))?;
+        Ok(Some(DispatchLock::new(held, wanted)))
+    }
+
+    fn has_dispatch_lock_holder(&self) -> bool {
+        let files = fs::read_dir(&self.locks).into_iter().flatten().flatten();
+        let mut held = files.filter(|file| file.path().extension() == Some("held".as_ref()));
+        held.any(|file| File::open(file.path()).is_ok_and(|file| file.try_lock_shared().is_err()))
     }
 }
 

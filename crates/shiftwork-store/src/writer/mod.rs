@@ -21,6 +21,7 @@ use self::job::Job;
 pub(crate) use self::job::{OnOutage, Write};
 use crate::connection::{Connection, Database};
 use crate::error::{Error, Result};
+use crate::hints::Announce;
 use crate::lock;
 
 /// Retrying writes pass this limit. Their senders wait for them, and so bound them.
@@ -46,7 +47,7 @@ pub(crate) struct Common {
     pub(crate) database: Arc<dyn Database>,
     pub(crate) skew: Arc<AtomicI64>,
     /// Is given each channel that a commit notifies, after that commit.
-    pub(crate) announce: Box<dyn Fn(&str) + Send + Sync>,
+    pub(crate) announce: Announce,
     pub(crate) record: Record,
 }
 

@@ -21,6 +21,12 @@ fn bad_locations_are_refused_with_their_cause() {
         (folder, "is a folder"),
         (&format!("{folder}/missing/new.db"), "is its folder there"),
         (":memory:", "a file's path"),
+        ("sqlite::memory:", "in memory"),
+        ("sqlite://:memory:", "in memory"),
+        ("sqlite:shop?mode=memory&cache=shared", "in memory"),
+        ("sqlite://", "a file's path"),
+        ("sqlite:shop.db?mode=ro", "\"mode\" cannot be honoured"),
+        ("sqlite:shop.db?key=secret", "\"key\" cannot be honoured"),
         (
             "mysql://ada:secret@127.0.0.1/db",
             "mysql:// is not supported",
@@ -37,6 +43,20 @@ fn bad_locations_are_refused_with_their_cause() {
             error.to_string().contains(cause) && !error.to_string().contains("secret"),
             "{error}"
         );
+    }
+}
+
+#[test]
+fn url_as_sqlx_writes_it_opens_its_file() {
+    let folder = tempfile::tempdir().unwrap();
+    let folder = folder.path().canonicalize().unwrap();
+    let at = folder.display();
+    for (url, name) in [
+        (format!("sqlite:{at}/a.db"), "a.db"),
+        (format!("sqlite://{at}/b.db?mode=rwc&cache=shared"), "b.db"),
+        (format!("sqlite://{at}/why%3F%20not.db"), "why? not.db"),
+    ] {
+        assert_eq!(Store::open(&url).unwrap().path(), Some(&*folder.join(name)));
     }
 }
 
