@@ -1,5 +1,7 @@
 //! What an operator can do to a topic or an item. Those on an item tell whether they changed it.
 
+use std::time::Duration;
+
 use shiftwork_store::{Result, Tx, params};
 
 use crate::order::OrderKeys;
@@ -14,16 +16,47 @@ pub(crate) fn set_paused(tx: &mut Tx<'_>, topic: &str, paused: bool) -> Result<(
         "DELETE FROM outbox_pauses WHERE topic = $1"
     };
     tx.notify(topic);
-    tx.execute(sql, params![topic]).map(drop)
+    tx.execute(sql, params![topic])?;
+    let end_rest = "UPDATE outbox_rests SET ends_at = 0, changed_at = $2 WHERE topic = $1";
+    tx.send_if(!paused, |tx| tx.send(end_rest, params![topic, tx.now()]))
+        .map(drop)
+}
+
+/// A topic's latest rest, which may be over.
+#[derive(Clone, Copy)]
+pub(crate) struct StoredRest {
+    pub(crate) ends_at: i64,
+    /// When it was last begun, prolonged or ended early.
+    pub(crate) changed_at: i64,
+}
+
+/// Whether a topic is paused, and its rest, in one round trip.
+pub(crate) fn holds(tx: &mut Tx<'_>, topic: &str) -> Result<(bool, Option<StoredRest>)> {
+    let sql = "SELECT ends_at, changed_at FROM outbox_rests WHERE topic = $1";
+    let rest = tx.send(sql, params![topic])?;
+    let is_paused = is_paused(tx, topic)?;
+    let rest = tx.receive(rest)?.pop().map(|row| {
+        Ok(StoredRest {
+            ends_at: row.get(0)?,
+            changed_at: row.get(1)?,
+        })
+    });
+    rest.transpose().map(|rest| (is_paused, rest))
 }
 
 pub(crate) fn is_paused(tx: &mut Tx<'_>, topic: &str) -> Result<bool> {
-    Ok(tx
-        .query_opt(
-            "SELECT 1 FROM outbox_pauses WHERE topic = $1",
-            params![topic],
-        )?
-        .is_some())
+    let sql = "SELECT 1 FROM outbox_pauses WHERE topic = $1";
+    Ok(tx.query_opt(sql, params![topic])?.is_some())
+}
+
+/// Has every dispatcher of a topic rest for at least `wait`.
+pub(crate) fn rest(tx: &mut Tx<'_>, topic: &str, wait: Duration) -> Result<()> {
+    let sql = "INSERT INTO outbox_rests (topic, ends_at, changed_at) VALUES ($1, $2 + $3, $2)
+               ON CONFLICT (topic) DO UPDATE
+               SET ends_at = GREATEST(outbox_rests.ends_at, $2 + $3), changed_at = $2";
+    tx.notify(topic);
+    tx.send(sql, params![topic, tx.now(), engine::milliseconds(wait)])
+        .map(drop)
 }
 
 pub(crate) fn cancel(tx: &mut Tx<'_>, id: i64) -> Result<bool> {

@@ -61,6 +61,7 @@ mod locks;
 mod metrics;
 mod order;
 mod outbox;
+mod periodic;
 mod priority;
 mod record;
 mod state;
@@ -70,8 +71,12 @@ pub use dispatch::{Delivery, Dispatcher, DispatcherBuilder, Outcome, WhenUnknown
 pub use error::{Error, ErrorKind};
 pub use item::{Enqueued, Id, Item};
 pub use outbox::Outbox;
+#[cfg(feature = "cron")]
+pub use periodic::WhenMissed;
 pub use priority::Priority;
 pub use record::{Counts, Record};
+#[cfg(feature = "cron")]
+pub use shiftwork::timer::{Cron, CronError};
 pub use state::State;
 pub use statement::Statement;
 

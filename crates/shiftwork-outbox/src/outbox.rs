@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use shiftwork_store::{Pending, Store, Tx, Via};
@@ -10,6 +11,7 @@ use crate::dispatch::{Delivery, DispatcherBuilder, Outcome};
 use crate::engine::{self, milliseconds};
 use crate::error::{Error, Result};
 use crate::item::{Enqueued, Id, Item, check_key, check_topic};
+use crate::periodic::Scheduler;
 use crate::record::{self, Counts, Record};
 use crate::state::State;
 use crate::{control, enqueue, history, intake, keys, metrics};
@@ -36,7 +38,8 @@ use crate::{control, enqueue, history, intake, keys, metrics};
 /// ```
 #[derive(Clone, Debug)]
 pub struct Outbox {
-    store: Store,
+    pub(crate) store: Store,
+    pub(crate) scheduler: Arc<Scheduler>,
 }
 
 impl Outbox {
@@ -80,7 +83,8 @@ impl Outbox {
     #[doc(hidden)]
     pub fn on(store: Store) -> Result<Self> {
         engine::migrate(&store)?;
-        Ok(Self { store })
+        let scheduler = Arc::default();
+        Ok(Self { store, scheduler })
     }
 
     /// Stores an item, and returns its id once it is on disk.
@@ -138,7 +142,7 @@ impl Outbox {
 
     /// Prepares a dispatcher for one topic.
     pub fn dispatcher(&self, topic: impl Into<String>) -> DispatcherBuilder {
-        DispatcherBuilder::new(self.store.clone(), topic.into())
+        DispatcherBuilder::new(self.store.clone(), self.scheduler.clone(), topic.into())
     }
 
     /// For tests: [`DispatcherBuilder::run_due`] with the default settings.
@@ -225,7 +229,7 @@ impl Outbox {
         self.write_topic(topic, |tx, topic| control::set_paused(tx, topic, true))
     }
 
-    /// Ends a pause.
+    /// Ends a pause, and a [rest](Outcome::Throttled).
     pub fn resume(&self, topic: &str) -> Result<()> {
         self.write_topic(topic, |tx, topic| control::set_paused(tx, topic, false))
     }

@@ -9,9 +9,10 @@ use super::dispatcher::{Dispatcher, Settings};
 use super::handler::{Delivery, Outcome};
 use super::policy::{Policy, WhenUnknown};
 use super::{run_due, threads};
-use crate::engine::NodeSettings;
+use crate::engine::{NodeSettings, Rate};
 use crate::error::{Error, Result};
 use crate::item::check_topic;
+use crate::periodic::Scheduler;
 
 const DEFAULT_THREADS: usize = 4;
 #[cfg(feature = "tokio")]
@@ -47,15 +48,17 @@ const REPEAT_SAFE_QUEUE_CAPACITY: usize = 1000;
 #[must_use]
 pub struct DispatcherBuilder {
     store: Store,
+    scheduler: Arc<Scheduler>,
     node: NodeSettings,
     policy: Policy,
     concurrency: Option<usize>,
     timeout: Option<Duration>,
     queue_capacity: Option<usize>,
+    rate: Option<(u32, Duration)>,
 }
 
 impl DispatcherBuilder {
-    pub(crate) fn new(store: Store, topic: String) -> Self {
+    pub(crate) fn new(store: Store, scheduler: Arc<Scheduler>, topic: String) -> Self {
         let (lease, poll) = (Duration::from_secs(30), Duration::from_millis(250));
         let node = NodeSettings {
             topic,
@@ -65,11 +68,13 @@ impl DispatcherBuilder {
         };
         Self {
             store,
+            scheduler,
             node,
             policy: Policy::default(),
             concurrency: None,
             timeout: None,
             queue_capacity: None,
+            rate: None,
         }
     }
 
@@ -101,6 +106,16 @@ impl DispatcherBuilder {
     /// or 1,000 if [`repeat_safe`](Self::repeat_safe).
     pub fn queue_capacity(mut self, capacity: usize) -> Self {
         self.queue_capacity = Some(capacity);
+        self
+    }
+
+    /// Starts at most so many `attempts` in any `period`, together with every other dispatcher of
+    /// the topic that sets this rate. They are evenly spaced, and a margin for late threads leaves
+    /// 97.5% of the rate. A period under a second is taken as its rate over a second.
+    ///
+    /// With a rate there is no [queue](Self::queue_capacity), in which attempts could bunch up.
+    pub fn rate(mut self, attempts: u32, period: Duration) -> Self {
+        self.rate = Some((attempts, period));
         self
     }
 
@@ -271,12 +286,22 @@ impl DispatcherBuilder {
         } else {
             0
         };
+        let rate = self.rate.map(|(attempts, period)| Rate {
+            name: format!("outbox topic {}", self.node.topic),
+            per_second: f64::from(attempts) / period.as_secs_f64(),
+        });
+        let queue_capacity = match rate {
+            Some(_) => 0,
+            None => self.queue_capacity.unwrap_or(default_capacity),
+        };
         Ok(Settings {
             store: self.store,
+            scheduler: self.scheduler,
             node: self.node,
             policy: Arc::new(self.policy),
             concurrency: self.concurrency.unwrap_or(default_concurrency),
-            queue_capacity: self.queue_capacity.unwrap_or(default_capacity),
+            queue_capacity,
+            rate,
         })
     }
 
@@ -294,6 +319,8 @@ impl DispatcherBuilder {
             "timeout must be more than zero"
         } else if self.queue_capacity > Some(MAX_QUEUE_CAPACITY) {
             "queue_capacity must be at most 100,000"
+        } else if (self.rate).is_some_and(|(attempts, period)| attempts == 0 || period.is_zero()) {
+            "a rate needs at least one attempt, and a period of more than zero"
         } else if max_attempts == 0 {
             "max_attempts must be at least 1"
         } else if self.node.lease < Duration::from_millis(100) {

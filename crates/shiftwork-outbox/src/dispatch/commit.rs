@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use shiftwork_store::{Batch, Result, Row, Tx, params};
 
+use super::handler::Outcome;
 use super::policy::{Change, Ending, Next};
 use super::workers::{Attempt, Shared};
 use crate::engine::{self, Claim, Claimed, Commit, NEVER, Tenure, milliseconds};
@@ -13,7 +14,7 @@ use crate::enqueue::{self, wake_at};
 use crate::order::OrderKeys;
 use crate::priority::Priority;
 use crate::state::{State, place};
-use crate::{history, intake, locks};
+use crate::{control, history, intake, locks};
 
 const NOTE_ATTEMPT: Batch = Batch::Update {
     table: "outbox_items",
@@ -62,6 +63,14 @@ impl Commit for Outcomes {
         let expired = items.extract_if(.., |it| it.order_key.is_none() && is_expired(it, now));
         let expired: Vec<_> = expired.map(|item| item.id).collect();
         history::give_up(tx, &expired, State::Expired)?;
+        // This goes with the `COMMIT`, so a frozen node cannot be holding its row.
+        let rests = self.ended.iter().filter_map(|(_, ending)| match ending {
+            Ending::Handled(Outcome::Throttled(wait)) => Some(*wait),
+            _ => None,
+        });
+        if let Some(wait) = rests.max() {
+            control::rest(tx, topic, wait)?;
+        }
         let attempt = |item: Claimed| {
             let life = (item.expires_at).map(|at| Duration::from_millis(at.max(now).abs_diff(now)));
             let attempt = Attempt {

@@ -11,16 +11,21 @@ use super::commit;
 use super::job::Executor;
 use super::policy::{Ending, Policy};
 use super::workers::{Shared, Workers};
-use crate::engine::{Claimed, Engine, EngineSettings, Node, NodeSettings, Route, Scope, Wakeup};
+use crate::engine::{
+    Claimed, Engine, EngineSettings, Node, NodeSettings, Rate, Route, Scope, Wakeup,
+};
 use crate::error::{Error, Result};
+use crate::periodic::Scheduler;
 
 /// A builder's settings, checked and with the defaults filled in.
 pub(super) struct Settings {
     pub(super) store: Store,
+    pub(super) scheduler: Arc<Scheduler>,
     pub(super) node: NodeSettings,
     pub(super) policy: Arc<Policy>,
     pub(super) concurrency: usize,
     pub(super) queue_capacity: usize,
+    pub(super) rate: Option<Rate>,
 }
 
 impl Settings {
@@ -28,6 +33,7 @@ impl Settings {
         Self {
             concurrency: 1,
             queue_capacity: 0,
+            rate: None,
             ..self
         }
     }
@@ -174,16 +180,20 @@ struct Parts {
     inbox: Inbox,
     shared: Arc<Shared>,
     engine: EngineSettings,
+    /// Periodic items go on for as long as this is held.
+    scheduler: Arc<Scheduler>,
 }
 
 impl Parts {
     fn new(settings: Settings, executor: Executor) -> Result<Self> {
         let Settings {
             store,
+            scheduler,
             node,
             policy,
             concurrency,
             queue_capacity,
+            rate,
         } = settings;
         let inbox = Inbox::new();
         let shared = Arc::new(Shared::new(&node.topic, policy, Wakeup::new(&inbox)));
@@ -198,7 +208,7 @@ impl Parts {
             held: "FALSE",
             key: "key",
             scope: Scope::default(),
-            rate: None,
+            rate,
             stop_within: Duration::MAX,
         };
         Ok(Self {
@@ -207,6 +217,7 @@ impl Parts {
             inbox,
             shared,
             engine,
+            scheduler,
         })
     }
 
@@ -233,6 +244,7 @@ impl Parts {
     /// An engine whose wakeup is stopped ends when it finds nothing to claim. Its handlers may have
     /// added rows to the intake table meanwhile, so it runs again until it does nothing.
     fn run_until_idle(&mut self, store: &Store) -> Result<()> {
+        self.scheduler.enqueue_due(store)?;
         while !self.shared.is_stopped() {
             store.read(|tx| self.shared.look(tx, false))?;
             let had_chores = self.shared.needs_commit();

@@ -138,8 +138,8 @@ pub enum Outcome {
     /// The receiver is throttling or down: try again after this long, or 10 ms if that is more.
     /// This costs no attempt.
     NotNow(Duration),
-    /// Like [`NotNow`](Self::NotNow), but for every item: the dispatcher starts no attempt at all
-    /// for this long.
+    /// Like [`NotNow`](Self::NotNow), but the whole topic rests: no dispatcher of it starts an
+    /// attempt for this long, even after a restart. [`resume`](crate::Outbox::resume) ends that.
     Throttled(Duration),
     /// It did not get through, and never will.
     Failed(String),

@@ -6,6 +6,7 @@ mod dispatcher;
 mod handler;
 mod job;
 mod policy;
+mod rest;
 mod run_due;
 #[cfg(feature = "tokio")]
 mod tasks;

@@ -11,6 +11,7 @@ use super::commit::Outcomes;
 use super::handler::Outcome;
 use super::job::{Executor, Job};
 use super::policy::{Ending, Policy};
+use super::rest::Rest;
 use crate::engine::{Claimed, Client, Node, Room, Route, Tenure, Wakeup, guard};
 use crate::priority::Priority;
 use crate::{control, intake};
@@ -20,8 +21,6 @@ use crate::{control, intake};
 const AHEAD: Duration = Duration::from_secs(2);
 /// A commit that took longer met an outage, and says nothing of the next.
 const LONGEST_COMMIT: Duration = Duration::from_millis(20);
-/// A longer rest counts as this, so that adding it to the time cannot overflow.
-const LONGEST_REST: Duration = Duration::from_secs(365 * 24 * 3600);
 
 /// What a dispatcher's threads share.
 pub(super) struct Shared {
@@ -30,8 +29,7 @@ pub(super) struct Shared {
     pub(super) wakeup: Arc<Wakeup>,
     /// Items that are back from the executor, with how long the handler ran, if it did.
     returned: Mutex<Vec<(Claimed, Ending, Option<Duration>)>>,
-    /// A handler has said that the receiver is throttling until then.
-    rests_until: Mutex<Option<Instant>>,
+    rest: Rest,
     is_paused: AtomicBool,
     is_stopped: AtomicBool,
     has_intake: AtomicBool,
@@ -44,7 +42,7 @@ impl Shared {
             policy,
             wakeup,
             returned: Mutex::default(),
-            rests_until: Mutex::default(),
+            rest: Rest::default(),
             is_paused: AtomicBool::new(false),
             is_stopped: AtomicBool::new(false),
             has_intake: AtomicBool::new(false),
@@ -53,7 +51,10 @@ impl Shared {
 
     /// Adds to the watcher's look at the queues, and wakes the engine if it has anything to do.
     pub(super) fn look(&self, tx: &mut Tx<'_>, is_due: bool) -> shiftwork_store::Result<()> {
-        let is_paused = control::is_paused(tx, &self.topic)?;
+        let (is_paused, rest) = control::holds(tx, &self.topic)?;
+        if let Some(rest) = rest {
+            self.rest.follow(rest, tx.clock());
+        }
         self.is_paused.store(is_paused, Ordering::SeqCst);
         if intake::last_row(tx, &self.topic)?.is_some() {
             self.has_intake.store(true, Ordering::SeqCst);
@@ -81,15 +82,16 @@ impl Shared {
     }
 
     pub(super) fn may_start(&self, now: Instant) -> bool {
-        !self.is_paused.load(Ordering::SeqCst)
-            && !self.is_stopped()
-            && *guard(&self.rests_until) <= Some(now)
+        !self.is_halted() && self.rest.ends_at() <= Some(now)
+    }
+
+    fn is_halted(&self) -> bool {
+        self.is_paused.load(Ordering::SeqCst) || self.is_stopped()
     }
 
     pub(super) fn hand_back(&self, item: Claimed, ending: Ending, ran_for: Option<Duration>) {
         if let Ending::Handled(Outcome::Throttled(rest)) = ending {
-            let mut rests_until = guard(&self.rests_until);
-            *rests_until = rests_until.max(Some(Instant::now() + rest.min(LONGEST_REST)));
+            self.rest.begin(rest);
         }
         let mut returned = guard(&self.returned);
         returned.push((item, ending, ran_for));
@@ -218,9 +220,13 @@ impl Client for Workers {
         let window = if is_closed { 0 } else { self.window() };
         Room {
             slots: window.saturating_sub(self.running),
-            not_before: *guard(&self.shared.rests_until),
+            not_before: shared.rest.ends_at(),
             routes: self.routes.clone(),
         }
+    }
+
+    fn is_halted(&self) -> bool {
+        self.shared.is_halted()
     }
 
     fn start(&mut self, attempt: Attempt) {

@@ -44,6 +44,12 @@ pub trait Client {
         None
     }
 
+    /// Whether it would make no attempt now, so that those which wait for a slot of the rate are
+    /// abandoned.
+    fn is_halted(&self) -> bool {
+        false
+    }
+
     /// Makes an attempt that is now on record.
     fn start(&mut self, attempt: <Self::Commit as Commit>::Attempt);
 

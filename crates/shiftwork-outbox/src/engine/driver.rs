@@ -126,7 +126,7 @@ impl<'a, C: Client> Engine<'a, C> {
         {
             self.client.start(attempt);
         }
-        if self.is_out_of_time() {
+        if self.is_out_of_time() || self.client.is_halted() {
             for (_, attempt) in self.waiting.drain(..).chain(self.tenants.drain()) {
                 self.client.abandon(attempt);
             }

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use shiftwork_store::{Reply, Result, Tx, params};
 
-/// How late a slot may be used.
+/// How late a slot may be used. Slots that are over a second apart get as much for each second.
 const SLACK: Duration = Duration::from_millis(15);
 /// A second's slots are spread over this, so that a late attempt and a punctual one are still a
 /// second apart. Beyond the slack, it allows for the error in a node's idea of the database's clock.
@@ -85,8 +85,9 @@ impl Pacer {
 
     /// Uses up a slot, if one has come.
     pub(super) fn try_use(&mut self, now: Instant) -> bool {
+        let slack = SLACK.mul_f64(self.interval.div_duration_f64(SECOND).max(1.0));
         while let Some(slot) = self.slots.pop_front_if(|slot| *slot <= now) {
-            if now <= slot + SLACK {
+            if now <= slot + slack {
                 return true;
             }
         }
@@ -243,6 +244,14 @@ mod tests {
         pacer.slots.extend([100, 200, 300].map(at));
         let used = [99, 110, 111, 290, 300].map(|millis| pacer.try_use(at(millis)));
         assert_eq!(used, [false, true, false, false, true]);
+    }
+
+    #[test]
+    fn an_hourly_slot_is_not_lost_to_a_slow_commit() {
+        let (mut pacer, start) = (pacer(1.0 / 3600.0), Instant::now());
+        let at = |seconds| start + Duration::from_secs(seconds);
+        pacer.slots.extend([0, 3690].map(at));
+        assert!(pacer.try_use(at(50)) && !pacer.try_use(at(3750)));
     }
 
     #[test]

@@ -38,7 +38,8 @@ CREATE TABLE outbox_rates (
 -- A receiver is throttling, and no node starts an attempt of the topic before `ends_at`.
 CREATE TABLE outbox_rests (
     topic TEXT PRIMARY KEY,
-    ends_at BIGINT NOT NULL
+    ends_at BIGINT NOT NULL,
+    changed_at BIGINT NOT NULL
 );
 
 -- Of the items with one order key, all but one wait in the queue `blocked`, which has no head.

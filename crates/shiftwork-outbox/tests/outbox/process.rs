@@ -47,10 +47,21 @@ impl Process {
     }
 
     pub(crate) fn start_under(wrapper: &[&str], location: &str, logs: &Logs, items: usize) -> Self {
+        Self::spawn("process::node", wrapper, location, logs, items)
+    }
+
+    /// The node is the ignored test with the name `test`.
+    pub(crate) fn spawn(
+        test: &str,
+        wrapper: &[&str],
+        location: &str,
+        logs: &Logs,
+        items: usize,
+    ) -> Self {
         let child = Command::new("env")
             .args(wrapper)
             .arg(env::current_exe().unwrap())
-            .args(["--ignored", "--exact", "process::node"])
+            .args(["--ignored", "--exact", test])
             .env("NODE_LOCATION", location)
             .env("NODE_LOGS", logs.0.path())
             .env("NODE_ITEMS", items.to_string())
