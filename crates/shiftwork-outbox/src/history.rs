@@ -39,12 +39,15 @@ fn move_to_history(tx: &mut Tx<'_>, ids: &[i64], state: State, attempts: u32) ->
     if ids.is_empty() {
         return Ok(0);
     }
-    let copy = "INSERT INTO outbox_history (id, topic, state, priority, created_at, finished_at,
+    let (clock, offset) = tx.now_in_sql();
+    let copy = format!(
+        "INSERT INTO outbox_history (id, topic, state, priority, created_at, finished_at,
                     attempts, possible_duplicate, key, error, payload, order_key)
                 SELECT id, topic, CASE WHEN unanswered AND $2 <> 'done' THEN 'unknown' ELSE $2 END,
-                    priority, created_at, $3, attempts + $4, possible_duplicate, key,
-                    CASE WHEN $2 <> 'done' THEN error END, payload, order_key";
-    let params = params![ids, state.as_str(), tx.now(), attempts];
+                    priority, created_at, {clock} + $3, attempts + $4, possible_duplicate, key,
+                    CASE WHEN $2 <> 'done' THEN error END, payload, order_key"
+    );
+    let params = params![ids, state.as_str(), offset, attempts];
     if tx.dialect() == Dialect::Postgres {
         // One statement, so that an item which two nodes end at once is copied only once.
         let ended = "WITH ended AS (DELETE FROM outbox_items WHERE id = ANY($1) RETURNING *)";

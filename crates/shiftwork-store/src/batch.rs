@@ -4,6 +4,7 @@
 //! when one statement is given an array for each parameter. A [`Batch`] is spelt for either.
 
 use crate::dialect::rename_parameters;
+use crate::value::Param;
 
 /// What to do with each row of parameters. Its parts say `$1` for the row's first value.
 #[derive(Clone, Copy, Debug)]
@@ -64,23 +65,42 @@ impl<'a> Batch<'a> {
         }
     }
 
-    /// PostgreSQL's statement for `width` arrays.
-    pub(crate) fn for_arrays(self, width: usize) -> String {
-        let arrays = list(width, |n| format!("${n}"));
-        let given = format!(
-            "unnest({arrays}) given ({})",
-            list(width, |n| format!("v{n}"))
-        );
-        let of_given = |sql| rename_parameters(sql, "given.v");
+    /// Which columns PostgreSQL is given as arrays. One whose value is the same in all `rows` is a
+    /// plain parameter, as each array costs the server a temporary table.
+    pub(crate) fn array_columns(self, rows: &[&[Param<'_>]]) -> Vec<bool> {
+        let always = match self {
+            Self::Update { key, .. } | Self::Delete { key, .. } => key.len(),
+            _ => 1,
+        };
+        let varies = |at| rows.iter().any(|row| row.get(at) != rows[0].get(at));
+        Vec::from_iter((0..rows[0].len()).map(|at| at < always || varies(at)))
+    }
+
+    /// PostgreSQL's statement for [`array_columns`](Self::array_columns).
+    pub(crate) fn for_arrays(self, is_array: &[bool]) -> String {
+        let arrays = |prefix| {
+            let numbers = (1..=is_array.len()).filter(|n| is_array[n - 1]);
+            Vec::from_iter(numbers.map(|n| format!("{prefix}{n}"))).join(", ")
+        };
+        let given = format!("unnest({}) given ({})", arrays("$"), arrays("v"));
+        let prefix = |n: usize| if is_array[n - 1] { "given.v" } else { "$" };
+        let of_given = |sql| rename_parameters(sql, prefix);
+        let values = || list(is_array.len(), |n| format!("{}{n}", prefix(n)));
         // Statistics lag behind a queue. Given `=`, the planner may take a large table for an empty
         // one, and scan it. This form leaves it only an index probe for each row.
         let matches = |key| condition(key, |column, n| format!("{column} = ANY (ARRAY[v{n}])"));
         match self {
             Self::Insert { into, on_conflict } => {
-                format!("INSERT INTO {into} SELECT * FROM {given} {on_conflict}")
+                format!(
+                    "INSERT INTO {into} SELECT {} FROM {given} {on_conflict}",
+                    values()
+                )
             }
             Self::InsertReturningId { into } => {
-                format!("INSERT INTO {into} SELECT * FROM {given} RETURNING id")
+                format!(
+                    "INSERT INTO {into} SELECT {} FROM {given} RETURNING id",
+                    values()
+                )
             }
             Self::Update { table, key, set } => {
                 let (set, matches) = (of_given(set), matches(key));

@@ -39,19 +39,20 @@ impl Dialect {
             Self::Sqlite => {
                 let respell = |sql: String, (from, to): &(&str, &str)| sql.replace(from, to);
                 // SQLite takes `$2` for a name, and numbers names by first use. `?2` is meant.
-                rename_parameters(&FOR_SQLITE.iter().fold(sql.to_owned(), respell), "?")
+                let sql = FOR_SQLITE.iter().fold(sql.to_owned(), respell);
+                rename_parameters(&sql, |_| "?")
             }
         }
     }
 }
 
-/// Puts `prefix` in the place of each parameter's `$`.
-pub(crate) fn rename_parameters(sql: &str, prefix: &str) -> String {
+/// Puts in the place of each parameter's `$` the `prefix` for its number.
+pub(crate) fn rename_parameters(sql: &str, prefix: impl Fn(usize) -> &'static str) -> String {
     let mut pieces = sql.split('$');
     let mut numbered = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {
-        let is_parameter = piece.starts_with(|c: char| c.is_ascii_digit());
-        numbered.push_str(if is_parameter { prefix } else { "$" });
+        let digits = piece.bytes().take_while(u8::is_ascii_digit).count();
+        numbered.push_str(piece[..digits].parse().map_or("$", &prefix));
         numbered.push_str(piece);
     }
     numbered

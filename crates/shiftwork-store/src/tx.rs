@@ -119,6 +119,18 @@ impl<'a> Tx<'a> {
         self.clock().0
     }
 
+    /// An expression in SQL and a number, whose sum is the time. Unlike [`now`](Self::now) it
+    /// takes no round trip, so the statement that uses it can go with the first.
+    pub fn now_in_sql(&self) -> (&'static str, i64) {
+        match self.dialect() {
+            Dialect::Sqlite => ("0", self.now()),
+            Dialect::Postgres => (
+                "CAST(extract(epoch FROM clock_timestamp()) * 1000 AS BIGINT)",
+                self.skew,
+            ),
+        }
+    }
+
     /// [`now`](Self::now), and this machine's clock at that time or just after.
     pub fn clock(&self) -> (i64, Instant) {
         let clock = self.guarded("BEGIN", |connection| connection.clock());

@@ -26,11 +26,14 @@ impl Statement {
     }
 
     pub(super) fn of_batch(batch: Batch<'_>, rows: &[&[Param<'_>]]) -> Result<Self> {
-        let width = rows[0].len();
-        let arrays = (0..width).map(|column| array(rows, column));
-        let arrays = arrays.collect::<Option<_>>();
-        let arrays = arrays.ok_or_else(|| Error::bug("a batch has a list, or mixed types"))?;
-        Ok(Self::with(&batch.for_arrays(width), arrays))
+        let is_array = batch.array_columns(rows);
+        let values = (is_array.iter().enumerate()).map(|(column, is_array)| match is_array {
+            true => array(rows, column),
+            false => Some(typed(&rows[0][column])),
+        });
+        let values = values.collect::<Option<_>>();
+        let values = values.ok_or_else(|| Error::bug("a batch has a list, or mixed types"))?;
+        Ok(Self::with(&batch.for_arrays(&is_array), values))
     }
 
     /// Fills the reply, and returns how many rows the statement gave or changed. It is sent when
