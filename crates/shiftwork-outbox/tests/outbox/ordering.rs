@@ -6,6 +6,7 @@ use std::thread;
 use std::time::Duration;
 
 use shiftwork_outbox::{Delivery, Item, Outcome, Priority, State, WhenUnknown};
+use shiftwork_store::testing::{Scratch, eventually};
 use shiftwork_store::{on_both_stores, params};
 
 use crate::support::*;
@@ -18,6 +19,7 @@ on_both_stores!(
     retried_item_goes_next_but_never_beside_another,
     late_done_does_not_let_the_next_overtake_a_repeat,
     blocked_items_are_not_looked_for,
+    no_race_leaves_an_item_blocked_behind_nothing,
 );
 
 fn of(key: &str, text: impl ToString) -> Item {
@@ -213,4 +215,51 @@ fn blocked_items_are_not_looked_for(location: &str) {
     };
     assert_eq!(count("outbox_heads"), 1);
     assert_eq!(count("outbox_items JOIN outbox_heads USING (queue)"), 1000);
+}
+
+/// Each thread adds to its own key just as the item before ends, and nothing that comes later could
+/// unblock it.
+fn no_race_leaves_an_item_blocked_behind_nothing(location: &str) {
+    let node = |()| quick(&open(location).0).start(|_| Outcome::Done).unwrap();
+    let _nodes = [(); 2].map(node);
+    thread::scope(|scope| {
+        for seed in 0..3 {
+            scope.spawn(move || {
+                let ((outbox, _), key) = (open(location), seed.to_string());
+                let mut random = fastrand::Rng::with_seed(seed);
+                for _ in 0..15 {
+                    let first = outbox.enqueue(of(&key, "first").key(&key).replace());
+                    let (first, way) = (first.unwrap(), random.u8(..3));
+                    thread::sleep(Duration::from_micros(random.u64(..5000)));
+                    let second = thread::scope(|scope| {
+                        scope.spawn(|| way == 0 && outbox.cancel(first).unwrap());
+                        let second = of(&key, "second");
+                        let replacing = second.clone().key(&key).replace();
+                        outbox.enqueue(if way == 1 { replacing } else { second })
+                    });
+                    wait_for(&outbox, second.unwrap(), State::Done);
+                }
+            });
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: run scripts/interop postgres"]
+fn postgres_items_with_no_order_key_pay_no_round_trip_for_it() {
+    let scratch = Scratch::postgres();
+    let (outbox, store) = open(scratch.location());
+    let _dispatcher = quick(&outbox).start(|_| Outcome::Done).unwrap();
+    let done = |count| {
+        eventually("all are done", || {
+            outbox.counts(TOPIC).unwrap().done == count
+        });
+        store.stats().most_round_trips
+    };
+    outbox.enqueue_all((0..20).map(item)).unwrap();
+    // The time, the outcomes, the claim, the next head and the commit.
+    assert!(done(20) <= 5);
+    commit_own(&store, (0..20).map(item));
+    // The intake table's rows come with the time, and their ids take one more.
+    assert!(done(40) <= 6);
 }

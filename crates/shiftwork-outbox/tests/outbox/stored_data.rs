@@ -4,9 +4,9 @@
 
 use std::process::Command;
 
-use shiftwork_outbox::{ErrorKind, Outbox, State};
+use shiftwork_outbox::{Cron, ErrorKind, Outbox, State};
 use shiftwork_store::testing::Scratch;
-use shiftwork_store::{Store, Tx, on_both_stores, params};
+use shiftwork_store::{Dialect, Store, Tx, on_both_stores, params};
 
 use crate::support::*;
 
@@ -87,54 +87,100 @@ fn opens_version_1_whole(location: &str) {
     assert_eq!(calls, ["exhausted", "intake", "new", "queued", "sending*"]);
 }
 
+/// It has the rows of version 1, and other topics with what version 2 added.
+fn opens_version_2_whole(location: &str) {
+    let ((outbox, store), receiver) = (open(location), Receiver::default());
+    let fresh = match store.dialect() {
+        Dialect::Sqlite => Scratch::sqlite(),
+        Dialect::Postgres => Scratch::postgres(),
+    };
+    assert_eq!(columns(&store), columns(&open(fresh.location()).1));
+    opens_version_1_whole(location);
+
+    let state = |id: i64| record(&outbox, id.into()).state;
+    assert_eq!(
+        [11, 12, 13].map(state),
+        [State::Sending, State::Queued, State::Queued]
+    );
+    assert_eq!(record(&outbox, 14.into()).order_key.as_deref(), Some("b"));
+    assert_eq!(outbox.find("orders", "k").unwrap().unwrap().id, 12.into());
+    let dispatcher = outbox.dispatcher("orders").start(receiver.accepting());
+    receiver.wait_for_calls(2);
+    dispatcher.unwrap().stop();
+    assert_eq!(receiver.calls(), ["first", "second"]);
+    assert_eq!([11, 13].map(state), [State::Unknown, State::Cancelled]);
+
+    assert_eq!(outbox.run_due("resting", receiver.accepting()).unwrap(), 0);
+    outbox.resume("resting").unwrap();
+    assert_eq!(outbox.run_due("resting", receiver.accepting()).unwrap(), 1);
+
+    let hourly = Cron::new("@hourly", "UTC").unwrap();
+    outbox.every("tick", hourly, item("made up")).unwrap();
+    assert!(outbox.find(TOPIC, "tick@1700002800").unwrap().is_some());
+}
+
+/// The name of each index, and of each table with each of its columns.
+fn columns(store: &Store) -> Vec<String> {
+    let sql = "
+        --sqlite SELECT it.name || ' ' || coalesce(col.name, '')
+        --sqlite FROM sqlite_schema it LEFT JOIN pragma_table_info(it.name) col
+        --postgres SELECT relname || ' ' || coalesce(attname, '') FROM pg_class it
+        --postgres LEFT JOIN pg_attribute ON attrelid = it.oid AND attnum > 0 AND relkind = 'r'
+        --postgres WHERE relname LIKE 'outbox%'
+        ORDER BY 1";
+    let columns = store.read(|tx| tx.query_map(sql, params![], |row| row.get(0)));
+    columns.unwrap()
+}
+
 #[test]
 fn sqlite_of_version_1_opens_whole_from_a_backup() {
-    let (original, backup) = (Scratch::sqlite(), Scratch::sqlite());
-    let db = rusqlite::Connection::open(original.location()).unwrap();
-    db.execute_batch(&std::fs::read_to_string(format!("{FIXTURES}/1.sqlite.sql")).unwrap())
-        .unwrap();
-    let _running = open(original.location());
-    db.execute("VACUUM INTO ?", [backup.location()]).unwrap();
-    opens_version_1_whole(backup.location());
+    opens_version_1_whole(restore_sqlite(1).location());
+}
+
+#[test]
+fn sqlite_of_version_2_opens_whole_from_a_backup() {
+    opens_version_2_whole(restore_sqlite(2).location());
 }
 
 #[test]
 #[ignore = "needs PostgreSQL: run scripts/interop postgres"]
 fn postgres_of_version_1_opens_whole_from_a_backup() {
+    opens_version_1_whole(restore_postgres(1).location());
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: run scripts/interop postgres"]
+fn postgres_of_version_2_opens_whole_from_a_backup() {
+    opens_version_2_whole(restore_postgres(2).location());
+}
+
+/// Loads a fixture, opens it, and gives a backup that was made while it was open.
+fn restore_sqlite(version: u32) -> Scratch {
+    let (original, backup) = (Scratch::sqlite(), Scratch::sqlite());
+    let db = rusqlite::Connection::open(original.location()).unwrap();
+    let fixture = std::fs::read_to_string(format!("{FIXTURES}/{version}.sqlite.sql"));
+    db.execute_batch(&fixture.unwrap()).unwrap();
+    let _running = open(original.location());
+    db.execute("VACUUM INTO ?", [backup.location()]).unwrap();
+    backup
+}
+
+fn restore_postgres(version: u32) -> Scratch {
     let run = |program, args: &[&str]| {
-        assert!(
-            Command::new(program)
-                .args(args)
-                .output()
-                .unwrap()
-                .status
-                .success()
-        )
+        let output = Command::new(program).args(args).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
     };
-    let (original, restored, dump) = (
-        Scratch::postgres(),
-        Scratch::postgres(),
-        tempfile::NamedTempFile::new().unwrap(),
-    );
-    let (fixture, dump) = (
-        format!("{FIXTURES}/1.postgres.sql"),
-        dump.path().to_str().unwrap(),
-    );
+    let (original, restored) = (Scratch::postgres(), Scratch::postgres());
+    let (from, to) = (original.location(), restored.location());
+    let fixture = format!("{FIXTURES}/{version}.postgres.sql");
+    let dump = tempfile::NamedTempFile::new().unwrap();
+    let dump = dump.path().to_str().unwrap();
     run(
         "psql",
-        &[
-            "-X",
-            "--set=ON_ERROR_STOP=1",
-            "--file",
-            &fixture,
-            original.location(),
-        ],
+        &["-X", "--set=ON_ERROR_STOP=1", "--file", &fixture, from],
     );
-    let _running = open(original.location());
-    run(
-        "pg_dump",
-        &["--format=custom", "--file", dump, original.location()],
-    );
-    run("pg_restore", &["--dbname", restored.location(), dump]);
-    opens_version_1_whole(restored.location());
+    let _running = open(from);
+    run("pg_dump", &["--format=custom", "--file", dump, from]);
+    run("pg_restore", &["--dbname", to, dump]);
+    restored
 }
