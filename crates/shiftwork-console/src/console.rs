@@ -78,6 +78,14 @@ impl Console {
         self.watched.add_queue(name, queue);
     }
 
+    /// Adds to `/metrics` whatever `read` gives at each scrape, such as `move || outbox.metrics()`.
+    ///
+    /// It must be in Prometheus's text format, with names that nothing else there has. `read` runs
+    /// on a thread where it may block.
+    pub fn add_metrics(&self, read: impl Fn() -> String + Send + Sync + 'static) {
+        self.watched.add_metrics(read);
+    }
+
     /// The address that the console listens on.
     pub fn address(&self) -> SocketAddr {
         self.server.address()

@@ -182,6 +182,9 @@ async fn tune(
 async fn metrics(State(app): State<Arc<App>>) -> Result<Response, Problem> {
     blocking(move || {
         let mut text = String::new();
+        for read in app.watched.lists().metrics {
+            text.extend(read().lines().flat_map(|line| [line, "\n"]));
+        }
         match prometheus_text::encode(&mut text, &app.registry) {
             Ok(()) => Ok((
                 [(header::CONTENT_TYPE, prometheus_text::CONTENT_TYPE)],

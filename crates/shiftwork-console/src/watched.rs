@@ -49,6 +49,8 @@ pub(crate) struct Lists {
     pub(crate) pools: Vec<(String, PoolHandle)>,
     pub(crate) queues: Vec<(String, Arc<dyn sealed::Measure>)>,
     pub(crate) timers: Vec<(String, TimerHandle)>,
+    /// Each gives more of Prometheus's text.
+    pub(crate) metrics: Vec<Arc<dyn Fn() -> String + Send + Sync>>,
     platforms: Vec<PlatformHandle>,
 }
 
@@ -77,6 +79,10 @@ impl Watched {
 
     pub(crate) fn add_queue(&self, name: &str, queue: &impl AnyQueue) {
         add(&mut self.lock().queues, name, Arc::new(queue.clone()));
+    }
+
+    pub(crate) fn add_metrics(&self, read: impl Fn() -> String + Send + Sync + 'static) {
+        self.lock().metrics.push(Arc::new(read));
     }
 
     /// Everything watched, with the pools that a platform has made since the last call.

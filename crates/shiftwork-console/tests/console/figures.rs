@@ -27,6 +27,19 @@ fn assert_metrics(console: &Console, expected: &[&str]) {
 }
 
 #[test]
+fn added_metrics_are_read_at_each_scrape_beside_the_consoles_own() {
+    let (queue, console) = (Queue::bounded(3), Console::start(ANY_PORT).unwrap());
+    console.watch_queue("orders", &queue);
+    let orders = queue.clone();
+    console.add_metrics(move || format!("shop_orders {}", orders.len()));
+    console.add_metrics(|| "shop_open 1\n".to_owned());
+    assert_metrics(&console, &["shop_orders 0", "shop_open 1"]);
+    queue.put(()).unwrap();
+    let depth = r#"shiftwork_queue_depth{queue="orders"} 1"#;
+    assert_metrics(&console, &["shop_orders 1", depth]);
+}
+
+#[test]
 fn a_full_pool_shows_in_json_and_in_metrics() {
     let (pool, gate) = (three_to_nine(), Gate::new());
     let console = Console::start(ANY_PORT).unwrap();
