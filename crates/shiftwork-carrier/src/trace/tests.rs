@@ -124,13 +124,13 @@ fn a_receipt_shows_its_fate_but_not_the_text_that_it_quotes() {
 fn a_frame_that_is_cut_or_garbled_is_described_all_the_same() {
     let mut random = fastrand::Rng::with_seed(7);
     for link in links() {
-        let [_, submit] = frames(&link, "Code 4711");
+        let [_, submit] = frames(&link, "ZEBRA 4711");
         for len in 4..submit.len() {
             let mut frame = submit[..len].to_vec();
             frame[..4].copy_from_slice(&(len as u32).to_be_bytes());
             let shown = describe(&frame, &link, Reveal::default());
             assert_eq!(
-                [tells(&shown, "Code"), tells(&shown, "91234")],
+                [tells(&shown, "ZEB"), tells(&shown, "91234")],
                 [[false; 2]; 2]
             );
             frame[random.usize(..len)] = random.u8(..);
