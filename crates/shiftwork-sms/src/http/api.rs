@@ -4,6 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Json;
+use axum::response::{IntoResponse, Response};
+use serde::Serialize;
 use shiftwork::{Growth, PoolHandle, Task};
 use tokio::sync::Semaphore;
 
@@ -64,21 +66,24 @@ impl Api {
     }
 
     /// The same for reading a page of texts. Long pages take turns, which bounds their memory.
-    pub(super) async fn answer_page<T: Send + 'static>(
+    pub(super) async fn answer_page<T: Serialize + Send + 'static>(
         &self,
         paging: Paging,
         read: impl FnOnce(&Records, &Paging) -> shiftwork_store::Result<T> + Send + 'static,
-    ) -> Answer<T> {
+    ) -> Result<Response, Refusal> {
         let mut permit = None;
         if paging.limit > Paging::default().limit {
             let turn = tokio::time::timeout(PATIENCE, self.long_pages.clone().acquire_owned());
             let late = |_| Refusal::unavailable("too many long pages are being read");
             permit = Some(turn.await.map_err(late)?);
         }
-        // The permit goes with the page, which is in memory until this thread has encoded it.
+        // The permit goes with the page, which is in memory until it has been encoded.
         let read = move |api: &Self| Ok((read(&api.records, &paging)?, permit));
-        let Json((page, _permit)) = self.answer(read).await?;
-        Ok(Json(page))
+        let Json((page, permit)) = self.answer(read).await?;
+        // On the server's one thread, that would hold up every other request.
+        let encode = move |_: &Self| (Json(page).into_response(), permit);
+        let (response, _permit) = self.start(encode)?.await?;
+        Ok(response)
     }
 
     /// Like [`answer`](Self::answer), with no time limit: for work that grows with the number of

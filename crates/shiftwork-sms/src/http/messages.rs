@@ -2,6 +2,7 @@
 
 use axum::extract::State;
 use axum::http::StatusCode;
+use axum::response::Response;
 
 use super::access::Caller;
 use super::api::{Answer, Api};
@@ -37,7 +38,7 @@ pub(super) async fn list(
     State(api): State<Api>,
     caller: Caller,
     mut query: Parameters,
-) -> Answer<Page<Message>> {
+) -> Result<Response, Refusal> {
     caller.need(Scope::Read)?;
     let mut account = caller.account_filter(&mut query)?;
     // A key also sees what it sent before its name was an account's.
@@ -137,7 +138,7 @@ pub(super) async fn inbound(
     State(api): State<Api>,
     caller: Caller,
     mut query: Parameters,
-) -> Answer<Page<Inbound>> {
+) -> Result<Response, Refusal> {
     caller.need(Scope::Inbound)?;
     let filter = InboundFilter {
         from: query.take_sender("from", api.settings())?,
