@@ -19,6 +19,7 @@ mod rehearsal;
 mod reload;
 mod schedule;
 mod send;
+mod send_table;
 mod serve;
 mod setup;
 mod simulate;
@@ -95,6 +96,8 @@ enum Command {
     Optout(opt_out::OptOut),
     /// Erase a person's number, and the texts to and from it
     Forget(forget::Forget),
+    /// Print the SQL that makes an application's send table on MySQL
+    SendTable(send_table::SendTable),
     /// Run the gateway simulator alone
     Simulate(simulate::Simulate),
 }
@@ -156,6 +159,7 @@ impl Command {
             Self::Usage(usage) => usage.run(context),
             Self::Optout(opt_out) => opt_out.run(context),
             Self::Forget(forget) => forget.run(context),
+            Self::SendTable(table) => table.run(context),
             Self::Simulate(simulate) => simulate.run(context),
         }
     }

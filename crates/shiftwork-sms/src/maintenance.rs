@@ -20,14 +20,34 @@ impl Chore {
         name: &'static str,
         period: Duration,
         rest: Duration,
+        step: impl FnMut() -> anyhow::Result<bool> + Send + 'static,
+    ) -> anyhow::Result<Self> {
+        Self::start_as(name.into(), true, period, rest, step)
+    }
+
+    /// The same for work on somebody else's server, whose slowness must not end the service.
+    pub(crate) fn start_unwatched(
+        name: String,
+        period: Duration,
+        step: impl FnMut() -> anyhow::Result<bool> + Send + 'static,
+    ) -> anyhow::Result<Self> {
+        Self::start_as(name, false, period, Duration::ZERO, step)
+    }
+
+    fn start_as(
+        name: String,
+        is_watched: bool,
+        period: Duration,
+        rest: Duration,
         mut step: impl FnMut() -> anyhow::Result<bool> + Send + 'static,
     ) -> anyhow::Result<Self> {
+        let timer = Timer::builder().name(&name).build();
         let mut failing = false;
         let pass = move || {
-            let heartbeat = Heartbeat::start(name);
+            let heartbeat = is_watched.then(|| Heartbeat::start(&name));
             let mut outcome = step();
             while matches!(outcome, Ok(true)) && task::sleep(rest).is_ok() {
-                heartbeat.beat();
+                heartbeat.iter().for_each(Heartbeat::beat);
                 outcome = step();
             }
             match &outcome {
@@ -37,7 +57,6 @@ impl Chore {
             }
             failing = outcome.is_err();
         };
-        let timer = Timer::builder().name(name).build();
         let schedule = Schedule::fixed_delay(period).first_after(Duration::ZERO);
         Ok(Self {
             alarm: timer.repeat(schedule, pass)?,

@@ -9,9 +9,11 @@ use std::time::Duration;
 use shiftwork_outbox::Outbox;
 use shiftwork_store::{Dialect, Result, Tx, params};
 
+use crate::intake::mysql::OUTCOME_IS_DUE;
 use crate::message::MessageId;
 use crate::schema::COMMITTED;
 use crate::service::Service;
+use crate::settings::Settings;
 use crate::storage::write::history;
 use crate::storage::write::quota;
 use crate::webhook;
@@ -65,7 +67,7 @@ impl Purge {
         let (store, service) = (self.service.store(), self.service.clone());
         // However this pass ends, the next starts from the beginning.
         let after = mem::take(&mut self.after);
-        let old = store.read(|tx| Old::find(tx, after, service.settings().retention))?;
+        let old = store.read(|tx| Old::find(tx, after, service.settings()))?;
         let (last, has_more) = (old.last, old.has_more());
         let must_write = !old.is_empty() || !has_more;
         if must_write && !store.write(move |tx| old.delete(tx, &service)).wait()? {
@@ -97,7 +99,8 @@ struct Old {
 impl Old {
     /// Ids rise with time, which saves an index on it. A row from the future, left by a clock that
     /// was wrong, says nothing of those after it.
-    fn find(tx: &mut Tx, after: i64, retention: Duration) -> Result<Self> {
+    fn find(tx: &mut Tx, after: i64, settings: &Settings) -> Result<Self> {
+        let retention = settings.retention;
         let (now, cutoff) = (tx.now(), tx.now() - retention.as_millis() as i64);
         let select = "SELECT id FROM (
                 SELECT id, received_at FROM sms_inbound WHERE received_at <= $1 ORDER BY id LIMIT $2
@@ -111,12 +114,15 @@ impl Old {
             inbound,
         };
 
-        // The rows of an open import have not been counted yet, so they cannot be deleted.
+        // The rows of an open import have not been counted yet, so they cannot be deleted. A row on
+        // MySQL that has not been told of its message would be taken again without it.
+        let tables = Vec::from_iter(settings.send_tables.iter().map(|it| &*it.name));
         let select = format!(
-            "SELECT id, created_at, CASE WHEN {COMMITTED} THEN finished_at END FROM sms_message
-             WHERE id > $1 ORDER BY id LIMIT $2"
+            "SELECT id, created_at, CASE WHEN {OUTCOME_IS_DUE} AND intake = ANY($3) THEN NULL
+                 WHEN {COMMITTED} THEN finished_at END
+             FROM sms_message WHERE id > $1 ORDER BY id LIMIT $2"
         );
-        for row in tx.query(&select, params![after, BATCH])? {
+        for row in tx.query(&select, params![after, BATCH, &tables])? {
             old.last = row.get(0)?;
             old.goes_on |= !(cutoff..=now).contains(&row.get(1)?);
             if row

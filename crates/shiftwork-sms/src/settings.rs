@@ -9,6 +9,7 @@ mod changes;
 mod error;
 mod gateway;
 mod hours;
+mod intake;
 mod log;
 mod priority;
 mod retry;
@@ -31,6 +32,7 @@ pub(crate) use changes::{Change, Changes};
 pub(crate) use error::SettingsError;
 pub(crate) use gateway::Gateway;
 pub(crate) use hours::Hours;
+pub(crate) use intake::{SendTable, TableName};
 pub(crate) use log::{Log, LogFormat};
 pub(crate) use priority::{Priority, PriorityRules, UnknownPolicy};
 pub(crate) use retry::{RecipientLimit, Retry};
@@ -62,6 +64,8 @@ pub(crate) struct Settings {
     pub(crate) api_keys: Vec<ApiKey>,
     pub(crate) accounts: BTreeMap<String, Account>,
     pub(crate) webhook: Option<Webhook>,
+    /// The `[[intake]]` tables, but for those whose URL is a secret that is unused.
+    pub(crate) send_tables: Vec<SendTable>,
     priorities: [PriorityRules; 3],
     document: changes::Document,
 }
@@ -202,6 +206,7 @@ struct RootTable {
     api_key: Vec<access::ApiKeyTable>,
     account: BTreeMap<String, account::AccountTable>,
     webhook: Option<access::WebhookTable>,
+    intake: Vec<intake::IntakeTable>,
 }
 
 impl RootTable {
@@ -274,6 +279,7 @@ impl RootTable {
                 table.resolve(earlier, |name| self.account.contains_key(name), secrets)
             })?,
             accounts: BTreeMap::new(),
+            send_tables: Vec::new(),
             webhook: webhook.map_err(|fault| fault.within("webhook"))?,
         };
         let of_account = |fault: Fault, name: &str| fault.within(name).within("account");
@@ -285,6 +291,10 @@ impl RootTable {
         for (name, account) in &settings.accounts {
             (settings.check_senders(account)).map_err(|fault| of_account(fault, name))?;
         }
+        let tables = resolve_each("intake", self.intake, |table, earlier| {
+            table.resolve(earlier, &settings, folder, secrets)
+        })?;
+        settings.send_tables.extend(tables.into_iter().flatten());
         Ok(settings)
     }
 }

@@ -10,6 +10,7 @@ use serde_json::json;
 
 use super::context::{self, Context, Exit};
 use super::output::printable;
+use crate::intake::mysql;
 use crate::recipient::Region;
 use crate::settings::{Gateway, Secrets, Settings};
 
@@ -126,6 +127,10 @@ pub(super) fn check(context: &Context) -> Result<Exit> {
             format!("gateway {}", gateway.name),
             log_in(gateway),
         ));
+    }
+    for table in &settings.send_tables {
+        let usable = mysql::check(table).map(|()| format!("can read and update {}", table.table));
+        findings.push(Finding::new(format!("intake {}", table.name), usable));
     }
     match settings.numbering.region {
         None => findings.push(Finding::warning("region", NO_REGION.into())),

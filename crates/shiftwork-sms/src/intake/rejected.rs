@@ -85,8 +85,12 @@ impl Rejected {
     }
 }
 
-/// Stores them as `failed`. Their keys stay free for corrected messages.
-pub(crate) fn store(tx: &mut Tx, context: &Context, mut all: Vec<Rejected>) -> Result<()> {
+/// Stores them as `failed`, and returns their ids in order. Their keys stay free for corrected messages.
+pub(crate) fn store(
+    tx: &mut Tx,
+    context: &Context,
+    mut all: Vec<Rejected>,
+) -> Result<Vec<MessageId>> {
     all.iter_mut().for_each(|it| it.clean(&context.settings));
     // Ids come from the outbox.
     let places = Vec::from_iter(all.iter().map(|it| routing::no_queue(it.draft.priority)));
@@ -128,6 +132,8 @@ pub(crate) fn store(tx: &mut Tx, context: &Context, mut all: Vec<Rejected>) -> R
         tx.after_commit(move || tracing::warn!(id, to, code, cause, "a message was not admitted"));
     }
 
+    let stored = Vec::from_iter(ids.iter().copied().map(MessageId));
+
     // The rows of an import are counted when it is committed.
     let direct = all.iter().zip(ids).filter(|it| it.0.origin.is_none());
     let (campaigns, ids): (Vec<_>, Vec<_>) = (direct.map(|(it, id)| {
@@ -138,11 +144,14 @@ pub(crate) fn store(tx: &mut Tx, context: &Context, mut all: Vec<Rejected>) -> R
     }))
     .unzip();
     if ids.is_empty() {
-        return Ok(());
+        return Ok(stored);
     }
     count(tx, Status::Failed, campaigns)?;
     let messages = Message::read(tx, context.settings.numbering, &ids)?;
-    context.webhooks.messages_changed(tx, messages.into_iter())
+    context
+        .webhooks
+        .messages_changed(tx, messages.into_iter())?;
+    Ok(stored)
 }
 
 fn printable(text: &str, most: usize) -> String {

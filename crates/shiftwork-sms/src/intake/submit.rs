@@ -1,4 +1,4 @@
-//! Takes in messages, from requests and from the intake table.
+//! Takes in messages, from requests and from send tables.
 
 use std::mem;
 
@@ -7,10 +7,10 @@ use shiftwork::task::promise;
 use shiftwork_store::{Result, Tx, Via};
 
 use super::Intake;
-use super::admission::Admission;
+use super::admission::{Admission, Admitted};
 use super::rejected::{self, Rejected};
 use super::submit_batch::{Request, Stored, SubmitError};
-use crate::message::{Checked, Draft, Invalid};
+use crate::message::{Checked, Draft, Invalid, MessageId};
 use crate::storage::write::time;
 
 impl Intake {
@@ -31,28 +31,50 @@ impl Intake {
         task
     }
 
-    /// Stores `drafts`, each with whether it could be read, inside the caller's transaction.
-    /// One that is bad or not admitted enters
-    /// history as `failed`, and a repeat is dropped.
+    /// Stores `drafts`, each with whether it could be read, inside the caller's transaction, and
+    /// says what became of each. One that is bad or not admitted enters history as `failed`.
     pub(crate) fn submit_in(
         &self,
         tx: &mut Tx,
         drafts: Vec<(Draft, Result<(), Invalid>)>,
-    ) -> Result<()> {
+    ) -> Result<Vec<Taken>> {
         let now = time(tx.now());
-        let (mut messages, mut refused) = (Vec::new(), Vec::new());
-        for (draft, read) in drafts {
-            match read.and_then(|()| draft.clone().check(self.settings(), now)) {
-                Ok(message) => messages.push(message),
-                Err(invalid) => refused.push(Rejected::invalid(draft, &invalid)),
-            }
+        let checked = Vec::from_iter(drafts.into_iter().map(|(draft, read)| {
+            let checked = read.and_then(|()| draft.clone().check(self.settings(), now));
+            (draft, checked)
+        }));
+        let messages = checked.iter().filter_map(|it| it.1.as_ref().ok());
+        let mut admission = Admission::open(tx, self.settings(), messages)?;
+        // A verdict of `Err` is a place among the refused.
+        let (mut verdicts, mut refused) = (Vec::new(), Vec::new());
+        for (draft, checked) in &checked {
+            let place = refused.len();
+            let verdict = match checked {
+                Ok(message) => (admission.admit(message, None))
+                    .map_err(|why| refused.push(Rejected::new(message, &why, None))),
+                Err(invalid) => {
+                    refused.push(Rejected::invalid(draft.clone(), invalid));
+                    Err(())
+                }
+            };
+            verdicts.push(verdict.map_err(|()| place));
         }
-        let mut admission = Admission::open(tx, self.settings(), messages.iter())?;
-        for message in &messages {
-            let why = admission.admit(message, None).err();
-            refused.extend(why.map(|why| Rejected::new(message, &why, None)));
-        }
-        rejected::store(tx, &self.context, refused)?;
-        admission.store(tx).map(drop)
+        let failed = rejected::store(tx, &self.context, refused)?;
+        let stored = admission.store(tx)?;
+        let taken = verdicts.into_iter().map(|verdict| match verdict {
+            Ok(Admitted::New(index)) => Taken::Stored(stored[index]),
+            Ok(Admitted::SameAs(index)) => Taken::Repeats(stored[index]),
+            Ok(Admitted::Known(id)) => Taken::Repeats(id),
+            Err(place) => Taken::Stored(failed[place]),
+        });
+        Ok(taken.collect())
     }
+}
+
+/// What became of a row of a send table.
+pub(crate) enum Taken {
+    /// It is this message, which may have failed already.
+    Stored(MessageId),
+    /// It has this message's key, and nothing was stored.
+    Repeats(MessageId),
 }

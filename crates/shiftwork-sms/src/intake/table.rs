@@ -13,9 +13,26 @@ use crate::message::{Draft, Invalid};
 /// How often to look. A trigger that notified would slow every application's commit.
 pub(crate) const POLL: Duration = Duration::from_millis(100);
 
-const BATCH: usize = 250;
+pub(super) const BATCH: usize = 250;
 
-/// SQLite lets any column hold any value, so each is read as bytes.
+/// What an application may fill in, here and on MySQL: each column, and its field in the HTTP API.
+pub(super) const COLUMNS: [(&str, &str); 10] = [
+    ("recipient", "to"),
+    ("text", "text"),
+    ("sender", "from"),
+    ("priority", "priority"),
+    ("send_at", "send_at"),
+    ("expires_at", "expires_at"),
+    ("campaign", "campaign"),
+    ("reference", "reference"),
+    ("key", "key"),
+    ("flash", "flash"),
+];
+
+/// One row's values of [`COLUMNS`].
+pub(super) type Cells = [Option<Vec<u8>>; COLUMNS.len()];
+
+/// The id, and then [`COLUMNS`]. SQLite lets any column hold any value, so each is read as bytes.
 const RETURNING: &str = "RETURNING id,
 --sqlite CAST(recipient AS BLOB), CAST(text AS BLOB), CAST(sender AS BLOB), CAST(priority AS BLOB),
 --sqlite CAST(send_at AS BLOB), CAST(expires_at AS BLOB),
@@ -40,7 +57,8 @@ pub(crate) fn take_rows(intake: &Intake) -> Result<bool> {
         // A login code does not wait behind a campaign that was inserted just before it.
         let mut rows = delete(tx, "priority = 'urgent'")?;
         rows.extend(delete(tx, "TRUE")?);
-        intake.submit_in(tx, rows.iter().map(read).collect::<Result<_>>()?)?;
+        let drafts = rows.iter_mut().map(|row| Ok(read(&cells(row)?)));
+        intake.submit_in(tx, drafts.collect::<Result<_>>()?)?;
         Ok(rows.len())
     });
     Ok(taken.wait()? >= BATCH)
@@ -62,36 +80,52 @@ fn delete(tx: &mut Tx, condition: &str) -> Result<Vec<Row>> {
     Ok(rows)
 }
 
-fn read(row: &Row) -> Result<(Draft, Result<(), Invalid>)> {
+fn cells(row: &mut Row) -> Result<Cells> {
+    let mut cells = Cells::default();
+    for (cell, column) in cells.iter_mut().zip(1..) {
+        *cell = row.take(column)?;
+    }
+    Ok(cells)
+}
+
+/// A row's draft, and whether all of it could be read.
+pub(super) fn read(cells: &Cells) -> (Draft, Result<(), Invalid>) {
     let mut decoded = Ok(());
-    // The columns are those of `RETURNING`, and the fields are named as in the HTTP API.
-    let mut cell = |column, field| -> Result<Option<String>> {
-        let bytes: Option<Vec<u8>> = row.get(column)?;
-        Ok(bytes.map(|bytes| {
-            String::from_utf8(bytes).unwrap_or_else(|error| {
-                decoded = Err(Invalid::new(field, "it is not UTF-8"));
-                String::from_utf8_lossy(error.as_bytes()).into_owned()
-            })
-        }))
-    };
-    let flash = cell(10, "flash")?
-        .map(|it| boolean("flash", &it))
-        .transpose();
+    let [
+        to,
+        text,
+        from,
+        priority,
+        send_at,
+        expires_at,
+        campaign,
+        reference,
+        key,
+        flash,
+    ] = std::array::from_fn(|column| {
+        let bytes = cells[column].as_deref()?;
+        if str::from_utf8(bytes).is_err() {
+            decoded = Err(Invalid::new(COLUMNS[column].1, "it is not UTF-8"));
+        }
+        Some(String::from_utf8_lossy(bytes).into_owned())
+    });
+    let flash = flash.map(|it| boolean("flash", &it)).transpose();
     let message = NewMessage {
-        to: cell(1, "to")?,
-        text: cell(2, "text")?,
+        to,
+        text,
         flash: flash.clone().unwrap_or_default(),
-        from: cell(3, "from")?,
-        priority: cell(4, "priority")?,
-        send_at: cell(5, "send_at")?,
-        expires_at: cell(6, "expires_at")?,
-        campaign: cell(7, "campaign")?,
-        reference: cell(8, "reference")?,
-        key: cell(9, "key")?,
+        from,
+        priority,
+        send_at,
+        expires_at,
+        campaign,
+        reference,
+        key,
     };
     // To SQLite's own functions, such as `datetime('now')`, a time without an offset is in UTC.
+    // MySQL is asked for its times in that zone.
     let (draft, read) = message.into_draft(&TimeZone::UTC);
-    Ok((draft, decoded.and(read).and(flash.map(drop))))
+    (draft, decoded.and(read).and(flash.map(drop)))
 }
 
 fn boolean(field: &'static str, text: &str) -> Result<bool, Invalid> {

@@ -157,3 +157,13 @@ CREATE TABLE sms_server (
     answered BIGINT NOT NULL,
     answer TEXT
 );
+
+-- For a message from a send table on MySQL: that table's name, the row's id and time, and the
+-- message's `revision` when its outcome was last written to the row, or -1.
+ALTER TABLE sms_message ADD COLUMN intake TEXT;
+ALTER TABLE sms_message ADD COLUMN intake_row BIGINT;
+ALTER TABLE sms_message ADD COLUMN intake_inserted_at TEXT;
+ALTER TABLE sms_message ADD COLUMN intake_revision BIGINT;
+CREATE UNIQUE INDEX sms_message_intake ON sms_message (intake_inserted_at, intake_row, intake)
+    WHERE intake IS NOT NULL;
+CREATE INDEX sms_message_outcome_due ON sms_message (intake, intake_row) WHERE intake_revision <> revision;

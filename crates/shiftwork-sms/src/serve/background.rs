@@ -27,14 +27,23 @@ impl Background {
     ) -> anyhow::Result<Self> {
         let taker = service.intake().clone();
         let mut purge = Purge::new(service.clone(), outbox.clone());
-        let chores = vec![
+        // These stop first, so that the others go on while a silent server is waited for.
+        let mut chores = Vec::new();
+        for (index, table) in service.settings().send_tables.iter().enumerate() {
+            let mut reader = intake::mysql::TableReader::new(service.intake(), index);
+            let name = format!("intake {}", table.name);
+            chores.push(Chore::start_unwatched(name, intake::POLL, move || {
+                reader.step()
+            })?);
+        }
+        chores.extend([
             Chore::start("sms_send", intake::POLL, Duration::ZERO, move || {
                 Ok(intake::take_rows(&taker)?)
             })?,
             Chore::start("retention", purge.period(), Purge::REST, move || {
                 purge.step()
             })?,
-        ];
+        ]);
         for chore in &chores {
             watched.add_timer(&chore.timer);
         }

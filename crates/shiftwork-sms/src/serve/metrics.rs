@@ -75,6 +75,9 @@ impl Metrics {
             "From a request until its final report",
             reported,
         )?;
+        let tables = self.service.intake().tables_up();
+        let tables = tables.map(|(name, is_up)| (vec![("intake", name)], gauge(is_up.into())));
+        out.family("intake_up", "Whether a table on MySQL can be used", tables)?;
         out.one("claims", "Fetches of messages to send", counter(claims))?;
         let seconds = ConstCounter::new(claiming.as_secs_f64());
         out.one("claim_seconds", "Time spent on those fetches", seconds)

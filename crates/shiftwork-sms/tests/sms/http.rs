@@ -16,6 +16,8 @@ mod limits;
 mod listing;
 #[cfg(target_os = "linux")]
 mod log;
+#[cfg(unix)]
+mod mysql;
 mod numbers;
 mod openapi;
 mod opt_outs;
