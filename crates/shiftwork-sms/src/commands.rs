@@ -17,6 +17,7 @@ mod output;
 mod pauses;
 mod rehearsal;
 mod reload;
+mod routes;
 mod schedule;
 mod send;
 mod send_table;
@@ -68,8 +69,8 @@ enum Command {
     Demo(demo::Demo),
     /// Write commented settings to start from
     Init(setup::Init),
-    /// Check the settings, the database and each gateway's login
-    Check,
+    /// Check the settings, the database and each gateway's login, and show the routes
+    Check(routes::RouteFlags),
     /// Send one message, or a file as a campaign
     Send(send::Send),
     /// Run the HTTP API, the dispatcher and the console
@@ -145,7 +146,7 @@ impl Command {
         match self {
             Self::Demo(demo) => demo.run(context),
             Self::Init(init) => init.run(context),
-            Self::Check => setup::check(context),
+            Self::Check(flags) => setup::check(context, &flags),
             Self::Send(send) => send.run(context),
             Self::Serve(serve) => serve.run(context),
             Self::Reload(reload) => reload.run(context),

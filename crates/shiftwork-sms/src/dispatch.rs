@@ -6,13 +6,18 @@
 mod chores;
 mod commit;
 mod dispatcher;
+mod health;
+mod moves;
 mod recovery;
+mod refusals;
+mod router;
 mod shared;
 mod status;
 mod supervisor;
 #[cfg(test)]
 mod tests;
 mod throttle;
+mod weights;
 mod worker;
 
 pub(crate) use dispatcher::Dispatcher;

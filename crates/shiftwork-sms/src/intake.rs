@@ -57,6 +57,6 @@ impl Intake {
     }
 
     fn records(&self) -> Records {
-        Records::new(self.store.clone(), self.settings().numbering)
+        Records::new(self.store.clone(), &self.context)
     }
 }

@@ -4,7 +4,7 @@
 //! A message has at most one write awaiting an answer, so its parts go out in order.
 //!
 //! Carriers do not deduplicate, so a write with no answer is where a message can be lost or
-//! doubled. Seven rules, numbered where the code applies them, prevent both:
+//! doubled. Eight rules, numbered where the code applies them, prevent both:
 //!
 //! 1. Each write is recorded before it is made. It stays *open* until its answer is recorded, even
 //!    after a resend or the message's end. A late answer closes its own write.
@@ -18,11 +18,14 @@
 //!    Several with mixed outcomes count only as accepted.
 //! 6. They never do while an accepted part for that recipient awaits its report.
 //! 7. The wait for such evidence counts only time logged in to the gateway. Then the policy applies.
+//! 8. A message with an accepted part never moves to another gateway. One with an open write moves
+//!    only when it is resent, and is marked. Any other is free to.
 
 mod evidence;
 pub(crate) mod matching;
 #[cfg(test)]
 mod model;
+mod moves;
 #[cfg(test)]
 mod tests;
 mod write;
@@ -31,7 +34,7 @@ use crate::message::Status;
 use crate::settings::{Priority, Settings, UnknownPolicy};
 
 pub(crate) use evidence::{EVIDENCE_HORIZON, Report, settle};
-pub(crate) use write::{Answer, Fault, GatewayId, Outcome, Verdict, Write};
+pub(crate) use write::{Answer, Blame, Fault, GatewayId, Outcome, Run, Verdict, Write};
 
 /// Backoff stops doubling here, unless the settings start it higher.
 const LONGEST_BACKOFF: i64 = 60 * 60 * 1000;
@@ -50,7 +53,10 @@ pub(crate) struct Progress {
     pub(crate) paused: bool,
     /// Its campaign was canceled too late for it.
     pub(crate) withdrawn: bool,
+    /// The gateway of its last write, or the one that is given its next.
     pub(crate) gateway: Option<String>,
+    /// While its refusal is held: the run on which it depends whether it fails.
+    pub(crate) refusal_run: Option<i64>,
     pub(crate) fault: Option<Fault>,
     /// While it is `unknown`: when the policy applies, on its gateway's evidence clock.
     pub(crate) evidence_deadline: Option<i64>,
@@ -92,10 +98,10 @@ pub(crate) fn is_default_expiry(lifetime: i64, priority: Priority, settings: &Se
 
 impl Progress {
     /// Records a write of the first part that is not yet accepted, and returns it. Returns `None`
-    /// if the message is not waiting to be sent.
+    /// if the message is not waiting to be sent. It must be [cut for](Self::cut_for) the gateway.
     pub(crate) fn begin(&mut self, gateway: &str, at: Moment) -> Option<&Write> {
         self.expire(at);
-        if !matches!(self.status, Status::Queued | Status::Exhausted) {
+        if !self.awaits_attempt() {
             return None;
         }
         let part = self.next_part()?;
@@ -121,7 +127,10 @@ impl Progress {
             return;
         };
         let Write { part, outcome, .. } = self.writes[index];
-        let was_accepted = self.is_accepted(part);
+        // A write from before a move matters, if at all, for the part that is to go next.
+        let is_former = self.writes[index].former_parts.is_some();
+        let part = self.next_part().filter(|_| is_former).unwrap_or(part);
+        let (was_accepted, is_copy) = (self.is_accepted(part), self.writes[index].covers(part));
         match answer {
             Answer::NotTaken => drop(self.writes.remove(index)),
             _ => self.writes[index].record(answer, at.now),
@@ -129,6 +138,8 @@ impl Progress {
 
         if outcome == Outcome::Awaited {
             self.follow_answer(part, answer, at);
+        } else if !is_copy {
+            self.follow_evidence(false, at);
         } else if self.is_accepted(part) {
             self.follow_evidence(!was_accepted, at);
         } else if !self.is_open(part) {
@@ -214,8 +225,8 @@ impl Progress {
         if self.expires_at <= at.now {
             self.expires_at = at.after(at.settings.priority(self.priority).expiry);
         }
-        self.unbind();
         self.status = Status::Queued;
+        self.unbind();
         self.round_attempts = 0;
         self.revivals = 0;
         self.withdrawn = false;
@@ -242,11 +253,24 @@ impl Progress {
         true
     }
 
-    /// Frees the message to go through any gateway, unless some of it may have gone out.
-    pub(crate) fn unbind(&mut self) {
-        if !self.may_have_gone_out() {
-            self.gateway = None;
+    /// Fails a message whose refusal was held.
+    pub(crate) fn confirm_refusal(&mut self, at: Moment) {
+        if self.refusal_run.is_some() {
+            self.end(Status::Failed, at);
         }
+    }
+
+    /// Queues again, at no cost, a message whose refusal was held and was no fault of its own.
+    pub(crate) fn excuse_refusal(&mut self) {
+        if self.refusal_run.take().is_some() {
+            self.give_attempt_back();
+            self.unbind();
+        }
+    }
+
+    /// Whether it is to be written once it is due.
+    pub(crate) fn awaits_attempt(&self) -> bool {
+        matches!(self.status, Status::Queued | Status::Exhausted) && self.refusal_run.is_none()
     }
 
     pub(crate) fn is_live(&self) -> bool {
@@ -258,10 +282,9 @@ impl Progress {
         writes.any(|write| write.outcome != Outcome::Refused)
     }
 
-    /// Whether a part has been accepted, and nothing has gone wrong since.
-    pub(crate) fn is_midway(&self) -> bool {
-        let last = self.writes.last();
-        last.is_some_and(|write| write.outcome == Outcome::Accepted)
+    fn give_attempt_back(&mut self) {
+        self.attempts = self.attempts.saturating_sub(1);
+        self.round_attempts = self.round_attempts.saturating_sub(1);
     }
 
     fn follow_answer(&mut self, part: u32, answer: &Answer, at: Moment) {
@@ -269,7 +292,9 @@ impl Progress {
         let costs_an_attempt = match answer {
             Answer::Accepted(_) => is_complete,
             Answer::NotTaken => false,
-            Answer::Transient(_) | Answer::Refused(_) | Answer::Missing(_) => true,
+            Answer::Transient(_) | Answer::Refused(_) | Answer::Held(..) | Answer::Missing(_) => {
+                true
+            }
         };
         if costs_an_attempt {
             self.attempts += 1;
@@ -292,8 +317,7 @@ impl Progress {
             return self.follow_evidence(false, at);
         }
         if matches!(answer, Answer::NotTaken) {
-            self.attempts = self.attempts.saturating_sub(1);
-            self.round_attempts = self.round_attempts.saturating_sub(1);
+            self.give_attempt_back();
             self.fault = None;
         }
         self.follow_setback(answer, at);
@@ -315,6 +339,11 @@ impl Progress {
             Answer::Refused(fault) => {
                 self.fault = Some(fault.clone());
                 self.end(Status::Failed, at);
+            }
+            Answer::Held(fault, run) => {
+                self.fault = Some(fault.clone());
+                self.wait(Status::Queued, self.due_at.min(at.now), at);
+                self.refusal_run = self.awaits_attempt().then_some(run.id);
             }
             Answer::Missing(why) => {
                 self.fault = Some(Fault::new(Fault::NO_ANSWER, why));
@@ -343,7 +372,17 @@ impl Progress {
 
     /// Goes on to the next part, or concludes if there is none.
     fn move_on(&mut self, at: Moment) {
-        self.evidence_deadline = None;
+        (self.evidence_deadline, self.refusal_run) = (None, None);
+        // Rule 8: a late answer calls back a message that was about to move.
+        let mut accepted = self
+            .writes
+            .iter()
+            .filter(|it| it.outcome == Outcome::Accepted);
+        if let Some(write) = accepted.rfind(|it| it.covers(it.part))
+            && self.gateway.as_ref() != Some(&write.gateway)
+        {
+            self.gateway = Some(write.gateway.clone());
+        }
         if self.next_part().is_some() {
             self.fault = None;
             self.wait(Status::Queued, self.due_at.min(at.now), at);
@@ -370,9 +409,9 @@ impl Progress {
         // Rule 3: a canceled campaign repeats nothing.
         if self.withdrawn
             && !self.cancel(at)
-            && self.next_part().is_some_and(|part| self.is_open(part))
+            && (!self.is_pinned() || self.next_part().is_some_and(|part| self.is_open(part)))
         {
-            self.status = Status::Unknown;
+            (self.status, self.refusal_run) = (Status::Unknown, None);
         }
     }
 
@@ -382,7 +421,9 @@ impl Progress {
             true => Status::Unknown,
             false => status,
         };
-        self.evidence_deadline = None;
+        (self.evidence_deadline, self.refusal_run) = (None, None);
+        // It may have been given to a gateway that never got to it.
+        self.gateway = self.writes.last().map(|write| write.gateway.clone());
         self.finished_at = Some(at.now);
     }
 
@@ -408,12 +449,17 @@ impl Progress {
     fn next_part(&self) -> Option<u32> {
         let writes = self.writes.iter();
         let accepted = writes.filter(|write| write.outcome == Outcome::Accepted);
-        let next = accepted.map(|write| write.part).max().unwrap_or(0) + 1;
+        let highest = accepted.map(|write| match write.former_parts {
+            None => write.part,
+            Some(1) => self.parts,
+            Some(_) => 0,
+        });
+        let next = highest.max().unwrap_or(0) + 1;
         (next <= self.parts).then_some(next)
     }
 
     fn copies(&self, part: u32) -> impl Iterator<Item = &Write> {
-        self.writes.iter().filter(move |write| write.part == part)
+        self.writes.iter().filter(move |write| write.covers(part))
     }
 
     fn is_accepted(&self, part: u32) -> bool {

@@ -2,69 +2,63 @@
 //!
 //! A message waits in the outbox, in a queue named after its route and its campaign. Gateways pull
 //! from the queues that they serve, so equals share the load and cover for each other without any
-//! arrangement, and a campaign is paused by leaving its queues alone.
+//! arrangement, a fallback serves a queue only while its first choices are unable, and a campaign is
+//! paused by leaving its queues alone.
 //!
 //! An account has a twin of each route to itself, whose name ends with a tab and the account's.
+
+mod choices;
+
+use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use shiftwork_outbox::seam::{NEVER, Place, QueueKey, Route};
 
+pub(crate) use self::choices::{Availability, Choices, is_among, prefix_for};
 use crate::message::CampaignId;
 use crate::settings::{Account, Gateway, Priority, Settings};
 
 /// For how many milliseconds after sending hours a long message may still be completed.
 const FINISH_WITHIN: i64 = 60_000;
 
-/// The gateways that may send to `to`: of those that take `priority`, all with the longest prefix.
-pub(crate) fn gateways_for<'a>(
+/// The routes of the queues from which a gateway takes. That of a prefix comes with its choices.
+pub(crate) fn routes<'a>(
     settings: &'a Settings,
-    to: &str,
-    priority: Priority,
-    account: Option<&'a Account>,
-) -> impl Iterator<Item = &'a Gateway> + use<'a> {
-    let prefix = prefix_for(settings, to, priority, account);
-    let gateways = open_to(settings, account);
-    gateways.filter(move |gateway| prefix.is_some_and(|prefix| offers(gateway, prefix, priority)))
+    gateway: &Gateway,
+    availability: &Availability,
+) -> BTreeMap<Route, Option<Choices<'a>>> {
+    let own = [Stage::Midway, Stage::Bound].map(|stage| own_routes(settings, gateway, stage));
+    let mut routes = BTreeMap::from_iter(own.into_iter().flatten().map(|route| (route, None)));
+    // The settings may have left one that is unable with retries that no route leads to it any more.
+    // The first able gateway takes those, if only to queue them anew.
+    let (able, unable): (Vec<_>, Vec<_>) =
+        (settings.gateways.iter()).partition(|it| availability.is_able(it));
+    if able.first().is_some_and(|it| it.name == gateway.name) {
+        let bound = (unable.iter()).flat_map(|it| own_routes(settings, it, Stage::Bound));
+        routes.extend(bound.map(|route| (route, None)));
+    }
+    for (account, priority) in accounts_and_priorities(settings) {
+        for (prefix, choices) in Choices::by_prefix(settings, priority, account) {
+            if !is_among(gateway, &choices.takers(availability)) {
+                continue;
+            }
+            // It relieves those of their retries that could have had them from this route.
+            let relieves =
+                |it: &&Gateway| availability.is_able(gateway) && !availability.is_able(it);
+            for unable in choices.all().into_iter().filter(relieves) {
+                routes.insert(Stage::Bound.route(&unable.name, priority, account), None);
+            }
+            routes.insert(Stage::Fresh.route(prefix, priority, account), Some(choices));
+        }
+    }
+    routes
 }
 
-/// The longest prefix of `to` that a gateway offers for `priority`. It may be empty.
-pub(crate) fn prefix_for<'a>(
-    settings: &'a Settings,
-    to: &str,
-    priority: Priority,
-    account: Option<&'a Account>,
-) -> Option<&'a str> {
-    open_to(settings, account)
-        .filter(|gateway| gateway.priorities.contains(&priority))
-        .flat_map(prefixes)
-        .filter(|prefix| to.starts_with(prefix))
-        .max_by_key(|prefix| prefix.len())
-}
-
-fn open_to<'a>(
-    settings: &'a Settings,
-    account: Option<&'a Account>,
-) -> impl Iterator<Item = &'a Gateway> {
-    let gateways = settings.gateways.iter();
-    gateways.filter(move |gateway| account.is_none_or(|it| it.may_use(gateway)))
-}
-
-fn offers(gateway: &Gateway, prefix: &str, priority: Priority) -> bool {
-    gateway.priorities.contains(&priority) && prefixes(gateway).any(|own| own == prefix)
-}
-
-fn prefixes(gateway: &Gateway) -> impl Iterator<Item = &str> {
-    let every_number = gateway.prefixes.is_empty().then_some("");
-    let listed = gateway.prefixes.iter().map(String::as_str);
-    listed.chain(every_number)
-}
-
-/// The routes of the queues from which a gateway takes.
-pub(crate) fn routes(gateway: &Gateway) -> impl Iterator<Item = Route> {
-    let fresh = prefixes(gateway).flat_map(|prefix| Stage::Fresh.routes(prefix));
-    let is_taken = |route: &Route| gateway.priorities.contains(&from_outbox(route.1));
-    let own = [Stage::Midway, Stage::Bound].map(|stage| stage.routes(&gateway.name));
-    own.into_iter().flatten().chain(fresh.filter(is_taken))
+/// The routes of a stage that are named after `gateway`. What an account has begun on a gateway is
+/// finished there, even if the account may no longer use it.
+pub(crate) fn own_routes(settings: &Settings, gateway: &Gateway, stage: Stage) -> Vec<Route> {
+    let all = accounts_and_priorities(settings);
+    Vec::from_iter(all.map(|(account, priority)| stage.route(&gateway.name, priority, account)))
 }
 
 /// The name of the route that this one is a twin of, and its account, if it has one.
@@ -76,22 +70,11 @@ pub(crate) fn split_account(route: &str) -> (&str, Option<&str>) {
     }
 }
 
-/// Some of a gateway's `routes`, and their twins that it serves for accounts. What an account has
-/// begun on a gateway is finished there, even if the account may no longer use it.
-pub(crate) fn with_accounts(
+fn accounts_and_priorities(
     settings: &Settings,
-    gateway: &Gateway,
-    routes: impl Iterator<Item = Route>,
-) -> Vec<Route> {
-    let mut all = Vec::new();
-    for (name, priority) in routes {
-        let is_begun = !name.starts_with(Stage::Fresh.tag());
-        let accounts = settings.accounts.values();
-        let accounts = accounts.filter(|account| is_begun || account.may_use(gateway));
-        all.extend(accounts.map(|account| (format!("{name}\t{}", account.name), priority)));
-        all.push((name, priority));
-    }
-    all
+) -> impl Iterator<Item = (Option<&Account>, Priority)> {
+    let accounts = settings.accounts.values().map(Some).chain([None]);
+    accounts.flat_map(|account| Priority::ALL.map(|priority| (account, priority)))
 }
 
 /// Where a route's queues come among those of their priority, or `None` outside its sending hours.
@@ -99,13 +82,15 @@ pub(crate) fn rank(settings: &Settings, (name, priority): &Route, now: i64) -> O
     let stage = Stage::ALL
         .into_iter()
         .find(|it| name.starts_with(it.tag()))?;
-    let is_open = |millis| {
-        let hours = settings.priority(from_outbox(*priority)).hours.as_ref();
-        let time = hours.zip(Timestamp::from_millisecond(millis).ok());
-        time.is_none_or(|(hours, at)| hours.next_open(at, &settings.timezone) == at)
-    };
+    let is_open = |millis| is_in_hours(settings, from_outbox(*priority), millis);
     (is_open(now) || (stage == Stage::Midway && is_open(now - FINISH_WITHIN)))
         .then_some(stage as u8)
+}
+
+pub(crate) fn is_in_hours(settings: &Settings, priority: Priority, millis: i64) -> bool {
+    let hours = settings.priority(priority).hours.as_ref();
+    let time = hours.zip(Timestamp::from_millisecond(millis).ok());
+    time.is_none_or(|(hours, at)| hours.next_open(at, &settings.timezone) == at)
 }
 
 /// The place of a message that no gateway is to take for now.
@@ -130,9 +115,9 @@ fn from_outbox(priority: shiftwork_outbox::Priority) -> Priority {
 /// How far the messages of a queue have come. A gateway serves the stages in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Stage {
-    /// Long messages between one part and the next.
+    /// Long messages of which a gateway has accepted a part, and must send the rest.
     Midway,
-    /// Messages that wait for another attempt on their gateway.
+    /// Messages whose next attempt is given to one gateway. Others take them while it is unable.
     Bound,
     /// Messages that any gateway with the prefix may take.
     Fresh,
@@ -141,10 +126,13 @@ pub(crate) enum Stage {
 impl Stage {
     const ALL: [Self; 3] = [Self::Midway, Self::Bound, Self::Fresh];
 
-    /// The routes of this stage for a prefix or a gateway, one for each priority.
-    pub(crate) fn routes(self, route: &str) -> impl Iterator<Item = Route> + use<> {
-        let name = [self.tag(), route].concat();
-        (shiftwork_outbox::Priority::ALL.into_iter()).map(move |priority| (name.clone(), priority))
+    /// The route of this stage for a prefix or a gateway.
+    fn route(self, name: &str, priority: Priority, account: Option<&Account>) -> Route {
+        let (tab, account) = account.map_or(("", ""), |it| ("\t", &it.name));
+        (
+            [self.tag(), name, tab, account].concat(),
+            to_outbox(priority),
+        )
     }
 
     fn tag(self) -> &'static str {
@@ -175,15 +163,25 @@ impl QueueName<'_> {
         let campaign = self.campaign.map(|it| it.key()).unwrap_or_default();
         let stage = self.stage.tag();
         let import = self.import.map(|id| id.to_string()).unwrap_or_default();
-        let route = match self.account {
-            Some(account) => &[self.route, "\t", &account.name].concat(),
-            None => self.route,
-        };
+        let (route, priority) = self.stage.route(self.route, priority, self.account);
         QueueKey {
-            priority: to_outbox(priority),
-            name: [stage, &import, "\t", &campaign, "\t", route].concat(),
-            route: [stage, route].concat(),
+            priority,
+            name: [stage, &import, "\t", &campaign, "\t", &route[stage.len()..]].concat(),
+            route,
             group: campaign,
         }
     }
+}
+
+/// Settings with these gateways, each given by its name and further keys.
+#[cfg(test)]
+pub(crate) fn test_settings(gateways: &[(&str, &str)]) -> Settings {
+    let table = |(name, more): &(&str, &str)| {
+        format!(
+            "[[gateway]]\nname = {name:?}\nprotocol = \"smpp\"\naddress = \"127.0.0.1:1\"\n\
+             account = \"shop\"\npassword = \"secret\"\n{more}\n"
+        )
+    };
+    let text = String::from_iter(gateways.iter().map(table));
+    Settings::parse(&text, "shiftwork.toml".as_ref()).unwrap()
 }

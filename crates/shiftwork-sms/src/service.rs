@@ -130,7 +130,7 @@ impl Service {
 
     /// The read side.
     pub(crate) fn records(&self) -> Records {
-        Records::new(self.store.clone(), self.settings().numbering)
+        Records::new(self.store.clone(), &self.context)
     }
 
     #[cfg(test)]

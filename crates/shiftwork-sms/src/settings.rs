@@ -121,6 +121,10 @@ impl Settings {
         }
     }
 
+    pub(crate) fn gateway(&self, name: &str) -> Option<&Gateway> {
+        self.gateways.iter().find(|it| it.name == name)
+    }
+
     pub(crate) fn priority(&self, priority: Priority) -> &PriorityRules {
         &self.priorities[priority as usize]
     }
@@ -268,7 +272,8 @@ impl RootTable {
             opt_out_reach: self.opt_out_reach,
             gateways: resolve_each("gateway", self.gateway, |table, earlier| {
                 table.resolve(earlier, folder, secrets)
-            })?,
+            })
+            .and_then(|all| gateway::check_fallbacks(&all).map(|()| all))?,
             priorities: Priority::ALL.map(|priority| {
                 let table = self.priority.remove(&priority).unwrap_or_default();
                 table.resolve(priority, self.retry.unknown)

@@ -3,6 +3,9 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
+/// Neither protocol has a code for an empty balance, so each carrier makes one up.
+const EMPTY_BALANCE: u32 = 150;
+
 /// What goes wrong, and how often. Each `f64` is a share of submissions, from 0 to 1.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Faults {
@@ -12,6 +15,8 @@ pub struct Faults {
     pub pace: Duration,
     /// Throttles beyond this many parts a second, with a second's worth allowed at once.
     pub rate: Option<u32>,
+    /// How many more parts are paid for. After them every submission is refused, with code 150.
+    pub balance: Option<u64>,
     /// Throttled.
     pub throttle: f64,
     /// Answered with a passing error.
@@ -104,6 +109,9 @@ impl Plan {
         if let Some(scripted) = self.script.pop_front() {
             return scripted;
         }
+        if self.faults.balance == Some(0) {
+            return Reaction::Status(EMPTY_BALANCE);
+        }
         if !self.within_rate(now) {
             return Reaction::Throttle;
         }
@@ -127,6 +135,11 @@ impl Plan {
             draw -= share;
         }
         Reaction::Accept
+    }
+
+    /// Takes an accepted part off the balance.
+    pub(super) fn charge(&mut self) {
+        self.faults.balance = self.faults.balance.map(|it| it.saturating_sub(1));
     }
 
     /// Whether the fault with this share strikes now.

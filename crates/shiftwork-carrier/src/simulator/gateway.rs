@@ -220,7 +220,10 @@ impl Gateway {
             Reaction::Error => (Verdict::Error, Vec::new()),
             Reaction::Refuse => (Verdict::BadRecipient, Vec::new()),
             Reaction::Status(status) => (Verdict::Status(status), Vec::new()),
-            _ => self.accept(connection, account, submitted, &reaction),
+            _ => {
+                self.plan.charge();
+                self.accept(connection, account, submitted, &reaction)
+            }
         };
         self.stats.unacknowledged += notices.len() as u64;
         if self.plan.strikes(|faults| faults.early_reports) {

@@ -14,12 +14,13 @@ use super::output::{counted, printable};
 use super::schedule::point_out_unapplied;
 use crate::intake::campaign::{self, Plan, PlannedRow, Run, Unapplied};
 use crate::message::Checked;
+use crate::opt_out;
 use crate::recipient::Recipient;
+use crate::routing::Choices;
 use crate::service::Service;
 use crate::settings::{Database, Priority, Settings};
-use crate::{opt_out, routing};
 
-const FIELDS: Fields = Fields::all(&["line", "to", "parts", "note", "text"]);
+const FIELDS: Fields = Fields::all(&["line", "to", "gateway", "parts", "note", "text"]);
 const CHARACTERS_SHOWN: usize = 5;
 
 pub(super) struct DryRun {
@@ -48,6 +49,8 @@ struct Totals {
 struct Preview<'a> {
     line: Option<u32>,
     to: &'a Recipient,
+    /// The first of the gateways that would share it while all are well.
+    gateway: String,
     text: &'a str,
     parts: u32,
     encoding: &'static str,
@@ -130,16 +133,13 @@ impl DryRun {
         {
             let to = &message.to;
             let account = self.settings.account(message.account.as_deref());
-            let gateway =
-                routing::gateways_for(&self.settings, to.as_str(), message.priority, account)
-                    .next();
-            let split = gateway
-                .expect("a checked message has one")
-                .link
-                .split_as(&message.text, message.flash)?;
+            let choices = Choices::of(&self.settings, to.as_str(), message.priority, account);
+            let gateway = choices.first.first().expect("a checked message has one");
+            let split = (gateway.link).split_as(&message.text, message.flash)?;
             let mut preview = Preview {
                 line: Some(*line).filter(|line| *line > 0),
                 to,
+                gateway: gateway.name.clone(),
                 text: &message.text,
                 parts: message.parts,
                 encoding: split.encoding().as_str(),

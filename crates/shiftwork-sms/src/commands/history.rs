@@ -56,6 +56,7 @@ pub(super) const MESSAGE: Fields = Fields {
         "paused",
         "account",
         "flash",
+        "waiting_for",
     ],
 };
 

@@ -10,6 +10,7 @@ use serde_json::json;
 
 use super::context::{self, Context, Exit};
 use super::output::printable;
+use super::routes::{self, RouteFlags};
 use crate::intake::mysql;
 use crate::recipient::Region;
 use crate::settings::{Gateway, Secrets, Settings};
@@ -105,8 +106,9 @@ impl Finding {
     }
 }
 
-pub(super) fn check(context: &Context) -> Result<Exit> {
+pub(super) fn check(context: &Context, flags: &RouteFlags) -> Result<Exit> {
     let settings = context.settings(Secrets::Needed)?;
+    let routes = flags.describe(&settings)?;
     let database =
         context::open(settings.clone()).and_then(|service| Ok(service.store().check()?));
     let mut findings = vec![
@@ -126,6 +128,14 @@ pub(super) fn check(context: &Context) -> Result<Exit> {
         findings.push(Finding::new(
             format!("gateway {}", gateway.name),
             log_in(gateway),
+        ));
+    }
+    findings.extend(routes.into_iter().map(|it| Finding::new(it.0, it.1)));
+    for standby in routes::unused_standbys(&settings) {
+        let detail = "it is no gateway's `fallback`, so it takes nothing".into();
+        findings.push(Finding::warning(
+            format!("standby {}", standby.name),
+            detail,
         ));
     }
     for table in &settings.send_tables {

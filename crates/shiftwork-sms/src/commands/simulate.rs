@@ -61,9 +61,12 @@ struct FaultFlags {
     /// Answer with a passing error
     #[arg(long, value_name = "SHARE", value_parser = share)]
     error: Option<f64>,
-    /// Refuse for good
+    /// Refuse for good, as a bad number
     #[arg(long, value_name = "SHARE", value_parser = share)]
     refuse: Option<f64>,
+    /// Accept this many parts, and then refuse all, as for an empty balance
+    #[arg(long, value_name = "PARTS")]
+    balance: Option<u64>,
     /// Cut the link, half of the time after accepting
     #[arg(long, value_name = "SHARE", value_parser = share)]
     disconnect: Option<f64>,
@@ -124,6 +127,7 @@ impl From<FaultFlags> for Faults {
         Self {
             delay: flags.delay.unwrap_or_default(),
             rate: flags.rate,
+            balance: flags.balance,
             throttle: flags.throttle.unwrap_or_default(),
             error: flags.error.unwrap_or_default(),
             refuse: flags.refuse.unwrap_or_default(),

@@ -8,13 +8,13 @@ use std::time::{Duration, Instant};
 use shiftwork_outbox::seam;
 use shiftwork_store::{Result, Tx, params};
 
-use super::recovery;
 use super::shared::Shared;
+use super::{recovery, refusals};
 use crate::lifecycle::Moment;
 use crate::maintenance::Chore;
 use crate::schema::COMMITTED;
 use crate::storage::write::walk::{BATCH, Selection, Walk};
-use crate::storage::write::{Changeset, Entry, TOPIC, evidence_clock, inbound, reports};
+use crate::storage::write::{Changeset, Entry, TOPIC, evidence_clock, inbound, outages, reports};
 use crate::{intake, routing};
 
 const TICK_EVERY: Duration = Duration::from_millis(250);
@@ -27,14 +27,16 @@ const CANCEL_ABANDONED_AFTER: i64 = 5_000;
 /// Does a little, and tells whether there is more to do.
 type Step = Box<dyn FnMut(&Shared) -> Result<bool> + Send>;
 
-pub(super) fn start(shared: &Arc<Shared>) -> anyhow::Result<[Chore; 4]> {
+pub(super) fn start(shared: &Arc<Shared>) -> anyhow::Result<[Chore; 5]> {
     let start = |name, period, mut step: Step| {
         let shared = shared.clone();
         Chore::start(name, period, Duration::ZERO, move || Ok(step(&shared)?))
     };
-    let mut walks = Walks::default();
+    let (mut walks, mut outages) = (Walks::default(), Outages::default());
+    let gateways = move |it: &Shared| outages.store(it).and_then(|()| refusals::settle(it));
     Ok([
         start("evidence", TICK_EVERY, Box::new(wait_for_evidence))?,
+        start("refusals", TICK_EVERY, Box::new(gateways))?,
         start("expiry", CHECK_EVERY, Box::new(expire))?,
         start("rerouting", CHECK_EVERY, Box::new(move |it| walks.step(it)))?,
         start("tidying", TIDY_EVERY, Box::new(tidy))?,
@@ -89,6 +91,37 @@ fn tidy(Shared { store, context, .. }: &Shared) -> Result<bool> {
         store.write(move |tx| inbound::tidy(tx, &context).and_then(|()| reports::purge(tx)));
     tidied.wait()?;
     intake::discard_a_stale_batch(store)
+}
+
+/// Stores which gateways this process finds unable.
+#[derive(Default)]
+struct Outages {
+    /// For each gateway, whether it was stored as unable, and when that was.
+    stored: Option<(Vec<bool>, Instant)>,
+}
+
+impl Outages {
+    fn store(&mut self, shared: &Shared) -> Result<()> {
+        let gateways = 0..shared.context.settings.gateways.len();
+        let now: Vec<_> = shared.route(|router| gateways.map(|it| router.outage(it)).collect());
+        let are_unable = Vec::from_iter(now.iter().map(Option::is_some));
+        if self.stored.as_ref().is_some_and(|(were_unable, at)| {
+            let must_renew = are_unable.contains(&true) && at.elapsed() > outages::RENEW_EVERY;
+            *were_unable == are_unable && !must_renew
+        }) {
+            return Ok(());
+        }
+        let row = |index: usize| {
+            let time = now[index].map(|it| it.since.elapsed());
+            (shared.gateway(index).name.clone(), time)
+        };
+        let mut rows = Vec::from_iter((0..now.len()).map(row));
+        // So that nodes lock them in one order.
+        rows.sort();
+        (shared.store.write(move |tx| outages::store(tx, &rows))).wait()?;
+        self.stored = Some((are_unable, Instant::now()));
+        Ok(())
+    }
 }
 
 /// Moves messages whose route has gone from the settings, and then finishes abandoned cancels.
@@ -146,8 +179,7 @@ impl Walks {
 /// Queues a message by today's routes. One with none waits for the settings to be mended.
 fn reroute(entry: &mut Entry, at: Moment) -> bool {
     let progress = &mut entry.progress;
-    let mut gateways = at.settings.gateways.iter();
-    if !gateways.any(|it| Some(&it.name) == progress.gateway.as_ref()) {
+    if (progress.gateway.as_ref()).is_some_and(|it| at.settings.gateway(it).is_none()) {
         progress.unbind();
     }
     let account = at.settings.account(entry.account.as_deref());

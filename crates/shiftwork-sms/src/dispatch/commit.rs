@@ -15,15 +15,16 @@ use shiftwork_carrier::Part;
 use shiftwork_outbox::seam::{Claim, Claimed, Commit, QueueKey};
 use shiftwork_store::{Error, Result, Tx};
 
+use super::moves;
 use super::shared::Shared;
 use crate::lifecycle::{Answer, Fault, Moment, Report};
 use crate::opt_out;
-use crate::routing;
+use crate::routing::{self, Availability};
 use crate::settings::{Gateway, Priority};
 use crate::storage::write::inbound::{self, Joiner, Received};
-use crate::storage::write::pauses::{self, Target};
+use crate::storage::write::pauses::{self, GatewayPauses, Target};
 use crate::storage::write::reports::{Answered, Lookup};
-use crate::storage::write::{CachedMessage, Changeset, Entry, evidence_clock};
+use crate::storage::write::{CachedMessage, Changeset, Entry, evidence_clock, refusal_runs};
 
 /// Has a claim give the recipient of a message that an opt-out would stop. 2 is `bulk`.
 pub(super) const RECIPIENT_IF_BULK: &str = "CASE priority WHEN 2 THEN (SELECT recipient FROM sms_message m WHERE m.id = outbox_items.id) END";
@@ -33,6 +34,8 @@ pub(super) struct GatewayEvents {
     shared: Arc<Shared>,
     /// The gateway's place in the settings.
     index: usize,
+    /// As it was when the routes to claim from were chosen.
+    pub(super) availability: Arc<Availability>,
     pub(super) answers: Vec<Answered>,
     /// Messages that `answers` are for, as they were when they were begun.
     pub(super) cached: Vec<CachedMessage>,
@@ -62,6 +65,7 @@ impl GatewayEvents {
         Self {
             shared,
             index,
+            availability: Arc::default(),
             answers: Vec::new(),
             cached: Vec::new(),
             reports: Vec::new(),
@@ -70,6 +74,21 @@ impl GatewayEvents {
             logged_in: None,
             has_parts: false,
         }
+    }
+
+    /// Whether a message that was claimed is to go out on this gateway now.
+    fn is_to_send(&self, entry: &mut Entry, at: Moment) -> bool {
+        let (shared, index) = (&self.shared, self.index);
+        entry.progress.expire(at);
+        // An answer or a report in this commit may have ended it.
+        entry.progress.awaits_attempt()
+            && moves::accepts(
+                entry,
+                shared.gateway(index),
+                &self.availability,
+                at,
+                |choices| shared.route(|router| router.take_share(at.settings, choices, index)),
+            )
     }
 }
 
@@ -103,9 +122,8 @@ impl Commit for GatewayEvents {
         let (now, instant) = tx.clock();
         self.reports.iter_mut().for_each(|it| it.received_at = now);
 
-        let paused: Vec<Target> = tx.receive_map(paused, |row| Target::read(row))?;
-        let claim =
-            claim.filter(|_| self.pause.is_none() && !paused.iter().any(|it| it.stops(gateway)));
+        let paused = GatewayPauses::receive(tx, paused)?;
+        let claim = claim.filter(|_| self.pause.is_none() && !paused.stop(gateway));
         let (mut matching, histories) = lookup.receive(tx, &self.reports)?;
         let mut joiner = Joiner::with(tx, settings, fragments)?;
         self.inbound.iter().for_each(|part| joiner.add(part));
@@ -143,6 +161,9 @@ impl Commit for GatewayEvents {
         for answered in &self.answers {
             if let Some(entry) = changes.entry(answered.message) {
                 (entry.progress).answer(answered.number, &answered.answer, at);
+                if matches!(answered.answer, Answer::Transient(_)) {
+                    moves::after_fault(entry, &self.availability, at);
+                }
             }
         }
         matching.apply(&mut changes)?;
@@ -158,11 +179,12 @@ impl Commit for GatewayEvents {
             {
                 let fault = Fault::new(Fault::OPTED_OUT, "the recipient has opted out");
                 entry.progress.fail(fault, at);
-            } else {
+            } else if self.is_to_send(entry, at) {
                 parts.extend(begin(entry, gateway, at).map(|it| (id, priority, it)));
             }
         }
         let mut saved = changes.save()?;
+        refusal_runs::extend(tx, name, &self.answers)?;
         if let Some(reason) = &self.pause {
             pauses::set(tx, &Target::Gateway(name.into()), reason)?;
         }
@@ -192,22 +214,9 @@ impl Commit for GatewayEvents {
 /// Records a write of the message's next part, and returns its number and the part.
 fn begin(entry: &mut Entry, gateway: &Gateway, at: Moment) -> Option<(u32, Part)> {
     let progress = &mut entry.progress;
-    // A longer prefix may have been added to the settings since it was queued.
-    let account = at.settings.account(entry.account.as_deref());
-    let mut routes =
-        routing::gateways_for(at.settings, &entry.recipient, progress.priority, account);
-    if progress.gateway.is_none() && !routes.any(|it| it.name == gateway.name) {
-        return None;
-    }
-    // An answer or a report in this commit may have ended it.
-    if !progress.is_live() {
-        return None;
-    }
-
     let split = gateway.link.split_as(&entry.text, entry.flash);
     let split = split.map_err(|it| it.to_string()).and_then(|split| {
-        let is_cut_alike = u32::from(split.count()) == progress.parts;
-        match is_cut_alike || !progress.may_have_gone_out() {
+        match progress.cut_for(&gateway.name, split.count().into()) {
             true => Ok(split),
             false => Err("the gateway's settings now cut the text differently".to_owned()),
         }
@@ -216,7 +225,6 @@ fn begin(entry: &mut Entry, gateway: &Gateway, at: Moment) -> Option<(u32, Part)
         .map_err(|why| progress.fail(Fault::new(Fault::UNSENDABLE, why), at))
         .ok()?;
 
-    progress.parts = split.count().into();
     let write = progress.begin(&gateway.name, at)?;
     Some((
         write.number,

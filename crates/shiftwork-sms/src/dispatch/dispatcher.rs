@@ -9,6 +9,7 @@ use shiftwork_outbox::seam::{Node, NodeSettings};
 use shiftwork_store::{Result, Store};
 
 use super::recovery;
+use super::router::Router;
 use super::shared::{Latest, Scope, Shared, cannot_start};
 use super::status::Board;
 use super::supervisor::{POLL, Supervisor};
@@ -45,6 +46,7 @@ impl Dispatcher {
             connector: Connector::on(&platform.handle()).map_err(cannot_start)?,
             scope,
             workers: Default::default(),
+            router: Router::new(&context.settings).into(),
             retired_routes: Default::default(),
             is_replaced: Default::default(),
         }));

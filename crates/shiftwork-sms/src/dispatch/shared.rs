@@ -8,13 +8,14 @@ use shiftwork_call::Connector;
 use shiftwork_outbox::seam::{Route, Wakeup};
 use shiftwork_store::{Error, Result, Store, Tx};
 
+use super::router::Router;
 use super::status::Board;
 use crate::message::{CampaignId, MessageId};
 use crate::process::lock;
-use crate::routing;
+use crate::routing::{self, Availability};
 use crate::settings::Gateway;
 use crate::storage::write::Context;
-use crate::storage::write::pauses::{self, Target};
+use crate::storage::write::pauses::{self, GatewayPauses};
 
 /// Which messages a process dispatches.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,6 +35,7 @@ pub(super) struct Shared {
     pub(super) connector: Connector,
     pub(super) scope: Scope,
     pub(super) workers: Mutex<Vec<Arc<WorkerHandle>>>,
+    pub(super) router: Mutex<Router>,
     /// Routes that earlier settings of this process had, and these lack.
     pub(super) retired_routes: BTreeSet<Route>,
     /// Set once the [`Latest`] is another.
@@ -62,6 +64,9 @@ impl Latest {
             connector: old.connector.clone(),
             scope: old.scope.clone(),
             workers: Mutex::default(),
+            router: Mutex::new(
+                old.route(|it| it.succeed(&old.context.settings, &context.settings)),
+            ),
             retired_routes: BTreeSet::new(),
             is_replaced: AtomicBool::new(false),
         };
@@ -76,7 +81,6 @@ impl Latest {
 pub(super) struct WorkerHandle {
     /// The gateway's place in the settings.
     pub(super) index: usize,
-    pub(super) routes: Arc<[Route]>,
     pub(super) wakeup: Arc<Wakeup>,
     /// A message is waiting on the gateway's evidence clock.
     pub(super) must_tick: AtomicBool,
@@ -97,10 +101,8 @@ impl Shared {
 
     /// Makes a worker known to the other threads.
     pub(super) fn add_worker(&self, index: usize, wakeup: Arc<Wakeup>) -> Arc<WorkerHandle> {
-        let (settings, gateway) = (&self.context.settings, self.gateway(index));
         let handle = Arc::new(WorkerHandle {
             index,
-            routes: routing::with_accounts(settings, gateway, routing::routes(gateway)).into(),
             wakeup,
             must_tick: AtomicBool::new(false),
         });
@@ -110,31 +112,48 @@ impl Shared {
 
     /// Every route that some gateway serves.
     pub(super) fn routes(&self) -> BTreeSet<Route> {
-        let settings = &self.context.settings;
-        let of = |it| routing::with_accounts(settings, it, routing::routes(it));
+        let (settings, all) = (&self.context.settings, Availability::default());
+        let of = |gateway| routing::routes(settings, gateway, &all).into_keys();
         settings.gateways.iter().flat_map(of).collect()
     }
 
-    /// The place of a gateway that has the name of `other`, and can use its links as they are.
+    /// The place of the gateway that can go on with the links of `other`.
     pub(super) fn place_for_links(&self, other: &Gateway) -> Option<usize> {
-        self.context.settings.gateways.iter().position(|it| {
-            (&it.name, &it.link, it.connections) == (&other.name, &other.link, other.connections)
-        })
+        (self.context.settings.gateways.iter()).position(|it| it.can_use_links_of(other))
     }
 
-    /// Wakes the workers that may take from any of the routes that are `due`.
-    pub(super) fn wake_workers(&self, tx: &mut Tx, due: &[Route]) -> Result<()> {
-        let is_open =
-            |route: &&Route| routing::rank(&self.context.settings, route, tx.now()).is_some();
-        let due: Vec<_> = due.iter().filter(is_open).collect();
-        let paused = tx.send_if(!due.is_empty(), pauses::ask_of_gateways)?;
-        let paused: Vec<Target> = tx.receive_map(paused, |row| Target::read(row))?;
-        for worker in self.workers().iter() {
-            let is_stopped = paused.iter().any(|it| it.stops(self.gateway(worker.index)));
-            if !is_stopped && due.iter().any(|route| worker.routes.contains(route)) {
-                worker.wakeup.work();
-            }
+    /// Uses the router, and wakes the workers to which that gives more routes.
+    pub(super) fn route<T>(&self, action: impl FnOnce(&mut Router) -> T) -> T {
+        let mut router = lock(&self.router);
+        let (result, to_wake) = (action(&mut router), std::mem::take(&mut router.to_wake));
+        drop(router);
+        if !to_wake.is_empty() {
+            let workers = self.workers();
+            let given_more = workers.iter().filter(|it| to_wake.contains(&it.index));
+            given_more.for_each(|worker| worker.wakeup.work());
         }
+        result
+    }
+
+    /// Tells the router of pauses and of the time. Then wakes the workers that may take from any
+    /// of the routes that are `due`.
+    pub(super) fn wake_workers(&self, tx: &mut Tx, due: &[Route]) -> Result<()> {
+        let settings = &self.context.settings;
+        let is_open = |route: &&Route| routing::rank(settings, route, tx.now()).is_some();
+        let due: Vec<_> = due.iter().filter(is_open).collect();
+        let matters = !due.is_empty() || self.route(|it| it.wants_pauses());
+        let asked = tx.send_if(matters, pauses::ask_of_gateways)?;
+        let pauses = GatewayPauses::receive(tx, asked)?;
+        self.route(|router| {
+            router.note_pauses(settings.gateways.iter().map(|it| pauses.paused_for(it)));
+            router.review(settings);
+            for (index, gateway) in settings.gateways.iter().enumerate() {
+                let has_work = due.iter().any(|it| router.plan(index).routes.contains(it));
+                if has_work && !pauses.stop(gateway) {
+                    router.to_wake.push(index);
+                }
+            }
+        });
         Ok(())
     }
 }

@@ -37,6 +37,8 @@ pub(crate) struct GatewayStatus {
     pub(crate) protocol: String,
     pub(crate) address: String,
     pub(crate) state: GatewayState,
+    /// Why its messages go to its equals and fallbacks, if they do.
+    pub(crate) unable: Option<String>,
     pub(crate) paused: bool,
     pub(crate) pause_reason: Option<String>,
     /// The most parts that may await an answer, over all its connections.

@@ -13,6 +13,7 @@ use shiftwork_outbox::seam::{Node, Wakeup};
 use shiftwork_store::Result;
 
 use super::chores;
+use super::router::Router;
 use super::shared::{Latest, Shared, cannot_start};
 use super::worker::GatewayWorker;
 use crate::settings::Gateway;
@@ -54,6 +55,9 @@ impl Supervisor {
     fn dispatch(&self) {
         let (mut workers, mut goes_on) = (Workers::new(), true);
         let heartbeat = Heartbeat::start("the dispatcher");
+        // What was known of the gateways before this process had to wait is out of date.
+        let shared = self.latest.get();
+        shared.route(|router| *router = Router::new(&shared.context.settings));
         while goes_on {
             let shared = self.latest.get();
             self.start_workers(&shared, &mut workers);

@@ -3,6 +3,7 @@
 mod accounts;
 mod controls;
 mod evidence;
+mod fallback;
 mod intake;
 mod nodes;
 mod races;
@@ -87,6 +88,11 @@ fn assert_each_once(accepted: &[Accepted], count: usize) {
     assert_eq!((accepted.len(), distinct), (count, count));
 }
 
+fn parse(database: &str, settings: &str) -> Settings {
+    let text = format!("database = {database:?}\n{settings}");
+    Settings::parse(&text, Path::new("shiftwork.toml")).unwrap()
+}
+
 /// One process of the service.
 struct Process {
     dispatcher: Option<Dispatcher>,
@@ -95,11 +101,9 @@ struct Process {
 
 impl Process {
     fn open(database: &str, settings: &str) -> Self {
-        let text = format!("database = {database:?}\n{settings}");
-        let settings = Settings::parse(&text, Path::new("shiftwork.toml")).unwrap();
         Self {
             dispatcher: None,
-            service: Service::open(settings).unwrap(),
+            service: Service::open(parse(database, settings)).unwrap(),
         }
     }
 
@@ -111,6 +115,11 @@ impl Process {
 
     fn dispatch(&mut self, scope: Scope) {
         self.dispatcher = Some(self.service.dispatch(scope).unwrap());
+    }
+
+    fn reload(&mut self, database: &str, settings: &str) {
+        self.service = self.service.successor(parse(database, settings));
+        self.service.publish(self.dispatcher.as_ref().unwrap());
     }
 
     fn check(&self, draft: Draft) -> Checked {

@@ -4,34 +4,32 @@ use std::time::{Duration, Instant};
 
 use shiftwork_carrier::{Outcome, Refusal};
 
-use crate::lifecycle::{Answer, Fault};
+use super::health::FEWEST_FAILURES;
+use crate::lifecycle::{Answer, Blame, Fault, Run};
+use crate::settings::Gateway;
 
 const SHORTEST_REST: Duration = Duration::from_millis(10);
 const LONGEST_REST: Duration = Duration::from_secs(1);
 
+#[derive(Default)]
 pub(super) struct Throttle {
     /// While the gateway takes nothing: the last rest that it was given, and when that ends.
     rest: Option<(Duration, Instant)>,
-    /// The code of the latest refusals, and how many in a row have had it.
-    run: (String, u32),
-    /// The length of run that pauses the gateway. Zero: none does.
-    pub(super) run_limit: u32,
+    /// The refusals since the last acceptance that have had the latest code, and that code.
+    run: Option<(Run, String)>,
     /// Why the gateway must be paused, until that has been stored.
     pub(super) pause: Option<String>,
 }
 
 impl Throttle {
-    pub(super) fn new(run_limit: u32) -> Self {
-        Self {
-            rest: None,
-            run: (String::new(), 0),
-            run_limit,
-            pause: None,
-        }
-    }
-
     /// Takes note of an outcome, and says what it means for its message.
-    pub(super) fn judge(&mut self, outcome: Outcome, now: Instant, gateway: &str) -> Answer {
+    pub(super) fn judge(
+        &mut self,
+        outcome: Outcome,
+        now: Instant,
+        gateway: &Gateway,
+        is_failing: bool,
+    ) -> Answer {
         match outcome {
             Outcome::Throttled(_) | Outcome::NotSent => self.slow_down(now),
             Outcome::Accepted(_) | Outcome::Retry(_) | Outcome::Refused(_) => self.rest = None,
@@ -39,14 +37,18 @@ impl Throttle {
         }
         match outcome {
             Outcome::Accepted(id) => {
-                self.run.1 = 0;
+                self.run = None;
                 Answer::Accepted(id)
             }
             Outcome::Throttled(_) | Outcome::NotSent => Answer::NotTaken,
             Outcome::Retry(refusal) => Answer::Transient(fault(refusal)),
-            // The account is at fault, so the message keeps its place.
-            Outcome::Refused(refusal) if self.ends_in_a_run(&refusal, gateway) => Answer::NotTaken,
-            Outcome::Refused(refusal) => Answer::Refused(fault(refusal)),
+            Outcome::Refused(it) if it.blames_message || gateway.pause_after_refusals == 0 => {
+                Answer::Refused(fault(it))
+            }
+            Outcome::Refused(refusal) => {
+                let run = self.extend_run(&refusal, gateway, is_failing);
+                Answer::Held(fault(refusal), run)
+            }
             Outcome::Unknown(why) => Answer::Missing(why),
         }
     }
@@ -54,9 +56,7 @@ impl Throttle {
     /// Forgets a run that has paused the gateway, so that a resumed one starts afresh. Call it
     /// only with nothing in flight, or the rest of that run would fail its messages.
     pub(super) fn forget_finished_run(&mut self) {
-        if self.run_limit > 0 && self.run.1 >= self.run_limit {
-            self.run.1 = 0;
-        }
+        self.run.take_if(|(run, _)| run.blame == Blame::Account);
     }
 
     /// When the gateway may next be given anything.
@@ -83,24 +83,27 @@ impl Throttle {
         self.rest = Some((rest, now + rest));
     }
 
-    fn ends_in_a_run(&mut self, refusal: &Refusal, gateway: &str) -> bool {
-        if refusal.blames_message || self.run_limit == 0 {
-            return false;
+    fn extend_run(&mut self, refusal: &Refusal, gateway: &Gateway, is_failing: bool) -> Run {
+        let Refusal { code, reason, .. } = refusal;
+        self.run.take_if(|(_, its_code)| its_code != code);
+        let (run, _) = self.run.get_or_insert_with(|| {
+            let (id, length, blame) = (fastrand::i64(1..), 0, Blame::Unknown);
+            (Run { id, length, blame }, code.clone())
+        });
+        run.length += 1;
+        if is_failing || run.length as usize >= FEWEST_FAILURES {
+            run.blame = run.blame.max(Blame::Gateway);
         }
-        if self.run.0 != refusal.code {
-            self.run = (refusal.code.clone(), 0);
-        }
-        self.run.1 += 1;
-        if self.run.1 == self.run_limit {
-            let (count, Refusal { code, reason, .. }) = (self.run_limit, refusal);
+        if run.length >= gateway.pause_after_refusals && run.blame != Blame::Account {
+            let (count, gateway) = (run.length, &gateway.name);
             let reason = format!("it refused {count} in a row: {reason} ({code})");
             tracing::error!(
                 gateway,
                 "paused, as {reason}; `resume --gateway {gateway}` goes on"
             );
-            self.pause = Some(reason);
+            (run.blame, self.pause) = (Blame::Account, Some(reason));
         }
-        self.run.1 >= self.run_limit
+        *run
     }
 }
 

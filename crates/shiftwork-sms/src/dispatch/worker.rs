@@ -14,6 +14,8 @@ use shiftwork_outbox::seam::{self, Client, Engine, EngineSettings, Node, Rate, R
 use shiftwork_store::Result;
 
 use super::commit::{GatewayEvents, Outgoing, RECIPIENT_IF_BULK};
+use super::health::{Cause, Health};
+use super::router::Plan;
 use super::shared::{Latest, Scope, Shared, WorkerHandle, cannot_start};
 use super::status::{self, GatewayState, GatewayStatus};
 use super::throttle::Throttle;
@@ -49,6 +51,8 @@ struct Written {
     number: u32,
     handset: String,
     written_at: i64,
+    /// The same on this machine's clock.
+    at: Instant,
     /// Until its first answer, so that recording that need not load the message.
     cached: Option<CachedMessage>,
 }
@@ -82,6 +86,8 @@ pub(super) struct GatewayWorker {
     /// The state to show while no connection is up.
     offline: GatewayState,
     throttle: Throttle,
+    health: Health,
+    plan: Plan,
     written: BTreeMap<u64, Written>,
     last_tag: u64,
     answers: VecDeque<(Answered, Option<CachedMessage>)>,
@@ -122,7 +128,9 @@ impl GatewayWorker {
             heartbeat: Heartbeat::start(format!("the worker of gateway {:?}", gateway.name)),
             events,
             offline: GatewayState::Connecting,
-            throttle: Throttle::new(gateway.pause_after_refusals),
+            throttle: Throttle::default(),
+            health: Health::new(shared.route(|it| it.outage(index)), Instant::now()),
+            plan: Plan::default(),
             written: BTreeMap::new(),
             last_tag: 0,
             answers: VecDeque::new(),
@@ -170,6 +178,10 @@ impl GatewayWorker {
         }
 
         self.show(GatewayState::Idle);
+        // After a reload the next worker is to say whether the gateway is well again.
+        if self.is_stopping() {
+            self.status().unable = None;
+        }
         // Closing waits for acknowledgements. Dropped, these ask the gateway to try again later.
         self.events.close();
         self.events.iter().for_each(drop);
@@ -183,7 +195,6 @@ impl GatewayWorker {
     fn adopt(&mut self, shared: Arc<Shared>, index: usize) {
         self.handle = shared.add_worker(index, self.wakeup());
         self.shared = shared;
-        self.throttle.run_limit = self.gateway().pause_after_refusals;
     }
 
     fn is_stopping(&self) -> bool {
@@ -197,10 +208,15 @@ impl GatewayWorker {
                 tracing::info!(gateway = self.gateway().name, "logged in");
                 self.connections[connection].up_since = Some(Instant::now());
                 self.offline = GatewayState::Connecting;
+                self.health.note_login();
             }
             Event::Down(error) => self.note_loss(connection, &error),
             Event::Answer { tag, outcome } => {
                 self.connections[connection].in_flight -= 1;
+                let (now, timeout) = (Instant::now(), self.gateway().link.response_timeout);
+                let has_timed_out =
+                    (self.written.get(&tag)).is_some_and(|it| now - it.at >= timeout);
+                self.health.note(&outcome, has_timed_out, now);
                 self.note_answer(tag, outcome);
             }
             Event::LateAnswer { tag, outcome } => self.note_answer(tag, outcome),
@@ -251,7 +267,8 @@ impl GatewayWorker {
         let answer = self.throttle.judge(
             outcome,
             Instant::now(),
-            &self.shared.gateway(self.handle.index).name,
+            self.shared.gateway(self.handle.index),
+            self.health.is_failing(),
         );
         let Some(mut written) = self.written.remove(&tag) else {
             return;
@@ -275,6 +292,50 @@ impl GatewayWorker {
         if let Some(up_since) = up_since.filter(|_| !self.notices.iter().any(is_pending)) {
             (self.notices).push_back(Notice::LoggedIn(now - up_since.max(last_tick)));
         }
+    }
+
+    /// Tells the router how the gateway is, and learns from which routes to take.
+    fn review(&mut self, state: GatewayState) {
+        let (settings, index) = (&self.shared.context.settings, self.handle.index);
+        let window = (self.in_flight(), self.limit());
+        let outage = self.health.judge(state, window, Instant::now());
+        let unable;
+        (self.plan, unable) = self.shared.route(|router| {
+            router.note_outage(settings, index, outage);
+            (
+                router.plan(index).clone(),
+                router.knows_pauses.then(|| router.cause(index)),
+            )
+        });
+        // A first login that is under way is no news.
+        let Some(unable) = unable.filter(|&it| it != Some(Cause::Connecting)) else {
+            return;
+        };
+        let (unable, mut status) = (unable.map(|it| it.words()), self.status());
+        if status.unable.as_deref() != unable {
+            match unable {
+                Some(cause) => tracing::warn!(gateway = status.name, "unable to send: {cause}"),
+                None => tracing::info!(gateway = status.name, "able to send again"),
+            }
+            status.unable = unable.map(Into::into);
+        }
+    }
+
+    /// Whether it fails so much that it is given one part at a time. That would only hold up
+    /// messages that have no other gateway.
+    fn is_on_probation(&self) -> bool {
+        self.health.is_failing() && self.plan.is_covered
+    }
+
+    /// How many parts may be in flight.
+    fn limit(&self) -> usize {
+        let (settings, gateway) = (&self.shared.context.settings, self.gateway());
+        let up = self.connections.iter().filter(|it| it.up_since.is_some());
+        let window = match self.is_on_probation() {
+            true => 1,
+            false => self.throttle.limit(status::window(settings, gateway)),
+        };
+        window.min(up.count() * gateway.link.window)
     }
 
     fn show(&self, state: GatewayState) {
@@ -312,13 +373,13 @@ impl Client for GatewayWorker {
         if self.handle.must_tick.swap(false, Ordering::Relaxed) {
             self.tick();
         }
-        self.show(
-            match self.connections.iter().any(|it| it.up_since.is_some()) {
-                true if self.throttle.is_slowed() => GatewayState::Throttled,
-                true => GatewayState::Up,
-                false => self.offline,
-            },
-        );
+        let state = match self.connections.iter().any(|it| it.up_since.is_some()) {
+            true if self.throttle.is_slowed() => GatewayState::Throttled,
+            true => GatewayState::Up,
+            false => self.offline,
+        };
+        self.review(state);
+        self.show(state);
     }
 
     fn record_at(&mut self, _: Duration) -> Option<Instant> {
@@ -361,26 +422,23 @@ impl Client for GatewayWorker {
             }
         }
         commit.pause = commit.pause.take().or(self.throttle.pause.take());
+        commit.availability = self.plan.availability.clone();
     }
 
     fn room(&self) -> Room {
-        let gateway = self.gateway();
-        let up = self.connections.iter().filter(|it| it.up_since.is_some());
-        let free: usize = up.map(|it| gateway.link.window - it.in_flight).sum();
-        let limit = (self.throttle).limit(status::window(&self.shared.context.settings, gateway));
-        let slots = free.min(limit.saturating_sub(self.in_flight()));
+        let slots = self.limit().saturating_sub(self.in_flight());
+        let rests_until = self.health.rests_until().filter(|_| self.is_on_probation());
         let mut room = Room {
             // An answer that is not recorded would be lost in a crash, like one that has not come.
             slots: slots.saturating_sub(self.answers.len()),
-            not_before: self.throttle.rests_until(),
-            routes: self.handle.routes.clone(),
+            not_before: self.throttle.rests_until().max(rests_until),
+            routes: self.plan.routes.clone(),
         };
         if self.next == Some(Next::GoOn) {
             room.slots = 0;
         } else if self.is_stopping() || self.is_draining() {
-            let midway = Stage::Midway.routes(&gateway.name);
-            room.routes =
-                routing::with_accounts(&self.shared.context.settings, gateway, midway).into();
+            let settings = &self.shared.context.settings;
+            room.routes = routing::own_routes(settings, self.gateway(), Stage::Midway).into();
             room.slots *= usize::from(self.has_begun_long_text);
         }
         room
@@ -392,6 +450,7 @@ impl Client for GatewayWorker {
 
     fn start(&mut self, outgoing: Outgoing) {
         let gateway = self.shared.gateway(self.handle.index);
+        let is_first = self.in_flight() == 0;
         let free = self.connections.iter_mut();
         let free = free.filter(|it| it.up_since.is_some() && it.in_flight < gateway.link.window);
         let is_in_time = outgoing.deadline.is_none_or(|at| Instant::now() < at);
@@ -406,15 +465,20 @@ impl Client for GatewayWorker {
             part: &outgoing.part,
             expires_at: Timestamp::from_millisecond(message.progress.expires_at).ok(),
         };
+        let now = Instant::now();
         self.last_tag += 1;
         connection.in_flight += 1;
         connection.link.submit(self.last_tag, &submission);
         self.has_begun_long_text |= message.progress.parts > 1;
-        self.written.insert(self.last_tag, Written::new(outgoing));
+        self.written
+            .insert(self.last_tag, Written::new(outgoing, now));
+        if is_first {
+            self.health.note_first_write(now);
+        }
     }
 
     fn abandon(&mut self, outgoing: Outgoing) {
-        (self.answers).push_back(Written::new(outgoing).answered(Answer::NotTaken));
+        (self.answers).push_back(Written::new(outgoing, Instant::now()).answered(Answer::NotTaken));
     }
 
     fn finish(&mut self, commit: &mut GatewayEvents, is_committed: bool) {
@@ -435,12 +499,13 @@ impl Client for GatewayWorker {
 }
 
 impl Written {
-    fn new(outgoing: Outgoing) -> Self {
+    fn new(outgoing: Outgoing, at: Instant) -> Self {
         Self {
             message: outgoing.message.id,
             number: outgoing.number,
             handset: outgoing.message.handset.clone(),
             written_at: outgoing.written_at,
+            at,
             cached: Some(CachedMessage::new(outgoing.message)),
         }
     }

@@ -229,7 +229,8 @@ fn describe(
     let firsts = by_key(api, caller, repeats.flat_map(|it| it.message.known_as()))?;
     let describe = |stored: Stored| {
         if !stored.repeated {
-            let body = Message::just_stored(stored.id, stored.message, stored.created_at);
+            let body =
+                Message::just_stored(stored.id, stored.message, api.settings(), stored.created_at);
             return Ok(Accepted {
                 body,
                 is_replay: false,

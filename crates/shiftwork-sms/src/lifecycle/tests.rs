@@ -24,6 +24,7 @@ pub(super) fn queued(parts: u32, expires_at: i64) -> Progress {
         paused: false,
         withdrawn: false,
         gateway: None,
+        refusal_run: None,
         fault: None,
         evidence_deadline: None,
         due_at: 0,

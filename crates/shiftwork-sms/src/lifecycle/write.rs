@@ -12,8 +12,29 @@ pub(crate) enum Answer {
     Transient(Fault),
     /// Refused for good.
     Refused(Fault),
+    /// Refused for good, but perhaps for a fault of the gateway's or the account's.
+    Held(Fault, Run),
     /// No answer came, for the reason given.
     Missing(String),
+}
+
+/// Refusals in a row that have one code, and do not blame their messages.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Run {
+    pub(crate) id: i64,
+    pub(crate) length: u32,
+    pub(crate) blame: Blame,
+}
+
+/// Who is at fault for a run of refusals.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Blame {
+    /// Each message, unless more is learnt.
+    Unknown = 0,
+    /// Probably the gateway, which fails most of what it gets.
+    Gateway = 1,
+    /// The account, so the gateway is paused.
+    Account = 2,
 }
 
 /// An error, as a code to filter by and in words.
@@ -89,6 +110,8 @@ pub(crate) struct Write {
     pub(crate) part: u32,
     pub(crate) attempt: u32,
     pub(crate) gateway: String,
+    /// Once the message has moved to another gateway: into how many parts it was cut for this write.
+    pub(crate) former_parts: Option<u32>,
     pub(crate) outcome: Outcome,
     pub(crate) id: Option<GatewayId>,
     /// It was settled together with others, so `id` may belong to one of them.
@@ -110,6 +133,7 @@ impl Write {
             part,
             attempt,
             gateway: gateway.to_owned(),
+            former_parts: None,
             outcome: Outcome::Awaited,
             id: None,
             pooled: false,
@@ -127,13 +151,20 @@ impl Write {
         matches!(self.outcome, Outcome::Awaited | Outcome::Unknown)
     }
 
+    /// Whether it stands for `part` of the message as that is cut now. A handset cannot join parts
+    /// from two gateways, so a write from before a move stands for all of them or for none.
+    pub(super) fn covers(&self, part: u32) -> bool {
+        self.former_parts
+            .map_or(self.part == part, |parts| parts == 1)
+    }
+
     pub(super) fn record(&mut self, answer: &Answer, now: i64) {
         (self.outcome, self.error) = match answer {
             Answer::Accepted(id) => {
                 self.id = Some(id.clone());
                 (Outcome::Accepted, None)
             }
-            Answer::Transient(fault) | Answer::Refused(fault) => {
+            Answer::Transient(fault) | Answer::Refused(fault) | Answer::Held(fault, _) => {
                 (Outcome::Refused, Some(fault.words.clone()))
             }
             Answer::NotTaken => (Outcome::Refused, None),

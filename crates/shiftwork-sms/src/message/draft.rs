@@ -5,7 +5,7 @@ use shiftwork_carrier::NumberType;
 
 use super::{CampaignId, Fingerprint};
 use crate::recipient::{Recipient, Style};
-use crate::routing;
+use crate::routing::Choices;
 use crate::settings::{Account, Priority, Settings};
 
 /// The most characters in a key, a reference or a campaign's name.
@@ -85,7 +85,7 @@ impl Draft {
         let text = settings.compose(&self.text, self.priority, account);
         let mut parts = None;
         // Any of them may come to send it, so it must suit them all.
-        for gateway in routing::gateways_for(settings, to.as_str(), self.priority, account) {
+        for gateway in Choices::of(settings, to.as_str(), self.priority, account).all() {
             if let Some(from) = &self.from {
                 let suits = gateway.link.check_sender(from);
                 suits.map_err(|cause| Invalid::new("from", cause))?;
@@ -185,7 +185,9 @@ fn shown_sender(
     if settings.numbering.style != Style::E164 {
         return typed;
     }
-    let gateways = routing::gateways_for(settings, to.as_str(), priority, account);
+    let gateways = Choices::of(settings, to.as_str(), priority, account)
+        .all()
+        .into_iter();
     let mut written = gateways.map(|gateway| settings.notation(gateway).sender(Some(&typed)));
     match written.next() {
         Some(first) if first.kind == NumberType::International && written.all(|it| it == first) => {

@@ -167,3 +167,25 @@ ALTER TABLE sms_message ADD COLUMN intake_revision BIGINT;
 CREATE UNIQUE INDEX sms_message_intake ON sms_message (intake_inserted_at, intake_row, intake)
     WHERE intake IS NOT NULL;
 CREATE INDEX sms_message_outcome_due ON sms_message (intake, intake_row) WHERE intake_revision <> revision;
+
+-- Once a message has moved to another gateway: into how many parts it was cut for this write.
+ALTER TABLE sms_write ADD COLUMN former_parts BIGINT;
+
+-- Refusals in a row with one code, on one node. Their messages wait until it is known who is to blame:
+-- 0 not known, 1 a failing gateway, 2 the account.
+CREATE TABLE sms_refusal_run (
+    id BIGINT PRIMARY KEY,
+    gateway TEXT NOT NULL,
+    blame BIGINT NOT NULL,
+    length BIGINT NOT NULL,
+    refused_at BIGINT NOT NULL
+);
+ALTER TABLE sms_message ADD COLUMN refusal_run BIGINT;
+CREATE INDEX sms_message_refusal ON sms_message (refusal_run) WHERE refusal_run IS NOT NULL;
+
+-- Gateways that a node has lately found unable to send.
+CREATE TABLE sms_outage (
+    gateway TEXT PRIMARY KEY,
+    since BIGINT NOT NULL,
+    seen_at BIGINT NOT NULL
+);

@@ -1,13 +1,14 @@
 //! One account at a carrier: which messages it takes, and how to reach it.
 
 use std::path::Path;
+use std::time::Duration;
 
 use serde::Deserialize;
 use shiftwork_carrier::trace::Reveal;
 use shiftwork_carrier::{Alphabet, CmppSettings, LinkSettings, Protocol, SmppSettings};
 
 use super::error::Fault;
-use super::value::{Address, Count, Name, Period, Secrets};
+use super::value::{Address, Count, Delay, Name, Period, Secrets};
 use super::{Priority, Trace};
 
 #[derive(Clone, Debug)]
@@ -24,6 +25,14 @@ pub(crate) struct Gateway {
     /// Those that were typed without a `+`, and so may lack their country code.
     pub(crate) bare_prefixes: Vec<String>,
     pub(crate) priorities: Vec<Priority>,
+    /// Its share among equals. If none of them has one, they share by their free capacity.
+    pub(crate) weight: Option<u32>,
+    /// The names of those that take its messages while it is unable, in order.
+    pub(crate) fallback: Vec<String>,
+    /// How long it must have been unable before they take those that are not urgent.
+    pub(crate) fallback_after: Duration,
+    /// Whether it takes nothing but as a fallback.
+    pub(crate) standby: bool,
     /// Whether the region's own numbers are written without their country code.
     pub(crate) national_numbers: bool,
     /// Whether a report that matches no id may settle its recipient's unanswered parts.
@@ -51,6 +60,12 @@ pub(super) struct GatewayTable {
     prefixes: Vec<String>,
     #[serde(default = "Priority::all")]
     priorities: Vec<Priority>,
+    weight: Option<Count<1_000_000>>,
+    #[serde(default)]
+    fallback: Vec<String>,
+    fallback_after: Option<Delay>,
+    #[serde(default)]
+    standby: bool,
     national_numbers: Option<bool>,
     settle_by_recipient: Option<bool>,
     pause_after_refusals: Option<u32>,
@@ -128,6 +143,10 @@ impl GatewayTable {
                 .filter(|typed| !typed.starts_with('+'))
                 .collect(),
             priorities: self.priorities,
+            weight: self.weight.map(|count| count.0),
+            fallback: self.fallback,
+            fallback_after: (self.fallback_after).map_or(Duration::from_secs(10), |delay| delay.0),
+            standby: self.standby,
             national_numbers: self
                 .national_numbers
                 .unwrap_or(self.protocol != Protocol::Smpp),
@@ -170,6 +189,32 @@ impl GatewayTable {
             .map_err(|error| Fault::new(error.key, error.problem))?;
         Ok(link)
     }
+}
+
+impl Gateway {
+    /// Whether it is `other` in later settings, with nothing changed that concerns its connections.
+    pub(crate) fn can_use_links_of(&self, other: &Self) -> bool {
+        (&self.name, &self.link, self.connections) == (&other.name, &other.link, other.connections)
+    }
+}
+
+/// Refuses a `fallback` that names no other gateway.
+pub(super) fn check_fallbacks(gateways: &[Gateway]) -> Result<(), Fault> {
+    for (index, gateway) in gateways.iter().enumerate() {
+        for name in &gateway.fallback {
+            let cause = if *name == gateway.name {
+                "a gateway cannot be its own fallback".into()
+            } else if gateways.iter().all(|it| it.name != *name) {
+                format!("there is no gateway {name:?}")
+            } else {
+                continue;
+            };
+            return Err(Fault::new("fallback", cause)
+                .within(index)
+                .within("gateway"));
+        }
+    }
+    Ok(())
 }
 
 fn prefix(typed: &str) -> Result<String, Fault> {

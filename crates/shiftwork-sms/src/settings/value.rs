@@ -86,6 +86,19 @@ impl TryFrom<String> for Period {
     }
 }
 
+/// A duration that may be zero.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "String")]
+pub(super) struct Delay(pub(super) Duration);
+
+impl TryFrom<String> for Delay {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        parse_duration(&text).map(Self)
+    }
+}
+
 /// A duration from zero to a minute.
 #[derive(Clone, Copy, Deserialize)]
 #[serde(try_from = "String")]

@@ -14,10 +14,12 @@ mod search;
 mod sql;
 mod timeline;
 mod usage;
+mod waiting;
 mod waiting_age;
 
 use std::collections::HashMap;
 use std::iter;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -33,6 +35,8 @@ pub(crate) use self::remaining::Remaining;
 pub(crate) use self::search::Filter;
 pub(crate) use self::timeline::Submission;
 pub(crate) use self::usage::{Usage, UsageFilter};
+pub(crate) use self::waiting::WaitingFor;
+use super::write::Context;
 use super::write::quota::{Charges, Quota};
 use crate::message::{CampaignId, MessageId};
 use crate::recipient::Numbering;
@@ -41,12 +45,17 @@ use crate::settings::Account;
 #[derive(Clone)]
 pub(crate) struct Records {
     store: Store,
+    context: Arc<Context>,
     numbering: Numbering,
 }
 
 impl Records {
-    pub(crate) fn new(store: Store, numbering: Numbering) -> Self {
-        Self { store, numbering }
+    pub(crate) fn new(store: Store, context: &Arc<Context>) -> Self {
+        Self {
+            store,
+            context: context.clone(),
+            numbering: context.settings.numbering,
+        }
     }
 
     /// Of one campaign, or of everything.
@@ -59,8 +68,10 @@ impl Records {
     }
 
     pub(crate) fn message(&self, id: MessageId) -> Result<Option<Message>> {
-        self.store
-            .read(|tx| Ok(Message::read(tx, self.numbering, &[id])?.pop()))
+        self.store.read(|tx| {
+            let mut found = Message::read(tx, self.numbering, &[id])?;
+            waiting::explain(tx, &self.context.settings, &mut found).map(|()| found.pop())
+        })
     }
 
     /// The messages that `owner` stored under these idempotency keys. With no keys, it does not
@@ -73,9 +84,10 @@ impl Records {
         if keys.is_empty() {
             return Ok(HashMap::new());
         }
-        let messages = self
-            .store
-            .read(|tx| Message::read_by_key(tx, self.numbering, owner, keys))?;
+        let messages = self.store.read(|tx| {
+            let mut found = Message::read_by_key(tx, self.numbering, owner, keys)?;
+            waiting::explain(tx, &self.context.settings, &mut found).map(|()| found)
+        })?;
         let keyed = |message: Message| Some((message.key.clone()?, message));
         Ok(messages.into_iter().filter_map(keyed).collect())
     }
@@ -86,8 +98,10 @@ impl Records {
     }
 
     pub(crate) fn messages(&self, filter: &Filter, paging: &Paging) -> Result<Page<Message>> {
-        self.store
-            .read(|tx| search::page(tx, self.numbering, filter, paging))
+        self.store.read(|tx| {
+            let mut page = search::page(tx, self.numbering, filter, paging)?;
+            waiting::explain(tx, &self.context.settings, &mut page.items).map(|()| page)
+        })
     }
 
     /// Every match, read a page at a time, so that neither memory nor a snapshot is held for long.

@@ -12,8 +12,10 @@ pub(crate) mod evidence_clock;
 pub(crate) mod history;
 pub(crate) mod inbound;
 mod observe;
+pub(crate) mod outages;
 pub(crate) mod pauses;
 pub(crate) mod quota;
+pub(crate) mod refusal_runs;
 pub(crate) mod reports;
 mod rows;
 pub(crate) mod walk;
@@ -204,10 +206,10 @@ fn waiting_place(entry: &Entry, settings: &Settings) -> Place {
     let progress: &Progress = &entry.progress;
     let account = settings.account(entry.account.as_deref());
     let (stage, route) = match &progress.gateway {
-        _ if progress.paused || progress.status == Status::Unknown => {
+        _ if progress.paused || !progress.awaits_attempt() => {
             return routing::no_queue(progress.priority);
         }
-        Some(gateway) if progress.is_midway() => (Stage::Midway, gateway.as_str()),
+        Some(gateway) if progress.is_pinned() => (Stage::Midway, gateway.as_str()),
         Some(gateway) => (Stage::Bound, gateway.as_str()),
         // With no route it waits, in a queue that nobody serves, for the settings to be mended.
         None => {

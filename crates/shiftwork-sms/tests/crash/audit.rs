@@ -1,4 +1,4 @@
-//! Holds what the service says against what the clients were told and what the gateway got.
+//! Holds what the service says against what the clients were told and what the gateways got.
 //! It uses only public views and commands.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -15,6 +15,9 @@ use crate::trial::{Trial, UNKNOWN_AFTER};
 
 /// What a node is given to store a report that has left the gateway.
 const TIME_TO_STORE: Duration = Duration::from_millis(500);
+
+/// A part that a gateway accepted, with that gateway's name.
+type Arrival = (&'static str, Accepted);
 
 /// What a trial came to, once the promise has been checked.
 #[derive(Debug, Default)]
@@ -59,11 +62,11 @@ impl Trial {
             "one row of history for each message"
         );
 
-        let accepted = self.gateway.accepted();
+        let accepted = self.accepted();
         let mut received = BTreeMap::<_, Vec<_>>::new();
         for part in &accepted {
             received
-                .entry(Sample::tagged_in(&part.text).next().unwrap())
+                .entry(Sample::tagged_in(&part.1.text).next().unwrap())
                 .or_default()
                 .push(part);
         }
@@ -83,7 +86,9 @@ impl Trial {
             findings.messages += 1;
             findings.marked += u64::from(message["possible_duplicate"] == true);
             findings.repeated += u64::from(is_repeated);
-            if is_repeated && sample.is_alone() && self.check_repeat(sample, &id, copies) {
+            // The tap sees only `main`.
+            let is_tapped = self.other_gateways.is_empty() && sample.is_alone();
+            if is_repeated && is_tapped && self.check_repeat(sample, &id, copies) {
                 findings.reported_late.push(sample);
             }
         }
@@ -91,9 +96,17 @@ impl Trial {
         findings
     }
 
+    fn accepted(&self) -> Vec<Arrival> {
+        let mut all = Vec::new();
+        for (name, gateway) in self.gateways() {
+            all.extend(gateway.accepted().into_iter().map(|part| (name, part)));
+        }
+        all
+    }
+
     /// Checks that a repeat of one part, to a recipient of its own, could not have been avoided.
     /// Returns true if its report was late, and false if one of its writes never arrived.
-    fn check_repeat(&self, sample: Sample, id: &str, copies: &[&Accepted]) -> bool {
+    fn check_repeat(&self, sample: Sample, id: &str, copies: &[&Arrival]) -> bool {
         let query = format!(
             "SELECT CAST(submitted_at AS TEXT) FROM sms_parts WHERE message_id = {id} ORDER BY 1"
         );
@@ -105,7 +118,10 @@ impl Trial {
             .map(|time| time.parse().unwrap())
             .collect();
         let wait = self.tap.wait_for_report(sample, writes[0]);
-        let arrivals: Vec<_> = copies.iter().map(|it| (it.at, it.connection)).collect();
+        let arrivals: Vec<_> = copies
+            .iter()
+            .map(|(_, it)| (it.at, it.connection))
+            .collect();
         let evidence =
             format!("{sample:?}: written {writes:?}, arrived {arrivals:?}, report after {wait:?}");
         println!("{evidence}");
@@ -130,7 +146,8 @@ impl Trial {
             || {
                 let delivered =
                     self.count("SELECT count(*) FROM sms_history WHERE status = 'delivered'");
-                (delivered >= messages && self.gateway.stats().unacknowledged == 0).then_some(())
+                let is_acknowledged = self.gateways().all(|it| it.1.stats().unacknowledged == 0);
+                (delivered >= messages && is_acknowledged).then_some(())
             },
         );
     }
@@ -154,15 +171,14 @@ impl Trial {
         );
 
         let store = Store::open(&self.database).unwrap();
-        let query = "SELECT gateway_id FROM sms_parts WHERE outcome = 'accepted'";
+        let query = "SELECT gateway || ' ' || gateway_id FROM sms_parts WHERE outcome = 'accepted'";
         let ids: Vec<String> = store
             .read(|tx| tx.query_map(query, params![], |row| row.get(0)))
             .unwrap();
         let mut unclaimed: BTreeSet<_> = self
-            .gateway
             .accepted()
             .into_iter()
-            .map(|part| part.id)
+            .map(|(gateway, part)| format!("{gateway} {}", part.id))
             .collect();
         assert_eq!(ids.len() as u64, accepted);
         for id in ids {
@@ -175,21 +191,20 @@ impl Trial {
     }
 }
 
-fn check_message(sample: Sample, message: &Value, copies: &[&Accepted]) {
+fn check_message(sample: Sample, message: &Value, copies: &[&Arrival]) {
     let evidence = || format!("{message}\n{copies:#?}");
-    let parts: BTreeMap<_, _> = copies
-        .iter()
-        .map(|copy| (copy.part, &copy.text[..]))
-        .collect();
-    assert_eq!(
-        parts.into_values().collect::<String>(),
-        sample.text(),
-        "lost: {}",
-        evidence()
-    );
+    // A handset joins only the parts that came through one gateway.
+    let joined = |gateway: &str| {
+        let own = copies.iter().filter(|copy| copy.0 == gateway);
+        let parts = BTreeMap::from_iter(own.map(|(_, copy)| (copy.part, &copy.text[..])));
+        parts.into_values().collect::<String>()
+    };
+    let gateway = message["gateway"].as_str().unwrap();
+    assert_eq!(joined(gateway), sample.text(), "lost: {}", evidence());
     assert_eq!(message["text"], sample.text());
-    let fits =
-        |copy: &&Accepted| copy.to == sample.recipient() && copy.reference == copies[0].reference;
+    let fits = |(_, copy): &&Arrival| {
+        copy.to == sample.recipient() && copy.reference == copies[0].1.reference
+    };
     assert!(
         copies.iter().all(fits),
         "a handset could not join: {}",

@@ -28,7 +28,8 @@ pub(crate) struct Load {
 }
 
 struct Shared {
-    gateway: Arc<Simulator>,
+    gateways: Mutex<Vec<Arc<Simulator>>>,
+    has_codes: AtomicBool,
     nodes: Mutex<BTreeMap<String, Client>>,
     /// The service's id for each.
     acknowledged: Mutex<BTreeMap<Sample, String>>,
@@ -74,6 +75,11 @@ impl Sample {
         self.0.is_multiple_of(2)
     }
 
+    /// Whether it is urgent, in a load that includes codes.
+    pub(crate) fn is_code(self) -> bool {
+        self.0.is_multiple_of(4)
+    }
+
     pub(crate) fn recipient(self) -> String {
         if self.is_alone() {
             format!("13800{:06}", self.0)
@@ -90,7 +96,8 @@ impl Sample {
 impl Load {
     pub(crate) fn start(gateway: Arc<Simulator>) -> Self {
         let shared = Arc::new(Shared {
-            gateway,
+            gateways: Mutex::new(vec![gateway]),
+            has_codes: AtomicBool::new(false),
             nodes: Mutex::default(),
             acknowledged: Mutex::default(),
             next: AtomicU64::new(0),
@@ -105,6 +112,16 @@ impl Load {
             clients: (0..CLIENTS).map(|_| client(shared.clone())).collect(),
             shared,
         }
+    }
+
+    /// Counts what this gateway accepts too.
+    pub(crate) fn count_on(&self, gateway: Arc<Simulator>) {
+        self.shared.gateways.lock().unwrap().push(gateway);
+    }
+
+    /// Makes every fourth message urgent. Call it before aiming at any node.
+    pub(crate) fn include_codes(&self) {
+        self.shared.has_codes.store(true, Relaxed);
     }
 
     pub(crate) fn aim_at(&self, url: &str) {
@@ -153,9 +170,7 @@ impl Drop for Load {
 impl Shared {
     fn run(&self) {
         while !self.finishing.load(Relaxed) && self.next.load(Relaxed) < MAX_MESSAGES {
-            if self.parts_posted.load(Relaxed)
-                > self.gateway.stats().accepted + self.lead.load(Relaxed)
-            {
+            if self.parts_posted.load(Relaxed) > self.accepted() + self.lead.load(Relaxed) {
                 self.pause();
                 continue;
             }
@@ -167,11 +182,20 @@ impl Shared {
         }
     }
 
+    fn accepted(&self) -> u64 {
+        let gateways = self.gateways.lock().unwrap();
+        gateways.iter().map(|it| it.stats().accepted).sum()
+    }
+
     /// Gives up only if the load finishes with no node left to ask.
     fn post(&self, sample: Sample) -> Option<String> {
-        let body = sample.request().to_string();
+        let mut request = sample.request();
         loop {
             let node = fastrand::choice(self.nodes.lock().unwrap().values()).cloned();
+            if self.has_codes.load(Relaxed) && sample.is_code() {
+                request["priority"] = "urgent".into();
+            }
+            let body = request.to_string();
             match node.map(|node| node.request("POST", "/v1/messages", body.as_bytes())) {
                 Some(Ok(reply)) if reply.status == 503 => _ = self.refusals.fetch_add(1, Relaxed),
                 Some(Ok(reply)) => {

@@ -22,6 +22,7 @@ mod database;
 mod gateway;
 mod load;
 mod purge;
+mod routes;
 mod signals;
 mod syncs;
 mod tap;

@@ -20,6 +20,8 @@ pub(crate) const ENDLESS_LEASE: Duration = Duration::from_secs(3600);
 pub(crate) struct Trial {
     pub(crate) load: Load,
     pub(crate) gateway: Arc<Simulator>,
+    /// Those besides `main`, with their names.
+    pub(crate) other_gateways: Vec<(&'static str, Arc<Simulator>)>,
     pub(crate) tap: Tap,
     pub(crate) site: Site,
     /// A path or a URL.
@@ -68,11 +70,18 @@ impl Trial {
         Self {
             load: Load::start(gateway.clone()),
             gateway,
+            other_gateways: Vec::new(),
             tap,
             site,
             database,
             random: fastrand::Rng::with_seed(seed),
         }
+    }
+
+    /// Every gateway with its name, `main` first.
+    pub(crate) fn gateways(&self) -> impl Iterator<Item = (&'static str, &Simulator)> {
+        let others = self.other_gateways.iter().map(|it| (it.0, &*it.1));
+        [("main", &*self.gateway)].into_iter().chain(others)
     }
 
     /// Starts a node, and aims the load at it too.

@@ -1,7 +1,7 @@
 //! Windows, rates, priorities, routes and retries.
 
 use super::*;
-use crate::service::{GatewayState, Selection, Target};
+use crate::service::{GatewayState, Target};
 
 on_both_stores!(
     every_part_goes_out_once_and_is_reported,
@@ -250,18 +250,11 @@ fn a_run_of_refusals_pauses_the_gateway(database: &str) {
     let reason = || process.service.gateways().unwrap().remove(0).pause_reason;
     eventually("the pause", || reason().is_some());
     assert!(reason().unwrap().contains("refused 5 in a row"));
-    std::thread::sleep(A_WHILE);
-    assert_eq!(
-        (main.stats().submitted, process.count("sms_history")),
-        (5, 4)
-    );
-
-    let error_code = Some("cmpp:150".into());
-    let retried = process.service.retry_all(&Selection {
-        error_code,
-        ..Selection::default()
+    eventually("the run's messages to be queued again", || {
+        process.count("sms_message WHERE status = 'queued' AND attempts = 0") == 50
     });
-    assert_eq!(retried.unwrap().changed, 4);
+    assert_eq!(main.stats().submitted, 5);
+
     process
         .service
         .resume(&Target::Gateway("main".into()))

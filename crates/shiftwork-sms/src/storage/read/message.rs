@@ -6,10 +6,11 @@ use shiftwork_store::{Result, Row, Tx, params};
 use utoipa::ToSchema;
 
 use super::sql;
+use super::waiting::WaitingFor;
 use crate::message::{Checked, Fingerprint, MessageId, Status};
 use crate::recipient::Numbering;
 use crate::schema::COMMITTED;
-use crate::settings::Priority;
+use crate::settings::{Priority, Settings};
 
 /// The columns that [`Message::from_row`] takes.
 pub(super) const SELECT: &str = "SELECT id, recipient, sender, text, status, priority, parts, \
@@ -32,6 +33,9 @@ pub(crate) struct Message {
     /// Whether the handset shows it at once, and need not store it.
     pub(crate) flash: bool,
     pub(crate) status: Status,
+    /// Why it has not gone yet. Null if only its turn has yet to come, or it is past waiting. The
+    /// answer that stores it tells only of `time` and `hours`.
+    pub(crate) waiting_for: Option<WaitingFor>,
     /// Whether an operator holds this one message. A pause of its campaign or gateway is not shown.
     pub(crate) paused: bool,
     pub(crate) priority: Priority,
@@ -44,7 +48,7 @@ pub(crate) struct Message {
     pub(crate) error: Option<String>,
     /// The same as a code: the gateway's, or one such as `opted_out`.
     pub(crate) error_code: Option<String>,
-    /// Set at the first attempt.
+    /// The one that had its last attempt, or is given its next. Null while any may take it.
     pub(crate) gateway: Option<String>,
     pub(crate) campaign: Option<String>,
     pub(crate) reference: Option<String>,
@@ -69,14 +73,21 @@ pub(crate) struct Message {
 
 impl Message {
     /// A message as it was at the moment it was stored, which saves reading it back.
-    pub(crate) fn just_stored(id: MessageId, message: Checked, now: Timestamp) -> Self {
+    pub(crate) fn just_stored(
+        id: MessageId,
+        message: Checked,
+        settings: &Settings,
+        now: Timestamp,
+    ) -> Self {
+        let status = shown(Status::Queued, message.send_at, now.as_millisecond());
         Self {
             id,
             to: message.to.to_string(),
             from: message.from,
             text: message.text,
             flash: message.flash,
-            status: shown(Status::Queued, message.send_at, now.as_millisecond()),
+            status,
+            waiting_for: WaitingFor::by_the_clock(status, message.priority, settings, now),
             paused: false,
             priority: message.priority,
             parts: message.parts,
@@ -145,6 +156,7 @@ impl Message {
             text: row.get(3)?,
             flash: row.get(25)?,
             status: shown(sql::name(row, 4)?, send_at, now),
+            waiting_for: None,
             paused: row.get(22)?,
             priority: sql::name(row, 5)?,
             parts,

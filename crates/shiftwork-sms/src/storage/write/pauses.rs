@@ -1,5 +1,7 @@
 //! What is paused, and why. A pause is a row, so it holds on every node and across restarts.
 
+use std::time::Duration;
+
 use shiftwork_outbox::seam;
 use shiftwork_store::{Reply, Result, Row, Tx, params};
 
@@ -27,6 +29,36 @@ pub(crate) struct Pause {
     pub(crate) reason: String,
 }
 
+/// The pauses on gateways and on the service, each with how long it has lasted.
+pub(crate) struct GatewayPauses(Vec<(Target, Duration)>);
+
+impl GatewayPauses {
+    /// Takes the reply of [`ask_of_gateways`].
+    pub(crate) fn receive(tx: &mut Tx, reply: Reply) -> Result<Self> {
+        let now = tx.now();
+        let pauses = tx.receive_map(reply, |row| {
+            let lasted = Duration::from_millis(now.abs_diff(row.get(2)?));
+            Ok((Target::read(row)?, lasted))
+        });
+        pauses.map(Self)
+    }
+
+    /// For how long the gateway itself has been paused, if it is.
+    pub(crate) fn paused_for(&self, gateway: &Gateway) -> Option<Duration> {
+        let is_meant = |it: &Target| matches!(it, Target::Gateway(name) if *name == gateway.name);
+        self.0.iter().find(|it| is_meant(&it.0)).map(|it| it.1)
+    }
+
+    pub(crate) fn is_service_paused(&self) -> bool {
+        self.0.iter().any(|it| it.0 == Target::Service)
+    }
+
+    /// Whether the gateway is to be given nothing.
+    pub(crate) fn stop(&self, gateway: &Gateway) -> bool {
+        self.is_service_paused() || self.paused_for(gateway).is_some()
+    }
+}
+
 impl Pause {
     fn read(row: &Row) -> Result<Self> {
         let (target, reason) = (Target::read(row)?, row.get(2)?);
@@ -36,17 +68,12 @@ impl Pause {
 
 impl Target {
     /// Reads a row that begins with a pause's kind and name.
-    pub(crate) fn read(row: &Row) -> Result<Self> {
+    fn read(row: &Row) -> Result<Self> {
         Ok(match row.get::<String>(0)?.as_str() {
             "gateway" => Self::Gateway(row.get(1)?),
             "campaign" => Self::Campaign(CampaignId::from_key(&row.get::<String>(1)?)),
             _ => Self::Service,
         })
-    }
-
-    /// Whether pausing this stops all of a gateway's messages.
-    pub(crate) fn stops(&self, gateway: &Gateway) -> bool {
-        *self == Self::Service || matches!(self, Self::Gateway(name) if *name == gateway.name)
     }
 
     fn key(&self) -> (&str, String) {
@@ -80,10 +107,17 @@ pub(crate) fn lift(tx: &mut Tx, target: &Target) -> Result<()> {
     }
 }
 
-/// Asks for the targets that [stop](Target::stops) a gateway.
+/// Asks for the [`GatewayPauses`].
 pub(crate) fn ask_of_gateways(tx: &mut Tx) -> Result<Reply> {
-    let select = "SELECT kind, name FROM sms_pause WHERE kind IN ('gateway', 'service')";
+    let select = "SELECT kind, name, paused_at FROM sms_pause WHERE kind IN ('gateway', 'service')";
     tx.send(select, params![])
+}
+
+/// Those of the `campaigns` that are paused.
+pub(crate) fn among(tx: &mut Tx, campaigns: &[CampaignId]) -> Result<Vec<Target>> {
+    let select = "SELECT kind, name FROM sms_pause WHERE kind = 'campaign' AND name = ANY($1)";
+    let keys = Vec::from_iter(campaigns.iter().map(CampaignId::key));
+    tx.query_map(select, params![&keys], Target::read)
 }
 
 pub(crate) fn all(tx: &mut Tx) -> Result<Vec<Pause>> {

@@ -353,8 +353,7 @@ impl Matching<'_> {
     }
 
     fn settings_of_gateway(&self) -> Option<&Gateway> {
-        let mut gateways = self.settings.gateways.iter();
-        gateways.find(|it| it.name == self.gateway)
+        self.settings.gateway(self.gateway)
     }
 }
 

@@ -10,13 +10,13 @@ use super::quota::charged;
 use crate::lifecycle::{Fault, GatewayId, Moment, Outcome, Progress, Verdict, Write};
 use crate::message::MessageId;
 use crate::recipient::Numbering;
-use crate::storage::read::Message;
+use crate::storage::read::{Message, WaitingFor};
 
 const LOAD_MESSAGES: &str = "
 SELECT id, recipient, sender, text, campaign, status, priority, parts, attempts, round_attempts,
     revivals, possible_duplicate, paused, withdrawn, gateway, error_code, error, evidence_deadline,
     send_at, due_at, expires_at, sent_at, finished_at, revision, reference, key, created_at,
-    narrow_reference, account, coalesce(retried_at, created_at), flash
+    narrow_reference, account, coalesce(retried_at, created_at), flash, refusal_run
 FROM sms_message
 WHERE id = ANY($1)
 ORDER BY id FOR UPDATE";
@@ -27,7 +27,7 @@ const MESSAGES: Table = Table {
     key: &["id"],
     columns: "status, parts, attempts, round_attempts, revivals, possible_duplicate, paused, \
         withdrawn, gateway, error_code, error, evidence_deadline, due_at, expires_at, sent_at, \
-        finished_at, revision, updated_at, send_at",
+        finished_at, revision, updated_at, send_at, refusal_run",
 };
 
 /// In the order of [`write_params`].
@@ -35,12 +35,12 @@ const WRITES: Table = Table {
     name: "sms_write",
     key: &["message", "number"],
     columns: "part, attempt, gateway, outcome, gateway_id, id_key, pooled, error, \
-        written_at, answered_at, report, report_status, raw_report, reported_at",
+        written_at, answered_at, report, report_status, raw_report, reported_at, former_parts",
 };
 
 const LOAD_WRITES: &str = "
 SELECT message, number, part, attempt, gateway, outcome, gateway_id, id_key, pooled, error,
-    written_at, answered_at, report, report_status, raw_report, reported_at
+    written_at, answered_at, report, report_status, raw_report, reported_at, former_parts
 FROM sms_write
 WHERE message = ANY($1)
 ORDER BY message, number";
@@ -105,6 +105,7 @@ impl Entry {
             },
             flash: self.flash,
             status: progress.status,
+            waiting_for: progress.evidence_deadline.map(|_| WaitingFor::Evidence),
             paused: progress.paused && progress.is_live(),
             priority: progress.priority,
             parts: progress.parts,
@@ -240,6 +241,7 @@ fn read_progress(row: &mut Row) -> Result<Progress> {
         paused: row.get(12)?,
         withdrawn: row.get(13)?,
         gateway: row.take(14)?,
+        refusal_run: row.get(31)?,
         fault: fault.map(|(code, words)| Fault { code, words }),
         evidence_deadline: row.get(17)?,
         send_at: row.get(18)?,
@@ -256,7 +258,7 @@ fn message_params(
     progress: &Progress,
     revision: i64,
     updated_at: Option<i64>,
-) -> [Param<'_>; 20] {
+) -> [Param<'_>; 21] {
     let fault = progress.fault.as_ref();
     params![
         id,
@@ -279,6 +281,7 @@ fn message_params(
         revision,
         updated_at,
         progress.send_at,
+        progress.refusal_run,
     ]
 }
 
@@ -302,10 +305,11 @@ fn read_write(row: &mut Row) -> Result<Write> {
         report_status: row.take(13)?,
         raw_report: row.take(14)?,
         reported_at: row.get(15)?,
+        former_parts: row.get(16)?,
     })
 }
 
-fn write_params<'a>(message: &Entry, write: &'a Write) -> [Param<'a>; 16] {
+fn write_params<'a>(message: &Entry, write: &'a Write) -> [Param<'a>; 17] {
     let id = write.id.as_ref();
     // A report may name a recipient who has been forgotten since.
     let raw_report = write.raw_report.as_ref();
@@ -327,6 +331,7 @@ fn write_params<'a>(message: &Entry, write: &'a Write) -> [Param<'a>; 16] {
         write.report_status.as_ref(),
         raw_report,
         write.reported_at,
+        write.former_parts,
     ]
 }
 

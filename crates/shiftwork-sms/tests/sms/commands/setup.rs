@@ -110,3 +110,65 @@ fn without_a_gateway_nothing_is_simulated_unasked() {
     assert_eq!(message["gateway"], "simulator");
     assert!(!site.path("shiftwork.db").exists());
 }
+
+#[test]
+fn check_and_the_dry_run_show_which_gateway_a_number_takes() {
+    let site = Site::new();
+    let gateway = site.simulate("smpp", &[]);
+    let configure = |fallback: &str| {
+        let left = format!("prefixes = [\"86\"]\nweight = 3\nfallback = [\"{fallback}\"]");
+        let tables = [
+            ("spare", "standby = true\npriorities = [\"urgent\"]"),
+            ("idle", "standby = true"),
+            ("left", &left),
+            ("right", "prefixes = [\"86\"]"),
+        ];
+        let tables = tables.map(|(name, keys)| gateway.section(name, keys));
+        site.configure("region = \"CN\"", &tables);
+    };
+    configure("spare");
+    let route =
+        "urgent: left (75%) or right (25%), then spare; normal and bulk: left (75%) or right (25%)";
+    for (flags, line) in [
+        (&[][..], format!("route of 86: {route}")),
+        (
+            &["--to", "138 0013 8000"],
+            format!("route of 138 0013 8000: {route}"),
+        ),
+        (
+            &[],
+            "warning standby idle: it is no gateway's `fallback`".into(),
+        ),
+    ] {
+        let shown = site.run(&[&["check"], flags].concat()).success().stdout;
+        assert!(shown.contains(&line), "{shown}");
+    }
+    let unserved = site.run(&["check", "--to", "+447400123456"]).stdout;
+    assert!(
+        unserved.contains("FAILED  route of +447400123456: no gateway takes it"),
+        "{unserved}"
+    );
+
+    let send = [
+        "send",
+        "--to",
+        "13800138000",
+        "--text",
+        "hi",
+        "--dry-run",
+        "--json",
+    ];
+    assert_eq!(
+        site.run(&send).success().json()["items"][0]["gateway"],
+        "left"
+    );
+
+    for (fallback, cause) in [
+        ("sprae", "no gateway \"sprae\""),
+        ("left", "its own fallback"),
+    ] {
+        configure(fallback);
+        let refused = site.run(&["check"]).stderr;
+        assert!(refused.contains(cause), "{refused}");
+    }
+}

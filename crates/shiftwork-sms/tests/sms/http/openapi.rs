@@ -89,6 +89,11 @@ fn resolve_all(document: &Value, value: &Value) {
 /// Checks types, members and enumerations, which is all that the description's answers use.
 fn conforms(document: &Value, schema: &Value, value: &Value) {
     let schema = resolve(document, schema);
+    // A named type that may be null.
+    if let Some(choices) = schema["oneOf"].as_array() {
+        let suits = |it: &&Value| (it["type"] == "null") == value.is_null();
+        return conforms(document, choices.iter().find(suits).unwrap(), value);
+    }
     let kind = match value {
         Value::Null => "null",
         Value::Bool(_) => "boolean",
