@@ -8,7 +8,8 @@ use std::{fmt, mem};
 
 use crate::executor::{Executor, RejectReason, Rejected};
 use crate::job::Job;
-use crate::task::{self, Details, Draft, Task, TaskError};
+use crate::panic;
+use crate::task::{Details, Draft, Task, TaskError};
 use crate::wait::{self, Deadline, Monitor, MonitorGuard};
 
 /// An executor with no thread: any thread posts to it, and its owner runs what was posted while it
@@ -174,7 +175,7 @@ impl Inbox {
             return false;
         };
         drop(state);
-        task::contain(|| job.run());
+        panic::contain(|| job.run());
         true
     }
 }
@@ -193,7 +194,7 @@ impl Drop for Inbox {
         let (ready, delayed) = (mem::take(&mut state.ready), mem::take(&mut state.delayed));
         drop(state);
         for job in ready {
-            task::contain(|| self.0.post(job).unwrap_or_else(settle_leftover));
+            panic::contain(|| self.0.post(job).unwrap_or_else(settle_leftover));
         }
         for job in delayed.into_values() {
             job.discard(TaskError::ShutDown);

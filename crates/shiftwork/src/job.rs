@@ -3,7 +3,8 @@
 use std::fmt;
 
 use crate::inline_fn::{InlineFn, Once};
-use crate::task::{self, Draft, Host, Panic, Runnable, TaskError, Ticket, Unhosted};
+use crate::panic;
+use crate::task::{Draft, Host, Panic, Runnable, TaskError, Ticket, Unhosted, context};
 
 /// 48 bytes, which with a table pointer and a timestamp fill one cache line of a pool's ring.
 type Closure = InlineFn<6>;
@@ -41,7 +42,7 @@ impl Job {
 
     /// Runs it on this thread. A panic goes to the job's task if it has one, and else to the caller.
     pub fn run(mut self) {
-        task::context::within(None, || self.0.call());
+        context::within(None, || self.0.call());
     }
 
     pub(crate) const fn is_inline<F>() -> bool {
@@ -65,7 +66,7 @@ impl Job {
         if let Some(ticket) = self.0.downcast_ref::<Ticket>() {
             ticket.run(host);
             // This may drop a result that nobody wants.
-            return task::contain(|| self.0.clear());
+            return panic::contain(|| self.0.clear());
         }
         host.begin(None);
         match self.call() {
@@ -80,7 +81,7 @@ impl Job {
     /// Runs it with no host, and leaves it empty.
     #[inline(always)]
     pub(crate) fn call(&mut self) -> Result<(), Panic> {
-        task::catch(|| self.0.call())
+        panic::catch(|| self.0.call())
     }
 
     #[inline(always)]
@@ -100,7 +101,7 @@ impl Job {
     /// Drops it unrun, and says whether anything was left to run. It never unwinds.
     pub(crate) fn discard(self, why: TaskError) -> bool {
         let mut was_live = true;
-        task::contain(|| {
+        panic::contain(|| {
             was_live = self.task().is_none_or(|task| task.abandon(why));
             drop(self);
         });

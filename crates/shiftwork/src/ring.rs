@@ -8,7 +8,8 @@
 //! cache line that the writer needs, and it looks at the writer's count once for a whole run of items.
 //!
 //! Each end is used under a lock, so it leaves allocating and freeing to [`Gauge::upkeep`], which is
-//! called outside. Only the first, small blocks, and those for a long batch, are allocated in place.
+//! called outside. A writer allocates in place only if it finds no spare block, as for the first, small
+//! blocks or in a long batch.
 
 #![allow(unsafe_code)]
 

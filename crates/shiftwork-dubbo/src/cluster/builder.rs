@@ -124,7 +124,7 @@ impl ClusterBuilder {
             Provider::parse(url).map_err(Error::Invalid)?;
         }
         let fixed = move |subscription: Subscription| subscription.update(&urls);
-        self.build(Arc::new(fixed), Source::Typed)
+        self.build(Arc::new(fixed), Source::FixedList)
     }
 
     /// As [`Cluster::from_registry`].

@@ -46,12 +46,12 @@ pub(super) struct Update {
 }
 
 impl Update {
-    /// `is_typed` says that a person wrote the URLs, and may have left a version or a group to the
-    /// service, or the other way about.
+    /// The URLs of a fixed list are written by hand. So they may leave out a version or a group that
+    /// the service states, or the other way about.
     pub(super) fn new(
         key: &ServiceKey,
         urls: impl Iterator<Item = Result<Provider, String>>,
-        is_typed: bool,
+        is_fixed_list: bool,
         connections: &Connections,
     ) -> Self {
         let (mut providers, mut passed_over) = (Vec::new(), Vec::new());
@@ -61,7 +61,7 @@ impl Update {
                 Err(problem) => passed_over.push(problem),
             }
         }
-        let is_lenient = is_typed && is_unambiguous(key, &providers);
+        let is_lenient = is_fixed_list && is_unambiguous(key, &providers);
         // A provider that was killed stays listed for a while beside its successor, with its old token.
         providers.sort_by_key(|provider| std::cmp::Reverse(provider.started));
         let (mut endpoints, mut rejected, mut seen) = (Vec::new(), Vec::new(), HashSet::new());

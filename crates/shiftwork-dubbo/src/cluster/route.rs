@@ -16,7 +16,7 @@ const MOST_REASONS: usize = 8;
 /// Where the URLs come from.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Source {
-    Typed,
+    FixedList,
     Registry,
     Directory,
 }
@@ -36,7 +36,7 @@ pub(crate) enum Choice {
     Nobody,
 }
 
-struct Weighed<'a> {
+struct Weighted<'a> {
     entry: &'a mut Entry,
     now: SystemTime,
 }
@@ -77,7 +77,7 @@ impl Route {
         let pick = |entries: &mut [Entry], is_wanted: &dyn Fn(&Endpoint) -> bool| {
             let wanted = (entries.iter_mut())
                 .filter(|it| is_eligible(&it.endpoint) && is_wanted(&it.endpoint));
-            let chosen = balance.pick(wanted.map(|entry| Weighed {
+            let chosen = balance.pick(wanted.map(|entry| Weighted {
                 entry,
                 now: wall_clock,
             }))?;
@@ -152,8 +152,8 @@ impl Route {
     }
 
     pub(super) fn update(&self, urls: impl Iterator<Item = Result<Provider, String>>) {
-        let is_typed = self.source == Source::Typed;
-        let update = Update::new(&self.key, urls, is_typed, &self.connections);
+        let is_fixed_list = self.source == Source::FixedList;
+        let update = Update::new(&self.key, urls, is_fixed_list, &self.connections);
         self.lock().update(update, Instant::now());
     }
 
@@ -176,7 +176,7 @@ fn tag_among<'a>(entries: &[Entry], target: &'a Target) -> Option<&'a str> {
     target.tag().filter(is_known)
 }
 
-impl Candidate for Weighed<'_> {
+impl Candidate for Weighted<'_> {
     fn weight(&self) -> u64 {
         self.entry.endpoint.provider.weight_at(self.now)
     }

@@ -1,13 +1,11 @@
 //! When a call goes to another provider, and when it must not.
 
 use std::net::{SocketAddr, TcpListener, TcpStream};
-use std::pin::pin;
 use std::sync::mpsc;
-use std::task::{Context, Poll, Waker};
 use std::thread;
 use std::time::Duration;
 
-use shiftwork::Platform;
+use shiftwork::{Platform, task};
 use shiftwork_dubbo::call::{Connector, ErrorKind};
 use shiftwork_dubbo::{Client, Cluster, Error, Response, Service, Status, Subscription, Value};
 
@@ -27,18 +25,7 @@ const WAYS: [Way; 3] = [
             .then(move |it| sender.send(it).unwrap())?;
         Ok(results.recv_timeout(PATIENCE).unwrap()?.value)
     },
-    |service| {
-        let mut future = pin!(service.prepare("m", &[], &[])?.start());
-        loop {
-            match future
-                .as_mut()
-                .poll(&mut Context::from_waker(Waker::noop()))
-            {
-                Poll::Ready(result) => return Ok(result?.value),
-                Poll::Pending => thread::sleep(Duration::from_millis(1)),
-            }
-        }
-    },
+    |service| Ok(task::block_on(service.prepare("m", &[], &[])?.start())?.value),
 ];
 
 /// The first has all the weight, so the second gets only what fails over.

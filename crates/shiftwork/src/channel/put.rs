@@ -2,8 +2,9 @@
 //!
 //! Waking a putter for every freed slot would cost two context switches an item. So on a roomy
 //! channel a putter first *naps*: it asks to be woken when half the room is free, and wakes by
-//! itself after a millisecond, or a few in a crowd. Only if there is still no room does it join the line of putters,
-//! each of which is woken by the next pop. The takers have half a channel of work meanwhile.
+//! itself after a millisecond, or a few in a crowd. Only if there is still no room does it join the
+//! line of putters, each of which is woken by the next pop. The takers have half a channel of work
+//! meanwhile.
 //!
 //! The line is served in order. A putter that is woken and finds no room gets its place back.
 
@@ -60,7 +61,10 @@ impl<T, const LANES: usize> Channel<T, LANES> {
         let mut back = self.back.lock();
         back.reserved -= 1;
         back.lanes[lane].push(|| item);
-        back.sleeper_needed()
+        let (taker, upkeep) = (back.sleeper_needed(), back.lanes[lane].take_upkeep());
+        drop(back);
+        self.after_unlock(None, lane, upkeep);
+        taker
     }
 
     /// Like `offer`, for as many of `items` as plainly fit.

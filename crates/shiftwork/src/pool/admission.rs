@@ -17,7 +17,7 @@ use crate::job::Job;
 use crate::key::Key;
 use crate::panic;
 use crate::primitives::atomic::Ordering;
-use crate::task::{self, TaskError, context};
+use crate::task::{TaskError, context};
 use crate::wait::{self, Deadline, MonitorGuard};
 
 /// What a submitter wants done if the pool is full.
@@ -427,7 +427,7 @@ impl Shared {
                 self.tally.lock().rejected += 1;
                 handler(turned_away());
             }
-            (None, WhenFull::CallerRuns) => task::contain(|| turned_away().run()),
+            (None, WhenFull::CallerRuns) => panic::contain(|| turned_away().run()),
             (None, WhenFull::DropNewest) => {
                 self.tally.lock().dropped += 1;
                 turned_away().discard(TaskError::Dropped);

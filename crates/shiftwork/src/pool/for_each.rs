@@ -43,7 +43,7 @@ impl PoolHandle {
         I: IntoIterator<Item: Send>,
     {
         let mut items = items.into_iter();
-        let mut job = Job {
+        let mut state = ForEach {
             function,
             stopped: AtomicBool::new(false),
             buffer: Mutex::new(Buffer {
@@ -54,17 +54,17 @@ impl PoolHandle {
                 reader: None,
             }),
         };
-        let feed = || self.scope(|scope| job.stop_on_panic(|| job.feed(scope, &mut items)));
+        let feed = || self.scope(|scope| state.stop_on_panic(|| state.feed(scope, &mut items)));
         if let Err(panic) = panic::catch(feed) {
-            panic::discard(job.buffer.get_mut().items.drain(..));
+            panic::discard(state.buffer.get_mut().items.drain(..));
             panic::discard([items]);
-            panic::discard([job]);
+            panic::discard([state]);
             panic.resume();
         }
     }
 }
 
-struct Job<T, F> {
+struct ForEach<T, F> {
     function: F,
     stopped: AtomicBool,
     buffer: Mutex<Buffer<T>>,
@@ -73,7 +73,7 @@ struct Job<T, F> {
 struct Buffer<T> {
     items: VecDeque<T>,
     /// Turns that have been added to the scope and will look here again. There is one while there
-    /// are items, unless the job has stopped.
+    /// are items, unless a panic has stopped the work.
     turns: usize,
     /// Those of them that have a chunk.
     busy_turns: usize,
@@ -94,7 +94,7 @@ fn threads(scope: &Scope<'_, '_>) -> usize {
     scope.tasks.most_helpers.max(1)
 }
 
-impl<T: Send, F: Fn(T) + Sync> Job<T, F> {
+impl<T: Send, F: Fn(T) + Sync> ForEach<T, F> {
     fn is_stopped(&self) -> bool {
         self.stopped.load(Relaxed)
     }

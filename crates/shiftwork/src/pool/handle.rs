@@ -213,7 +213,8 @@ impl PoolHandle {
     }
 
     /// Shuts down, asks the running tasks to stop, and returns the queued jobs in order of priority,
-    /// and after them those that waited for a key, in the order accepted. Dropping one ends its task as `ShutDown`.
+    /// and after them those that waited for a key, in the order accepted. Dropping one ends its task
+    /// as `ShutDown`.
     pub fn shutdown_now(&self) -> Vec<Job> {
         let mut roster = self.0.roster.lock();
         let keys = std::mem::take(&mut roster.keys);

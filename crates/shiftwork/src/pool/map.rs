@@ -60,7 +60,7 @@ impl PoolHandle {
         U: Send,
     {
         let mut results = Vec::with_capacity(count);
-        let job = Job {
+        let map = Map {
             function,
             unread: Monitor::new(Some(Unread {
                 items,
@@ -75,13 +75,13 @@ impl PoolHandle {
         let ending = panic::catch(|| {
             self.scope(|scope| {
                 if count > 0 {
-                    job.add_turn(scope, 1);
+                    map.add_turn(scope, 1);
                 }
             });
         });
-        let unread = job.unread.lock().take().map(|unread| unread.items);
-        let mut written = mem::take(&mut *job.written.lock());
-        let function = job.function;
+        let unread = map.unread.lock().take().map(|unread| unread.items);
+        let mut written = mem::take(&mut *map.written.lock());
+        let function = map.function;
         let total: usize = written.iter().map(Range::len).sum();
         if ending.is_ok() && total == count {
             // SAFETY: the ranges lie within `..count` and do not overlap, so together they are all of
@@ -106,7 +106,7 @@ impl PoolHandle {
     }
 }
 
-struct Job<'a, I, U, F> {
+struct Map<'a, I, U, F> {
     function: F,
     /// Absent while a thread reads from it. The iterator is user code, so no lock is held meanwhile.
     unread: Monitor<Option<Unread<'a, I, U>>>,
@@ -125,7 +125,7 @@ struct Unread<'a, I, U> {
     position: usize,
 }
 
-impl<'a, I, U, F> Job<'a, I, U, F>
+impl<'a, I, U, F> Map<'a, I, U, F>
 where
     I: Iterator<Item: Send> + Send,
     F: Fn(I::Item) -> U + Sync,

@@ -25,7 +25,7 @@ pub(super) struct Tasks {
     clock: Option<usize>,
     /// How many workers could take part.
     pub(super) most_helpers: usize,
-    ledger: Monitor<Ledger>,
+    state: Monitor<State>,
 }
 
 /// Drops the result of a task that nobody has joined, and gives its panic.
@@ -39,7 +39,7 @@ pub(super) struct Unclaimed<'a> {
 
 /// The `'static` in these types is a lie, which [`Tasks::finish`] makes harmless.
 #[derive(Default)]
-struct Ledger {
+struct State {
     unclaimed: VecDeque<Unclaimed<'static>>,
     /// Threads that have taken a task from `unclaimed`, and not yet let go of it.
     running: usize,
@@ -54,9 +54,9 @@ struct Ledger {
     panic: Option<Panic>,
 }
 
-impl Ledger {
+impl State {
     /// Whether no worker is at work here, or going to be.
-    fn is_deserted(&self) -> bool {
+    fn has_no_workers(&self) -> bool {
         self.helpers + self.invitations == 0
     }
 }
@@ -83,15 +83,15 @@ impl Tasks {
             pool: pool.this.clone(),
             clock: wait::virtual_clock(),
             most_helpers: threads - usize::from(context::works_for(pool)),
-            ledger: Monitor::new(Ledger::default()),
+            state: Monitor::new(State::default()),
         })
     }
 
     pub(super) fn add(self: &Arc<Self>, pool: &Shared, task: Unclaimed<'static>) {
-        let mut ledger = self.ledger.lock();
-        ledger.unclaimed.push_back(task);
-        let invites = self.count_invitation(&mut ledger);
-        ledger.notify_all();
+        let mut state = self.state.lock();
+        state.unclaimed.push_back(task);
+        let invites = self.count_invitation(&mut state);
+        state.notify_all();
         if invites {
             self.invite(pool, IfFull::Forget);
         }
@@ -99,22 +99,22 @@ impl Tasks {
 
     /// Gives the number by which to take `collect` back.
     pub(super) fn add_unjoined(&self, collect: Collect<'static>) -> u64 {
-        let mut ledger = self.ledger.lock();
-        ledger.submitted += 1;
-        let number = ledger.submitted;
-        ledger.unjoined.insert(number, collect);
+        let mut state = self.state.lock();
+        state.submitted += 1;
+        let number = state.submitted;
+        state.unjoined.insert(number, collect);
         number
     }
 
     pub(super) fn take_unjoined(&self, number: u64) -> Option<Collect<'static>> {
-        self.ledger.lock().unjoined.remove(&number)
+        self.state.lock().unjoined.remove(&number)
     }
 
     /// Counts one more invitation if a worker could use it, and says whether it did.
-    fn count_invitation(&self, ledger: &mut Ledger) -> bool {
-        let is_wanted = ledger.invitations < ledger.unclaimed.len()
-            && ledger.invitations + ledger.helpers < self.most_helpers;
-        ledger.invitations += usize::from(is_wanted);
+    fn count_invitation(&self, state: &mut State) -> bool {
+        let is_wanted = state.invitations < state.unclaimed.len()
+            && state.invitations + state.helpers < self.most_helpers;
+        state.invitations += usize::from(is_wanted);
         is_wanted
     }
 
@@ -130,32 +130,32 @@ impl Tasks {
     /// For a worker that has taken an invitation.
     fn help(self: &Arc<Self>, host: &dyn Host) {
         let pool = self.pool.upgrade();
-        let mut ledger = self.ledger.lock();
-        ledger.invitations -= 1;
+        let mut state = self.state.lock();
+        state.invitations -= 1;
         // Virtual time would not see this thread's work, and would take the wait for a deadlock.
-        ledger.workers_keep_out |= wait::virtual_clock() != self.clock;
+        state.workers_keep_out |= wait::virtual_clock() != self.clock;
         let (Some(pool), false, false) =
-            (&pool, ledger.workers_keep_out, ledger.unclaimed.is_empty())
+            (&pool, state.workers_keep_out, state.unclaimed.is_empty())
         else {
-            ledger.notify_all();
+            state.notify_all();
             return host.stale(None);
         };
-        ledger.helpers += 1;
-        let task = Self::claim(&mut ledger);
+        state.helpers += 1;
+        let task = Self::claim(&mut state);
         // The pool may have been full when the tasks came.
-        let invites = self.count_invitation(&mut ledger);
-        drop(ledger);
+        let invites = self.count_invitation(&mut state);
+        drop(state);
         wait::borrowing(|| {
             if invites {
                 panic::contain(|| _ = self.invite(pool, IfFull::Forget));
             }
-            let mut ledger = self.run(task, host);
-            ledger.helpers -= 1;
-            let returns = self.count_invitation(&mut ledger);
-            if returns && ledger.helpers > 0 {
-                drop(ledger);
+            let mut state = self.run(task, host);
+            state.helpers -= 1;
+            let returns = self.count_invitation(&mut state);
+            if returns && state.helpers > 0 {
+                drop(state);
             } else {
-                ledger.notify_all();
+                state.notify_all();
             }
             if returns {
                 pool.requeue(self.invitation());
@@ -163,97 +163,97 @@ impl Tasks {
         });
     }
 
-    fn claim(ledger: &mut Ledger) -> Unclaimed<'static> {
-        ledger.running += 1;
-        (ledger.unclaimed.pop_front()).expect("the caller has seen a task")
+    fn claim(state: &mut State) -> Unclaimed<'static> {
+        state.running += 1;
+        (state.unclaimed.pop_front()).expect("the caller has seen a task")
     }
 
     /// Runs a claimed task, and lets go of it. It never unwinds.
-    fn run(&self, claimed: Unclaimed<'static>, host: &dyn Host) -> MonitorGuard<'_, Ledger> {
+    fn run(&self, claimed: Unclaimed<'static>, host: &dyn Host) -> MonitorGuard<'_, State> {
         let Unclaimed { task, unobserved } = claimed;
         panic::contain(|| context::run(task, host));
         if let Some(panic) = unobserved.and_then(|task| panic_of(&*task)) {
             self.keep_first(panic);
         }
-        let mut ledger = self.ledger.lock();
-        ledger.running -= 1;
-        ledger
+        let mut state = self.state.lock();
+        state.running -= 1;
+        state
     }
 
-    fn run_here(&self, pool: &Shared, mut ledger: MonitorGuard<'_, Ledger>) {
-        let task = Self::claim(&mut ledger);
-        drop(ledger);
+    fn run_here(&self, pool: &Shared, mut state: MonitorGuard<'_, State>) {
+        let task = Self::claim(&mut state);
+        drop(state);
         wait::borrowing(|| self.run(task, &CallerRun::new(pool)).notify_all());
     }
 
     fn keep_first(&self, panic: Panic) {
-        let mut ledger = self.ledger.lock();
-        if ledger.panic.is_none() {
-            ledger.panic = Some(panic);
+        let mut state = self.state.lock();
+        if state.panic.is_none() {
+            state.panic = Some(panic);
         } else {
-            drop(ledger);
+            drop(state);
             panic.dispose();
         }
     }
 
     /// Whether there are tasks that no worker is going to run.
     pub(super) fn is_stalled(&self) -> bool {
-        let ledger = self.ledger.lock();
-        ledger.is_deserted() && !ledger.unclaimed.is_empty()
+        let state = self.state.lock();
+        state.has_no_workers() && !state.unclaimed.is_empty()
     }
 
     /// For a thread that waits for some of the work, has left its waker with that, and would rather
     /// stay free: runs a task only if no worker is running one. It may return for no reason.
     pub(super) fn advance(self: &Arc<Self>, pool: &Shared) {
-        let ledger = self.ledger.lock();
-        let takes_part = ledger.helpers == 0 && pool.caller_takes_part();
-        self.run_or_wait(pool, ledger, takes_part);
+        let state = self.state.lock();
+        let takes_part = state.helpers == 0 && pool.caller_takes_part();
+        self.run_or_wait(pool, state, takes_part);
     }
 
     fn run_or_wait<'a>(
         self: &'a Arc<Self>,
         pool: &Shared,
-        mut ledger: MonitorGuard<'a, Ledger>,
+        mut state: MonitorGuard<'a, State>,
         takes_part: bool,
     ) {
-        let may_run = takes_part || ledger.workers_keep_out || self.most_helpers == 0;
-        if ledger.unclaimed.is_empty() || !(may_run || ledger.is_deserted()) {
-            ledger.wait(Deadline::Never, "a scope's tasks");
+        let may_run = takes_part || state.workers_keep_out || self.most_helpers == 0;
+        if state.unclaimed.is_empty() || !(may_run || state.has_no_workers()) {
+            state.wait(Deadline::Never, "a scope's tasks");
             return;
         }
         if !may_run {
-            ledger.invitations += 1;
-            drop(ledger);
+            state.invitations += 1;
+            drop(state);
             if self.invite(pool, IfFull::WaitOrForget) {
                 return;
             }
             // The pool has shut down, or can get no thread.
-            ledger = self.ledger.lock();
+            state = self.state.lock();
         }
-        if !ledger.unclaimed.is_empty() {
-            self.run_here(pool, ledger);
+        if !state.unclaimed.is_empty() {
+            self.run_here(pool, state);
         }
     }
 
-    /// Returns only when the ledger holds no task, and no other thread is touching one. It gives the
+    /// Returns only when the state holds no task, and no other thread is touching one. It gives the
     /// first panic that nobody joined or, as an error, the report of a virtual time that has failed.
     pub(super) fn finish(self: &Arc<Self>, pool: &Shared) -> Result<Option<Panic>, Panic> {
-        panic::catch(|| self.settle(pool)).inspect_err(|_| self.abandon())
+        panic::catch(|| self.run_to_end(pool)).inspect_err(|_| self.abandon())
     }
 
-    fn settle(self: &Arc<Self>, pool: &Shared) -> Option<Panic> {
+    fn run_to_end(self: &Arc<Self>, pool: &Shared) -> Option<Panic> {
         let takes_part = pool.caller_takes_part();
         loop {
-            let mut ledger = self.ledger.lock();
-            if ledger.running > 0 || !ledger.unclaimed.is_empty() {
-                self.run_or_wait(pool, ledger, takes_part);
+            let mut state = self.state.lock();
+            if state.running > 0 || !state.unclaimed.is_empty() {
+                self.run_or_wait(pool, state, takes_part);
                 continue;
             }
             // A result's destructor may submit again, so the loop goes on until none is left.
-            let Some((_, collect)) = ledger.unjoined.pop_first() else {
-                return ledger.panic.take();
+            let Some((_, collect)) = state.unjoined.pop_first() else {
+                return state.panic.take();
             };
-            drop(ledger);
+            drop(state);
             if let Some(panic) = panic::catch(collect).unwrap_or_else(Some) {
                 self.keep_first(panic);
             }
@@ -263,12 +263,12 @@ impl Tasks {
     /// Waits for the running tasks to unwind, and leaks the rest, whose destructors could wait.
     fn abandon(&self) {
         wait::in_real_time(|| {
-            let mut ledger = self.ledger.lock();
-            ledger.workers_keep_out = true;
-            let none_runs = |ledger: &Ledger| ledger.running == 0;
-            let mut ledger = ledger.wait_until(Deadline::Never, "a scope's tasks", none_runs);
-            mem::forget(mem::take(&mut ledger.unclaimed));
-            mem::forget((mem::take(&mut ledger.unjoined), ledger.panic.take()));
+            let mut state = self.state.lock();
+            state.workers_keep_out = true;
+            let none_runs = |state: &State| state.running == 0;
+            let mut state = state.wait_until(Deadline::Never, "a scope's tasks", none_runs);
+            mem::forget(mem::take(&mut state.unclaimed));
+            mem::forget((mem::take(&mut state.unjoined), state.panic.take()));
         });
     }
 }
@@ -280,9 +280,9 @@ impl Invitation {
     fn withdraw(&self) {
         let tasks = self.0.lock().take();
         if let Some(tasks) = tasks {
-            let mut ledger = tasks.ledger.lock();
-            ledger.invitations -= 1;
-            ledger.notify_all();
+            let mut state = tasks.state.lock();
+            state.invitations -= 1;
+            state.notify_all();
         }
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::ranked::{Rank, Ranked, ranked_methods};
 use crate::channel::{PutError, TakeError};
-use crate::task;
+use crate::panic;
 use crate::wait::Deadline;
 
 /// A blocking queue that gives the least item first, and equal items in order of arrival.
@@ -33,7 +33,7 @@ impl<T: Ord> Rank for ByValue<T> {
     fn compare(&self, other: &Self) -> Ordering {
         // Unwinding out of the heap would drop the item being taken, and wake nobody.
         let mut order = Ordering::Equal;
-        task::contain(|| order = self.item.cmp(&other.item));
+        panic::contain(|| order = self.item.cmp(&other.item));
         order
     }
 

@@ -99,7 +99,7 @@ impl RateLimiter {
 
     /// Waits for a permission, on any runtime. If the future is dropped early, it has used none.
     ///
-    /// One thread wakes the futures of all limiters. It runs only while some are waiting.
+    /// One thread wakes the futures of all limiters. It ends a second after the last has left.
     pub async fn acquire_async(&self) {
         let (mut waiter, mut timeout) = (Waiter::new(self), None);
         poll_fn(|cx| match waiter.look(cx.waker().clone()) {

@@ -19,7 +19,6 @@ pub use group::{Completions, first_success, first_success_timeout, join_all, joi
 pub use handle::{Canceller, Promise, Task, promise};
 pub use shared::SharedTask;
 
-pub(crate) use crate::panic::{catch, contain};
 pub(crate) use cell::{Draft, Ticket};
 pub(crate) use handle::wait_for;
 pub(crate) use roles::{Details, Home, Host, Interrupt, Origin, Outcome, Runnable, Unhosted};

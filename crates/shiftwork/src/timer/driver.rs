@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use super::backlog::{Backlogs, Posting};
 use super::config::OnShutdown;
-use super::shared::{Entry, Shared, State, Turn};
+use super::shared::{Entry, SeriesRun, Shared, State};
 use super::wheel::Key;
 use crate::executor::Executor;
 use crate::job::Job;
-use crate::task::{self, context};
+use crate::panic;
+use crate::task::context;
 use crate::wait;
 
 pub(super) fn drive(timer: &Arc<Shared>) {
@@ -64,7 +65,7 @@ pub(super) fn drive(timer: &Arc<Shared>) {
 
 enum Run {
     Once(Entry),
-    Series(Turn, Key),
+    Series(SeriesRun, Key),
 }
 
 fn take_due(
@@ -93,7 +94,7 @@ fn take_due(
         _ => timer.config.executor.clone(),
     };
     let run = match entry.series() {
-        Some(series) => Run::Series(Turn::begin(series), key),
+        Some(series) => Run::Series(SeriesRun::begin(series), key),
         None => Run::Once(state.wheel.remove(key)?),
     };
     Some((run, executor))
@@ -102,15 +103,15 @@ fn take_due(
 impl Run {
     fn run_here(self, timer: &Arc<Shared>) {
         match self {
-            Self::Once(Entry::Task(ticket)) => task::contain(move || ticket.run(&**timer)),
-            other => task::contain(|| other.into_job(timer).0.run()),
+            Self::Once(Entry::Task(ticket)) => panic::contain(move || ticket.run(&**timer)),
+            other => panic::contain(|| other.into_job(timer).0.run()),
         }
     }
 
     /// Also gives the key of the series that the job belongs to.
     fn into_job(self, timer: &Arc<Shared>) -> (Job, Option<Key>) {
         match self {
-            Self::Series(turn, key) => (Job::new(|| turn.run()), Some(key)),
+            Self::Series(run, key) => (Job::new(|| run.run()), Some(key)),
             Self::Once(Entry::Routed(entry, _)) => Self::Once(*entry).into_job(timer),
             Self::Once(Entry::Task(ticket)) => (Job::of_ticket(ticket), None),
             Self::Once(Entry::Once(mut body)) => {

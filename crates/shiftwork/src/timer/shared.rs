@@ -14,8 +14,9 @@ use super::stats::TimerStats;
 use super::wheel::{Key, Wheel};
 use crate::executor::Executor;
 use crate::inline_fn::InlineFn;
+use crate::panic;
 use crate::primitives::{Mutex, thread};
-use crate::task::{self, Home, Host, Interrupt, Panic, Ticket, context};
+use crate::task::{Home, Host, Interrupt, Panic, Ticket, context};
 use crate::wait::{self, Deadline, Monitor, MonitorGuard, Thread};
 
 pub(super) enum Entry {
@@ -186,12 +187,12 @@ impl Shared {
     pub(super) fn report(&self, panic: &Panic) {
         self.state.lock().stats.panicked += 1;
         if let Some(hook) = &self.config.on_panic {
-            task::contain(|| hook(panic));
+            panic::contain(|| hook(panic));
         }
     }
 
     pub(super) fn run_reported(&self, user_code: impl FnOnce()) {
-        if let Err(panic) = task::catch(user_code) {
+        if let Err(panic) = panic::catch(user_code) {
             self.report(&panic);
             panic.dispose();
         }
@@ -330,9 +331,9 @@ impl Interrupt for Series {
 }
 
 /// One run of a series. Dropping it, run or not, plans the next.
-pub(super) struct Turn(Arc<Series>);
+pub(super) struct SeriesRun(Arc<Series>);
 
-impl Turn {
+impl SeriesRun {
     /// Under the timer's lock, as the series comes due.
     pub(super) fn begin(series: &Arc<Series>) -> Self {
         series.state.lock().phase = Phase::Running;
@@ -359,7 +360,7 @@ impl Turn {
     }
 }
 
-impl Drop for Turn {
+impl Drop for SeriesRun {
     fn drop(&mut self) {
         let series = &self.0;
         let Some(timer) = series.timer.upgrade() else {
@@ -369,7 +370,7 @@ impl Drop for Turn {
         if timer_state.wheel.get(series.key).is_none() {
             drop(timer_state);
             // If this was a last run, somebody may be waiting for it.
-            return task::contain(|| _ = timer.cancel(series.key));
+            return panic::contain(|| _ = timer.cancel(series.key));
         }
         let (mut state, now) = (series.state.lock(), timer.now());
         let planned = state.planned;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::serve::serve;
 use crate::job::Job;
+use crate::panic;
 use crate::pool::roster::Worker;
 use crate::pool::shared::{Queued, Shared};
 use crate::primitives::thread::Builder;
@@ -74,7 +75,7 @@ fn spawn(pool: &Shared, worker: &Arc<Worker>) -> io::Result<Go> {
             worker.shown.lock().waker = Some(wait::waker());
             serve(pool, &worker, first.map(|first| *first), replace);
             if let Some(hook) = &pool.config.on_thread_stop {
-                task::contain(|| hook());
+                panic::contain(|| hook());
             }
         }
     });
@@ -102,7 +103,7 @@ fn spawn(pool: &Shared, worker: &Arc<Worker>) -> io::Result<Go> {
 }
 
 fn or_panic<T>(user_code: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
-    task::catch(user_code).unwrap_or_else(|panic| {
+    panic::catch(user_code).unwrap_or_else(|panic| {
         let message = format!("panicked: {}", panic.message().unwrap_or("no message"));
         panic.dispose();
         Err(io::Error::other(message))

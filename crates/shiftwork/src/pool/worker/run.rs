@@ -6,13 +6,14 @@ use std::time::Instant;
 
 use crate::job::Job;
 use crate::key::Key;
+use crate::panic;
 use crate::pool::config::TaskInfo;
 use crate::pool::roster::{Activity, Worker};
 use crate::pool::sampling::Stamp;
 use crate::pool::shared::{Queued, Shared};
 use crate::primitives::atomic::Ordering;
 use crate::primitives::per_thread;
-use crate::task::{self, Home, Host, Origin, Panic, Runnable, context};
+use crate::task::{Home, Host, Origin, Panic, Runnable, context};
 use crate::timer::Alarm;
 use crate::wait;
 use crate::workers::{WorkerState, WorkerStats};
@@ -235,7 +236,7 @@ fn info(name: Option<&Arc<str>>) -> TaskInfo<'_> {
 
 fn before_task(pool: &Shared, name: Option<&Arc<str>>) {
     if let Some(hook) = &pool.config.before_task {
-        task::contain(|| hook(info(name)));
+        panic::contain(|| hook(info(name)));
     }
 }
 
@@ -244,10 +245,10 @@ fn after_task(pool: &Shared, name: Option<&Arc<str>>, panic: Option<&Panic>) {
         HAS_PANICKED.with(|flag| flag.set(true));
         pool.tally.lock().panicked += 1;
         if let Some(hook) = &pool.config.on_panic {
-            task::contain(|| hook(info(name), panic));
+            panic::contain(|| hook(info(name), panic));
         }
     }
     if let Some(hook) = &pool.config.after_task {
-        task::contain(|| hook(info(name)));
+        panic::contain(|| hook(info(name)));
     }
 }
