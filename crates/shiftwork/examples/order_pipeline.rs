@@ -34,7 +34,8 @@ struct Shop {
 
 impl Shop {
     fn open(database: &Arc<Mutex<Database>>) -> Result<Self, Box<dyn Error>> {
-        let platform = Platform::with_workers(|workers| workers.threads(2..=2))?;
+        let platform = Platform::new();
+        let intake = platform.pool("intake", |pool| pool.threads(1..=1))?;
         let charging = platform.pool("charge", |pool| pool.threads(8..=8).queue_capacity(16))?;
         let storing = platform.pool("store", |pool| pool.threads(1..=1))?;
         let provider = RateLimiter::new(100, Duration::from_secs(1));
@@ -42,7 +43,7 @@ impl Shop {
         let (normal, normal_orders) = Queue::<Order>::bounded(1000).split();
 
         let orders = database.clone();
-        platform.execute(move || {
+        intake.execute(move || {
             while let Ok(order) = Select::new()
                 .biased()
                 .until_all_closed()
