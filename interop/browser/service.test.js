@@ -1,91 +1,10 @@
 // The SMS service's pages, on the real program and its gateway simulator.
 
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
-import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
-import { after, test } from "node:test";
+import { test } from "node:test";
 
-import { MARKUP, assertNoMarkup, assertUsable, figure, open, pathOf, press, sees, start } from "./support.js";
-
-/**
- * @import { TestContext } from "node:test"
- * @import { Page } from "playwright-core"
- */
-
-const PROGRAM = "shiftwork-sms";
-const scratch = mkdtempSync(join(tmpdir(), "shiftwork-browser-"));
-after(() => rmSync(scratch, { recursive: true, force: true }));
-
-/**
- * @param {TestContext} t
- * @param {string[]} faults
- */
-function simulate(t, faults = [], port = "0") {
-  return start(t, PROGRAM, ["simulate", "cmpp", "--listen", `127.0.0.1:${port}`, ...faults]);
-}
-
-/**
- * Serves a new database, with one gateway.
- * @param {TestContext} t
- * @param {{port: string}} gateway
- * @param {string} more Further settings.
- */
-async function serve(t, gateway, more = "") {
-  const folder = mkdtempSync(join(scratch, "site-"));
-  const config = ["--config", join(folder, "shiftwork.toml")];
-  writeFileSync(config[1], `
-    database = "shiftwork.db"
-    listen = "127.0.0.1:0"
-    region = "CN"
-    [[gateway]]
-    name = "main"
-    protocol = "cmpp3"
-    address = "127.0.0.1:${gateway.port}"
-    account = "900001"
-    password = "888888"
-    sender = "10690001"
-    ${more}`);
-  const { url } = await start(t, PROGRAM, ["serve", ...config]);
-  return {
-    url,
-    /** @param {object[]} messages */
-    async send(...messages) {
-      const request = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify({ messages }) };
-      const response = await fetch(`${url}/v1/messages/batch`, request);
-      assert.equal(response.status, 202);
-      return /** @type {{messages: {id: string}[]}} */ (await response.json()).messages.map(({ id }) => id);
-    },
-    /**
-     * @param {string} campaign
-     * @param {number} rows
-     */
-    sendFile(campaign, rows) {
-      const file = join(folder, "rows.csv");
-      writeFileSync(file, `to,text\n${Array.from({ length: rows }, (_, row) => `${13800138000 + row},Sale\n`).join("")}`);
-      execFileSync(pathOf(PROGRAM), ["send", ...config, "--file", file, "--campaign", campaign, "--no-wait"], { stdio: "pipe" });
-    },
-  };
-}
-
-/**
- * @param {Page} page
- * @param {string} name
- */
-function go(page, name) {
-  return page.getByRole("navigation").getByText(name).click();
-}
-
-/**
- * Waits until the list is exactly these messages.
- * @param {Page} page
- * @param {string[]} ids
- */
-function lists(page, ids) {
-  const rows = ids.map((id, index) => `tr[data-key="${id}"]:nth-child(${index + 1})`);
-  return page.locator(`${rows.join(" + ")}:last-child`).waitFor();
-}
+import { go, lists, serve, simulate } from "./service.js";
+import { MARKUP, assertNoMarkup, assertUsable, figure, open, press, sees } from "./support.js";
 
 test("a failed message is found, shown literally and retried", async (t) => {
   const refusing = await simulate(t, ["--refuse", "1"]);

@@ -1,4 +1,4 @@
-// One Chromium for a test file, and the programs that it looks at. A test's own are stopped with it.
+// One browser for a test file, and the programs that it looks at. A test's own are stopped with it.
 
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
@@ -7,7 +7,7 @@ import { join } from "node:path";
 import { after } from "node:test";
 
 import axe from "axe-core";
-import { chromium } from "playwright-core";
+import { chromium, firefox } from "playwright-core";
 
 /**
  * @import { TestContext } from "node:test"
@@ -19,19 +19,22 @@ const PATIENCE_MS = 60_000;
 /** Shown literally it is harmless. Taken for markup it leaves an element that `assertNoMarkup` finds. */
 export const MARKUP = '<b class="injected">bold</b> & <img class="injected" src=x>';
 
-const browser = await chromium.launch({
-  executablePath: process.env.CHROMIUM,
-  args: ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"],
-});
+const browser = await (process.env.FIREFOX
+  ? firefox.launch({ channel: "moz-firefox", executablePath: process.env.FIREFOX })
+  : chromium.launch({
+    executablePath: process.env.CHROMIUM,
+    args: ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"],
+  }));
 after(() => browser.close());
 
 /**
  * Opens a page. The test fails if a script throws, or if the page asks for anything from elsewhere.
  * @param {TestContext} test
  * @param {string} url
+ * @param {import("playwright-core").BrowserContextOptions} options
  */
-export async function open(test, url) {
-  const page = await browser.newPage();
+export async function open(test, url, options = {}) {
+  const page = await browser.newPage({ locale: "en-US", ...options });
   page.setDefaultTimeout(PATIENCE_MS);
   /** @type {string[]} */
   const faults = [];
@@ -73,7 +76,7 @@ export async function start(test, program, args = [], env = {}) {
     ended.then(() => reject(new Error(`${program} ended: ${output}`)), reject);
     setTimeout(() => reject(new Error(`${program} printed no address: ${output}`)), PATIENCE_MS).unref();
   });
-  return { port, url: `http://127.0.0.1:${port}`, input: child.stdin, stop };
+  return { port, url: `http://127.0.0.1:${port}`, input: child.stdin, stop, signal: child.kill.bind(child) };
 }
 
 /** @param {string} program */
@@ -108,6 +111,15 @@ export function press(scope, name) {
   return scope.getByRole("button", { name, exact: true }).click();
 }
 
+/**
+ * Waits until the page has loaded its data so many more times.
+ * @param {Page} page
+ * @param {string} route
+ */
+export async function polls(page, route, times = 2) {
+  for (let done = 0; done < times; done++) await page.waitForResponse((response) => response.url().includes(route));
+}
+
 /** @param {Page} page */
 export async function assertNoMarkup(page) {
   assert.equal(await page.locator(".injected").count(), 0);
@@ -127,6 +139,6 @@ export async function assertUsable(page) {
     const { violations } = await page.evaluate("axe.run({ preload: false })");
     const found = violations.map(({ id, nodes }) => `${id}: ${nodes[0].html} ${nodes[0].failureSummary}`);
     assert.deepEqual(found, [], `${page.url()} in ${colorScheme}: ${found.join("\n")}`);
-    assert.equal(await page.evaluate("document.documentElement.scrollWidth"), width, page.url());
+    assert.equal(await page.evaluate("document.documentElement.scrollWidth - document.documentElement.clientWidth"), 0, page.url());
   }
 }

@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 
-import { MARKUP, assertNoMarkup, assertUsable, figure, open, press, sees, start } from "./support.js";
+import { MARKUP, assertNoMarkup, assertUsable, figure, open, polls, press, sees, start } from "./support.js";
 
 /**
  * @param {import("node:test").TestContext} t
@@ -132,9 +132,115 @@ test("empty pages and wrong addresses say what to do", async (t) => {
     ["timers", "No timers yet"],
     ["pools/gone", "No pool is called “gone”."],
     ["nowhere", "There is no such page."],
+    ["pools", "No pools yet"],
+    ["pools/%", "There is no such page."],
+    ["queues", "No queues yet"],
+    ["queues/one", "There is no such page."],
   ]) {
     await page.goto(`${url}/#/${path}`);
     await sees(page, words);
   }
   await assertUsable(page);
+});
+
+test("an unknown path gets a plain page that leads to the console", async (t) => {
+  const { url } = await fixture(t);
+  const page = await open(t, `${url}/nowhere/at/all`);
+  await page.getByRole("link").click();
+  await sees(page, "sender");
+});
+
+test("what is no plain number is refused, and changes nothing", async (t) => {
+  const { url } = await fixture(t, { TUNING: "on" });
+  const page = await open(t, `${url}/#/pools/sender`);
+  for (const [label, typed, refusal] of [
+    ["Queue capacity", "abc", "Queue capacity takes a number"],
+    ["Queue capacity", "10k", "Queue capacity takes a number"],
+    ["Queue capacity", "1".repeat(20), "Queue capacity takes a number"],
+    ["Maximum threads", "1000000", "allows up to 10000 threads"],
+  ]) {
+    await press(page, "Tune");
+    await page.getByLabel(label).fill("");
+    await page.keyboard.type(typed);
+    await press(page, "Apply");
+    await page.getByRole("dialog").getByText(refusal).waitFor();
+    await press(page, "Close");
+  }
+  await polls(page, "update");
+  await figure(page, "Threads", "0 of 9");
+  await figure(page, "Queue", "0 of 1");
+});
+
+test("two people who tune different fields both have their way", async (t) => {
+  const { url } = await fixture(t, { TUNING: "on" });
+  const [first, second] = [await open(t, `${url}/#/pools/sender`), await open(t, `${url}/#/pools/sender`)];
+  for (const page of [first, second]) await press(page, "Tune");
+  await first.getByLabel("Maximum threads").fill("12");
+  await press(first, "Apply");
+  await figure(first, "Threads", "0 of 12");
+  await second.getByLabel("Queue capacity").fill("5");
+  await press(second, "Apply");
+  await figure(first, "Queue", "0 of 5");
+  await figure(first, "Threads", "0 of 12");
+});
+
+test("a stopped program's page shows its age, and updates resume at their usual pace", async (t) => {
+  const { url, signal } = await fixture(t);
+  const page = await open(t, url);
+  await sees(page, "sender");
+  await polls(page, "update");
+  // The rest that the page takes after each load.
+  await page.evaluate(`{
+    const plain = setTimeout;
+    globalThis.rests = [];
+    globalThis.setTimeout = (run, ms) => (run.name === "poll" && rests.push(ms), plain(run, ms));
+  }`);
+  signal("SIGSTOP");
+  await page.getByText(/^[6-9] s old$/).waitFor();
+  await page.evaluate("rests.length = 0");
+  signal("SIGCONT");
+  await sees(page, "Live");
+  assert.ok(await page.evaluate("rests[0] < 25_000"), "the page rests five times as long as the stop");
+});
+
+test("a chart's moment is read by the keyboard and by a tap", async (t) => {
+  const { url, submit } = await fixture(t);
+  const page = await open(t, `${url}/#/pools/sender`, { hasTouch: true });
+  const chart = page.locator(".chart", { hasText: "Alive" });
+  const alive = (/** @type {number} */ threads) => chart.getByRole("listitem").filter({ hasText: `Alive${threads}` }).waitFor();
+  await alive(0);
+  submit(2);
+  await alive(2);
+  await chart.getByRole("slider").press("Home");
+  await alive(0);
+  assert.match(String(await chart.getByRole("slider").getAttribute("aria-valuetext")), /^\d\d:\d\d:\d\d, Busy 0, Alive 0/);
+  await page.keyboard.press("End");
+  await alive(2);
+  await chart.getByRole("slider").tap({ position: { x: 2, y: 20 } });
+  await polls(page, "update");
+  await alive(0);
+});
+
+test("stuck threads come first, and Back closes a dialog", async (t) => {
+  const { url, submit } = await fixture(t, { TUNING: "on" });
+  submit(2, "brief");
+  submit(1, "long");
+  const page = await open(t, url);
+  await page.getByRole("link", { name: "sender" }).click();
+  await sees(page, "1 stuck");
+  await sees(page.locator("tbody tr").first(), "long");
+  await press(page, "Tune");
+  await page.goBack();
+  await page.getByRole("dialog").waitFor({ state: "detached" });
+});
+
+test("the pages follow the browser's language, until the switch says otherwise", async (t) => {
+  const { url } = await fixture(t);
+  const page = await open(t, `${url}/#/timers`, { locale: "zh-CN" });
+  await page.getByText("最多延迟").waitFor();
+  await assertUsable(page);
+  await press(page, "English");
+  await page.getByText("at worst").waitFor();
+  await page.reload();
+  await sees(page, "Lateness");
 });

@@ -1,7 +1,7 @@
 //! The program that `interop/browser` points Chromium at. For one to learn from, see `tour.rs`.
 //!
 //! It prints its console's address. Then each line of its input is the name of a task to submit,
-//! which runs until the input ends.
+//! which runs until the input ends, unless it is called `brief`.
 
 use std::error::Error;
 use std::time::Duration;
@@ -39,12 +39,12 @@ fn main() -> Result<(), Box<dyn Error>> {
     println!("{}", console.url());
 
     for name in io::stdin().lines().map_while(Result::ok) {
-        let gate = gate.clone();
+        let gate = (name != "brief").then(|| gate.clone());
         // The test provokes rejections, and reads them off the page.
         let _ = pool
             .task()
             .name(name)
-            .execute(move || gate.take().unwrap_or(()));
+            .execute(move || _ = gate.map(|gate| gate.take()));
     }
     gate.close();
     Ok(())

@@ -26,6 +26,8 @@ pub struct Keys {
     pub console: Vec<String>,
     /// Keys that open only the metrics.
     pub metrics: Vec<String>,
+    /// Any other keys of the program. They open only those of its pages that check keys themselves.
+    pub others: Vec<String>,
 }
 
 /// The key in `Authorization: Bearer ...`.
@@ -45,6 +47,12 @@ pub(crate) async fn require_console_key(
     request: Request,
     next: Next,
 ) -> Result<Response, Problem> {
+    let lesser = keys.metrics.iter().chain(&keys.others);
+    let headers = request.headers();
+    if check_key(headers, lesser).is_ok() && check_key(headers, &keys.console).is_err() {
+        let detail = "That key is right, but lacks the scope for this page.";
+        return Err(Problem::new(StatusCode::FORBIDDEN, detail));
+    }
     if keys.console.is_empty() {
         return Err(Problem::new(
             StatusCode::FORBIDDEN,
@@ -52,6 +60,16 @@ pub(crate) async fn require_console_key(
         ));
     }
     check_key(request.headers(), &keys.console)?;
+    Ok(next.run(request).await)
+}
+
+pub(crate) async fn require_any_key(
+    State(keys): State<Arc<Keys>>,
+    request: Request,
+    next: Next,
+) -> Result<Response, Problem> {
+    let all = [&keys.console, &keys.metrics, &keys.others];
+    check_key(request.headers(), all.into_iter().flatten())?;
     Ok(next.run(request).await)
 }
 

@@ -44,8 +44,9 @@ pub struct ConsoleRoutes {
 /// Pages that a program adds to the console.
 #[derive(Default)]
 pub struct Pages {
-    /// Their files. The first is a JavaScript module that exports `pages`: every `Page` in the
-    /// bar, including those of the console's own that it wants.
+    /// Their files. The first is a JavaScript module whose `open` gives every `Page` for the present
+    /// key, including those of the console's own that it wants. Its catalogue of translations has
+    /// the same name, ending in `.json`.
     pub assets: &'static [Asset],
     /// Routes that only they call, behind the console's key.
     pub routes: Router,
@@ -119,8 +120,10 @@ impl RunningConsole {
             .route("/metrics", get(metrics))
             .route("/metrics.json", get(metrics_json))
             .with_state(Arc::clone(app));
-        let mut console = Router::new()
+        let mut shell = Router::new()
             .route("/console/about", get(about))
+            .with_state(Arc::clone(app));
+        let mut console = Router::new()
             .route("/console/update", get(update))
             .route("/console/tune", post(tune))
             .with_state(Arc::clone(app))
@@ -131,9 +134,11 @@ impl RunningConsole {
                 keys.clone(),
                 access::require_metrics_key,
             ));
+            shell = shell.route_layer(from_fn_with_state(keys.clone(), access::require_any_key));
             console = console.route_layer(from_fn_with_state(keys, access::require_console_key));
         }
-        assets::routes(pages.assets).merge(scraped).merge(console)
+        let open = assets::routes(pages.assets);
+        open.merge(scraped).merge(shell).merge(console)
     }
 }
 

@@ -88,6 +88,7 @@ pub(crate) struct Summary {
     p50: Option<f64>,
     p90: Option<f64>,
     p99: Option<f64>,
+    max: Option<f64>,
 }
 
 impl Snapshot {
@@ -184,6 +185,7 @@ impl Summary {
             p50: percentile(50.0),
             p90: percentile(90.0),
             p99: percentile(99.0),
+            max: percentile(100.0),
         }
     }
 }

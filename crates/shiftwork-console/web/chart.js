@@ -1,7 +1,8 @@
-// Line charts of the last minutes. Pointing at one reads that moment off all of them.
+// Line charts of the last minutes. The pointer, a tap or the arrow keys read one moment off all of them.
 
 import { h } from "./dom.js";
 import { clock } from "./format.js";
+import { t } from "./language.js";
 import { redraw } from "./view.js";
 
 /**
@@ -27,10 +28,13 @@ const MINUTE_MS = 60_000;
 const GAP_MS = 5000;
 const LIMIT_IN_SIGHT = 20;
 
-/** @type {number | null} How far along the time axis the pointer is, from 0 to 1. */
-let pointer = null;
+/** How many points each key moves by. @type {Record<string, number | undefined>} */
+const STEPS = { ArrowLeft: -1, ArrowRight: 1, PageDown: -10, PageUp: 10, Home: -Infinity, End: Infinity };
+
+/** @type {number | null} The time that is being read. */
+let chosen = null;
 // A chart that goes with its page never hears the pointer leave.
-addEventListener("hashchange", () => (pointer = null));
+addEventListener("hashchange", () => (chosen = null));
 
 /**
  * @template {{time: number}} P
@@ -42,9 +46,10 @@ addEventListener("hashchange", () => (pointer = null));
 export function chart(title, points, format, series) {
   const frame = frameOf(points, series);
   const minutes = (frame.end - frame.start) / MINUTE_MS;
-  const pointed = pointer === null ? undefined : nearest(points, frame.start + pointer * (frame.end - frame.start));
+  const pointed = chosen === null ? undefined : nearest(points, chosen);
   const shown = pointed ?? points.at(-1);
   const hasData = points.some((point) => series.some(({ read, look }) => look !== "limit" && read(point) != null));
+  const readings = series.map(({ label, read }) => `${label} ${format(shown && read(shown))}`);
   return h("figure.chart", {},
     h("figcaption", {},
       h("strong", {}, title),
@@ -52,14 +57,14 @@ export function chart(title, points, format, series) {
         h(`li.${colour}.${look ?? "line"}`, {}, label, h("b", {}, format(shown && read(shown))))))),
     h("div.scale", { "aria-hidden": "true" },
       [1, 0.5, 0].map((share) => h("span", {}, hasData && format(frame.top * share)))),
-    h("div.plot", { onpointermove: point, onpointerleave: point },
-      canvas(`${title}, over the last ${minutes} min`,
+    h("div.plot", { ...slider(points, shown, frame), "aria-label": title, "aria-valuetext": [clock(shown?.time ?? frame.end), ...readings].join(", ") },
+      canvas(t`${title}, over the last ${minutes} min`,
         h("path.grid", { d: [0, HEIGHT / 2, HEIGHT].map((y) => `M0 ${y}H${WIDTH}`).join("") }),
         hasData && series.flatMap((one) => lines(points, one, frame)),
         pointed && h("path.pointer", { d: `M${x(pointed.time, frame)} 0V${HEIGHT}` })),
-      !hasData && h("p", {}, "Nothing to measure in this time")),
+      !hasData && h("p", {}, t`Nothing to measure in this time`)),
     h("div.times", { "aria-hidden": "true" },
-      h("span", {}, `${minutes} min ago`), h("span", {}, pointed ? clock(pointed.time) : "now")));
+      h("span", {}, t`${minutes} min ago`), h("span", {}, pointed ? clock(pointed.time) : t`now`)));
 }
 
 /**
@@ -70,15 +75,43 @@ export function chart(title, points, format, series) {
  */
 export function sparkline(points, series) {
   const frame = frameOf(points, series);
-  const label = `${series.map(({ label }) => label).join(" and ")}, over the last minutes`;
+  const names = series.map(({ label }) => label).join(", ");
+  const label = t`${names}, over the last minutes`;
   return h("div.sparkline", {}, canvas(label, series.flatMap((one) => lines(points, one, frame))));
 }
 
-/** @param {PointerEvent} event */
-function point(event) {
-  const box = /** @type {Element} */ (event.currentTarget).getBoundingClientRect();
-  pointer = event.type === "pointerleave" ? null : (event.clientX - box.left) / box.width;
-  redraw();
+/**
+ * The attributes that let a plot choose a moment.
+ * @template {{time: number}} P
+ * @param {P[]} points
+ * @param {P | undefined} shown
+ * @param {Frame} frame
+ */
+function slider(points, shown, { start, end }) {
+  const [index, last] = [shown ? points.indexOf(shown) : 0, Math.max(0, points.length - 1)];
+  const choose = (/** @type {number | null} */ time) => {
+    chosen = time;
+    redraw();
+  };
+  const point = (/** @type {PointerEvent} */ event) => {
+    const box = /** @type {Element} */ (event.currentTarget).getBoundingClientRect();
+    choose(start + ((event.clientX - box.left) / box.width) * (end - start));
+  };
+  return {
+    role: "slider", tabindex: 0, "aria-valuemin": 0, "aria-valuemax": last, "aria-valuenow": index,
+    onpointerdown: point,
+    onpointermove: point,
+    // A finger leaves as soon as it has tapped.
+    onpointerleave: (/** @type {PointerEvent} */ event) => event.pointerType === "touch" || choose(null),
+    // Drawing may be what took the focus away, so this leaves it to the next.
+    onblur: () => (chosen = null),
+    onkeydown(/** @type {KeyboardEvent} */ event) {
+      const step = STEPS[event.key];
+      if (step === undefined || event.altKey) return;
+      event.preventDefault();
+      choose(points.at(Math.min(last, Math.max(0, index + step)))?.time ?? null);
+    },
+  };
 }
 
 /**

@@ -8,7 +8,9 @@
  * @typedef {Record<string, string | number | boolean | null | undefined | ((event: any) => unknown)>} Attributes
  */
 
-const HANDLERS = ["onclick", "onchange", "onsubmit", "onpointermove", "onpointerleave"];
+const HANDLERS = [
+  "onclick", "onchange", "oninput", "onsubmit", "onkeydown", "onblur", "onpointerdown", "onpointermove", "onpointerleave",
+];
 const SVG_TAGS = ["svg", "path", "rect"];
 
 /**
@@ -37,7 +39,28 @@ export function h(selector, attributes = {}, ...children) {
  * @param {Child[]} children
  */
 export function render(id, ...children) {
+  const around = ancestry(document.activeElement);
   updateChildren(byId(id), nodes(children));
+  if (around.length > 0 && document.activeElement === document.body) refocus(around);
+}
+
+/**
+ * The element and those around it, from the inside out, short of the body.
+ * @param {Element | null} element
+ * @returns {Element[]}
+ */
+function ancestry(element) {
+  return element && element !== document.body ? [element, ...ancestry(element.parentElement)] : [];
+}
+
+/**
+ * Gives the focus back to an element that was moved, or to the nearest control if it is gone.
+ * @param {Element[]} around
+ */
+function refocus(around) {
+  const controls = around.filter((element) => element.isConnected)
+    .map((element, depth) => (depth === 0 && element === around[0] ? element : element.querySelector("button, a[href]")));
+  /** @type {HTMLElement | undefined} */ (controls.find(Boolean))?.focus({ preventScroll: true });
 }
 
 /** @param {string} id */

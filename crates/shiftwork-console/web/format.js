@@ -1,17 +1,19 @@
 // Figures as people read them. A missing one is a dash.
 
+import { language, t, translate } from "./language.js";
+
 /** @typedef {number | null | undefined} Figure */
 
 export const NONE = "–";
 
-const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
-const brief = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
+const whole = new Intl.NumberFormat(language, { maximumFractionDigits: 0 });
+const brief = new Intl.NumberFormat(language, { notation: "compact", maximumSignificantDigits: 3 });
 const calendar = new Intl.DateTimeFormat("sv", { dateStyle: "short", timeStyle: "medium" });
 
 /** In seconds. A program says "never" with the longest duration that there is. */
 const FOR_EVER = 1e15;
 /** @type {[string, number][]} */
-const UNITS = [["d", 86400], ["h", 3600], ["min", 60], ["s", 1], ["ms", 1e-3], ["µs", 1e-6], ["ns", 1e-9]];
+const UNITS = [[t`d`, 86400], [t`h`, 3600], [t`min`, 60], [t`s`, 1], [t`ms`, 1e-3], [t`µs`, 1e-6], [t`ns`, 1e-9]];
 
 /** @param {Figure} value */
 export function count(value) {
@@ -25,15 +27,15 @@ export function compact(value) {
 
 /** @param {Figure} perSecond */
 export function rate(perSecond) {
-  return perSecond == null ? NONE : `${brief.format(Math.round(perSecond * 10) / 10)}/s`;
+  return perSecond == null ? NONE : t`${brief.format(Math.round(perSecond * 10) / 10)}/s`;
 }
 
 /** @param {Figure} seconds */
 export function duration(seconds) {
   if (seconds == null) return NONE;
-  if (seconds > FOR_EVER) return "unlimited";
+  if (seconds > FOR_EVER) return t`unlimited`;
   const unit = UNITS.find(([, size]) => seconds >= size * 0.9995);
-  return unit ? `${brief.format(seconds / unit[1])} ${unit[0]}` : "0 s";
+  return `${unit ? brief.format(seconds / unit[1]) : 0} ${unit?.[0] ?? t`s`}`;
 }
 
 /**
@@ -41,7 +43,7 @@ export function duration(seconds) {
  * @param {string} noun
  */
 export function plural(value, noun) {
-  return `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
+  return translate(`{0} ${noun}${value === 1 && language === "en" ? "" : "s"}`, count(value));
 }
 
 /**

@@ -3,6 +3,7 @@
 import { chart, sparkline } from "./chart.js";
 import { h } from "./dom.js";
 import { NONE, capitalise, compact, count, duration, rate } from "./format.js";
+import { t, translate } from "./language.js";
 import { Failure } from "./server.js";
 import { historyOf, loadToolkit, percentiles } from "./toolkit.js";
 import { tuneButton } from "./tuning.js";
@@ -17,27 +18,28 @@ import { badge, empty, heading, item, meter, section, stat, stats, table } from 
 /** @type {import("./view.js").Page} */
 export const poolsPage = {
   path: "pools",
-  label: "Pools",
+  label: t`Pools`,
+  hasItems: true,
   async load({ item: name }) {
     const { pools, history, tuning } = await loadToolkit();
     const pointsOf = (/** @type {number} */ index) => historyOf(history, (point) => point.pools[index]);
     if (name) {
       const index = pools.findIndex((pool) => pool.name === name);
-      if (index < 0) throw new Failure(404, `No pool is called “${name}”.`);
+      if (index < 0) throw new Failure(404, t`No pool is called “${name}”.`);
       return () => details(pools[index], pointsOf(index), tuning);
     }
     return () => [
-      heading("Pools"),
+      heading(t`Pools`),
       pools.length > 0
         ? pools.map((pool, index) => summary(pool, pointsOf(index)))
-        : empty("No pools yet", "A pool appears here once the program hands it, or its platform, to the console.",
+        : empty(t`No pools yet`, t`A pool appears here once the program hands it, or its platform, to the console.`,
           "console.watch_platform(&platform);\nconsole.watch_pool(&pool);"),
     ];
   },
 };
 
 /** @type {import("./chart.js").Series<Point>} */
-const COMPLETED = { label: "Completed", colour: "teal", look: "area", read: (point) => point.completed_rate };
+const COMPLETED = { label: t`Completed`, colour: "teal", look: "area", read: (point) => point.completed_rate };
 
 /** @type {Record<Worker["state"], import("./widgets.js").Tone>} */
 const WORKER_TONES = { idle: "neutral", running: "busy", stuck: "bad" };
@@ -62,20 +64,20 @@ function details(pool, points, tuning) {
   const outcomes = /** @type {const} */ (["completed", "rejected", "dropped", "panicked", "cancelled", "expired"]);
   return [
     heading(pool.name, {
-      back: ["Pools", "#/pools"],
+      back: [t`Pools`, "#/pools"],
       badges: badges(pool, now),
-      actions: tuning ? !pool.shut_down && tuneButton(pool) : h("span.muted", {}, "Read-only"),
+      actions: tuning ? !pool.shut_down && tuneButton(pool) : h("span.muted", {}, t`Read-only`),
     }),
-    h("div.card", {}, figures(pool, now, `${count(pool.completed)} completed`)),
+    h("div.card", {}, figures(pool, now, t`${count(pool.completed)} completed`)),
     h("div.charts.cards", {}, charts(points)),
-    section("Threads", threads(pool),
+    section(t`Threads`, threads(pool),
       h("p.footnote", {}, [
-        `Keep-alive: ${duration(pool.keep_alive_seconds)}`,
-        `Time before a task counts as stuck: ${duration(pool.stuck_after_seconds)}`,
-        `Most threads so far: ${count(pool.largest_threads)}`,
+        t`Keep-alive: ${duration(pool.keep_alive_seconds)}`,
+        t`Time before a task counts as stuck: ${duration(pool.stuck_after_seconds)}`,
+        t`Most threads so far: ${count(pool.largest_threads)}`,
       ].join(" · "))),
-    section("Tasks since the start", h("div.card", {}, stats(outcomes.map((outcome) =>
-      stat(capitalise(outcome), count(pool[outcome])))))),
+    section(t`Tasks since the start`, h("div.card", {}, stats(outcomes.map((outcome) =>
+      stat(translate(capitalise(outcome)), count(pool[outcome])))))),
   ];
 }
 
@@ -85,10 +87,11 @@ function details(pool, points, tuning) {
  */
 function badges(pool, now) {
   return [
-    pool.shut_down && badge("neutral", "Shut down"),
-    pool.stuck_threads > 0 && badge("bad", `${count(pool.stuck_threads)} stuck`),
-    Boolean(now?.rejected_rate) && badge("warn", "Rejecting"),
-    pool.panicked > 0 && badge("warn", `${count(pool.panicked)} panicked`),
+    pool.shut_down && badge("neutral", t`Shut down`),
+    pool.stuck_threads > 0 && badge("bad", t`${count(pool.stuck_threads)} stuck`),
+    Boolean(now?.rejected_rate) && badge("warn", t`Rejecting`),
+    pool.dropped > 0 && badge("warn", t`${count(pool.dropped)} dropped`),
+    pool.panicked > 0 && badge("warn", t`${count(pool.panicked)} panicked`),
   ];
 }
 
@@ -100,57 +103,58 @@ function badges(pool, now) {
 function figures(pool, now, throughputNote) {
   const { threads, active_threads: active, max_threads: max, queued, queue_capacity: capacity } = pool;
   return stats(
-    stat("Threads", count(threads), {
-      of: `of ${count(max)}`,
+    stat(t`Threads`, count(threads), {
+      of: t`of ${count(max)}`,
       note: [
         meter(max, ["blue", active], ["grey", Math.max(0, threads - active)]),
-        `${count(active)} busy, core ${count(pool.core_threads)}`,
+        t`${count(active)} busy, core ${count(pool.core_threads)}`,
       ],
     }),
-    stat("Queue", count(queued), capacity === null
-      ? { note: "Unbounded" }
-      : { of: `of ${count(capacity)}`, note: capacity > 0 ? meter(capacity, ["violet", queued]) : "Direct hand-off" }),
-    stat("Throughput", rate(now?.completed_rate), { note: throughputNote }),
-    stat("Rejected", count(pool.rejected), { note: `${rate(now?.rejected_rate)} now`, tone: Boolean(now?.rejected_rate) && "bad" }),
-    stat("Wait, p99", duration(now?.wait.p99), { note: `p50 ${duration(now?.wait.p50)}` }),
-    stat("Run, p99", duration(now?.run.p99), { note: `p50 ${duration(now?.run.p50)}` }));
+    stat(t`Queue`, count(queued), capacity === null
+      ? { note: t`Unbounded` }
+      : { of: t`of ${count(capacity)}`, note: capacity > 0 ? meter(capacity, ["violet", queued]) : t`Direct hand-off` }),
+    stat(t`Throughput`, rate(now?.completed_rate), { note: throughputNote }),
+    stat(t`Rejected`, count(pool.rejected), { note: t`${rate(now?.rejected_rate)} now`, tone: Boolean(now?.rejected_rate) && "bad" }),
+    stat(t`Wait, p99`, duration(now?.wait.p99), { note: `p50 ${duration(now?.wait.p50)}` }),
+    stat(t`Run, p99`, duration(now?.run.p99), { note: `p50 ${duration(now?.run.p50)}` }));
 }
 
 /** @param {Point[]} points */
 function charts(points) {
   return [
-    chart("Threads", points, compact, [
-      { label: "Busy", colour: "blue", look: "area", read: (point) => point.active },
-      { label: "Alive", colour: "teal", read: (point) => point.threads },
-      { label: "Core", colour: "grey", look: "limit", read: (point) => point.core },
-      { label: "Max", colour: "amber", look: "limit", read: (point) => point.max },
+    chart(t`Threads`, points, compact, [
+      { label: t`Busy`, colour: "blue", look: "area", read: (point) => point.active },
+      { label: t`Alive`, colour: "teal", read: (point) => point.threads },
+      { label: t`Core`, colour: "grey", look: "limit", read: (point) => point.core },
+      { label: t`Max`, colour: "amber", look: "limit", read: (point) => point.max },
     ]),
-    chart("Queue", points, compact, [
-      { label: "Waiting", colour: "violet", look: "area", read: (point) => point.queued },
-      { label: "Capacity", colour: "amber", look: "limit", read: (point) => point.capacity },
+    chart(t`Queue`, points, compact, [
+      { label: t`Waiting`, colour: "violet", look: "area", read: (point) => point.queued },
+      { label: t`Capacity`, colour: "amber", look: "limit", read: (point) => point.capacity },
     ]),
-    chart("Throughput", points, rate, [COMPLETED]),
-    chart("Rejections", points, rate, [
-      { label: "Rejected", colour: "red", look: "area", read: (point) => point.rejected_rate },
+    chart(t`Throughput`, points, rate, [COMPLETED]),
+    chart(t`Rejections`, points, rate, [
+      { label: t`Rejected`, colour: "red", look: "area", read: (point) => point.rejected_rate },
     ]),
-    chart("Wait in the queue", points, duration, percentiles((point) => point.wait)),
-    chart("Run time", points, duration, percentiles((point) => point.run)),
+    chart(t`Wait in the queue`, points, duration, percentiles((point) => point.wait)),
+    chart(t`Run time`, points, duration, percentiles((point) => point.run)),
   ];
 }
 
 /** @param {Pool} pool */
 function threads(pool) {
   if (pool.workers.length === 0) {
-    return empty("No threads", pool.shut_down ? "The pool has shut down." : "Threads start when tasks arrive.");
+    return empty(t`No threads`, pool.shut_down ? t`The pool has shut down.` : t`Threads start when tasks arrive.`);
   }
-  return table(pool.workers, (worker) => worker.name, [
-    { label: "Thread", cell: (worker) => worker.name },
-    { label: "State", cell: (worker) => badge(WORKER_TONES[worker.state], worker.state) },
+  const stuckFirst = pool.workers.toSorted((a, b) => Number(b.state === "stuck") - Number(a.state === "stuck"));
+  return table(stuckFirst, (worker) => worker.name, [
+    { label: t`Thread`, cell: (worker) => worker.name },
+    { label: t`State`, cell: (worker) => badge(WORKER_TONES[worker.state], translate(worker.state)) },
     {
-      label: "Task",
+      label: t`Task`,
       kind: "wide",
-      cell: (worker) => worker.task ?? h("span.muted", {}, worker.state === "idle" ? NONE : "Unnamed"),
+      cell: (worker) => worker.task ?? h("span.muted", {}, worker.state === "idle" ? NONE : t`Unnamed`),
     },
-    { label: "Time in task", kind: "number", cell: (worker) => duration(worker.running_seconds) },
+    { label: t`Time in task`, kind: "number", cell: (worker) => duration(worker.running_seconds) },
   ]);
 }

@@ -1,6 +1,8 @@
 // Requests to the program. Paths are relative, so the console also works under a proxy's prefix.
 
-const PATIENCE_MS = 10_000;
+import { explain, t } from "./language.js";
+
+const TIMEOUT_MS = 10_000;
 const KEY = "shiftwork-key";
 const HISTORY_MS = 300_000;
 
@@ -28,7 +30,7 @@ export const key = {
  * @param {Record<string, string | number | null>} query Empty values are left out.
  */
 export function get(path, query = {}) {
-  return request(withQuery(path, query), { signal: AbortSignal.timeout(PATIENCE_MS) });
+  return request(withQuery(path, query), { signal: AbortSignal.timeout(TIMEOUT_MS) }).then(json);
 }
 
 /**
@@ -37,7 +39,7 @@ export function get(path, query = {}) {
  * @param {object} [body]
  */
 export function post(path, body) {
-  return request(path, { method: "POST", body: body && JSON.stringify(body) });
+  return request(path, { method: "POST", body: body && JSON.stringify(body) }).then(json);
 }
 
 /**
@@ -55,7 +57,7 @@ export function withQuery(path, query) {
  */
 export function segment(name) {
   // Browsers resolve these however they are encoded, and the request would go to another route.
-  if (name === "." || name === "..") throw new Failure(400, `A browser cannot ask for “${name}”. Use the command line.`);
+  if (name === "." || name === "..") throw new Failure(400, t`A browser cannot ask for “${name}”. Use the command line.`);
   return encodeURIComponent(name);
 }
 
@@ -82,17 +84,27 @@ export function follow(path) {
 }
 
 /**
+ * Any request. A body that is a string is sent as JSON.
  * @param {string} path
  * @param {RequestInit} options
+ */
+export async function request(path, options = {}) {
+  const headers = new Headers(typeof options.body === "string" ? { "Content-Type": "application/json" } : {});
+  if (key.get()) headers.set("Authorization", `Bearer ${key.get()}`);
+  const response = await fetch(path, { ...options, headers, cache: "no-store" }).catch(silent);
+  if (response.ok) return response;
+  const detail = (await json(response))?.detail;
+  throw new Failure(response.status, detail ? explain(detail) : t`The answer was HTTP ${response.status}.`);
+}
+
+/**
+ * @param {Response} response
  * @returns {Promise<any>}
  */
-async function request(path, options) {
-  const headers = new Headers(options.body ? { "Content-Type": "application/json" } : {});
-  if (key.get()) headers.set("Authorization", `Bearer ${key.get()}`);
-  const silent = () => Promise.reject(new Failure(0, "The program does not answer."));
-  const response = await fetch(path, { ...options, headers, cache: "no-store" }).catch(silent);
-  const isJson = response.headers.get("Content-Type")?.includes("json");
-  const body = isJson ? await response.json().catch(silent) : null;
-  if (!response.ok) throw new Failure(response.status, body?.detail ?? `The answer was HTTP ${response.status}.`);
-  return body;
+async function json(response) {
+  return response.headers.get("Content-Type")?.includes("json") ? response.json().catch(silent) : null;
+}
+
+function silent() {
+  return Promise.reject(new Failure(0, t`The program does not answer.`));
 }

@@ -3,7 +3,7 @@
 import { follow } from "./server.js";
 
 /**
- * @typedef {{count: number, p50: number | null, p90: number | null, p99: number | null}} Summary
+ * @typedef {{count: number} & Record<"p50" | "p90" | "p99" | "max", number | null>} Summary
  *
  * @typedef {object} Worker
  * @property {string} name
@@ -16,7 +16,7 @@ import { follow } from "./server.js";
  *   | "dropped" | "panicked" | "cancelled" | "expired", number>
  *   & {name: string, shut_down: boolean, queue_capacity: number | null, workers: Worker[]}} Pool
  * @typedef {{name: string, depth: number, capacity: number | null, closed: boolean}} Queue
- * @typedef {{name: string, pending: number, fired: number, panicked: number}} Timer
+ * @typedef {{name: string, pending: number, fired: number, panicked: number, dropped: number, lateness_seconds: Summary}} Timer
  *
  * @typedef {Record<"threads" | "active" | "core" | "max" | "queued" | "completed_rate" | "rejected_rate", number>
  *   & {capacity: number | null, wait: Summary, run: Summary}} PoolSample

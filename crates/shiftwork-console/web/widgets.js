@@ -1,6 +1,7 @@
 // The parts that pages are made of.
 
 import { h } from "./dom.js";
+import { lastVisit } from "./places.js";
 
 /**
  * @import { Child } from "./dom.js"
@@ -18,11 +19,11 @@ import { h } from "./dom.js";
 
 /**
  * @param {string} title
- * @param {{back?: [string, string], badges?: Child, actions?: Child}} extras `back` is a label and a link.
+ * @param {{back?: [string, string], badges?: Child, actions?: Child}} extras `back` is a list's label and path.
  */
 export function heading(title, { back, badges, actions } = {}) {
   return h("div.heading", {},
-    back && h("a.back", { href: back[1] }, `← ${back[0]}`),
+    back && h("a.back", { href: lastVisit(back[1]) }, `← ${back[0]}`),
     h("div.title", {}, h("h1", {}, title), badges),
     h("div.actions", {}, actions));
 }
@@ -37,11 +38,11 @@ export function section(title, ...children) {
 
 /**
  * A card for one of several things of a kind.
- * @param {{name: string, link?: string, badges?: Child, actions?: Child}} head
+ * @param {{name: string, key?: string, link?: string | false, badges?: Child, actions?: Child}} head
  * @param {Child[]} children
  */
-export function item({ name, link, badges, actions }, ...children) {
-  return h("article.card.item", { "data-key": name, "aria-label": name },
+export function item({ name, key = name, link, badges, actions }, ...children) {
+  return h("article.card.item", { "data-key": key, "aria-label": name },
     h("header", {},
       h("div.title", {}, h("h2", {}, link ? h("a", { href: link }, name) : name), badges),
       h("div.actions", {}, actions)),
@@ -106,7 +107,7 @@ export function table(rows, keyOf, columns) {
   return h("div.card.table", {}, h("table", {},
     h("thead", {}, h("tr", {}, columns.map(({ label, kind = "text" }) =>
       h(`th.${kind}-cell`, { scope: "col" }, label)))),
-    h("tbody", {}, rows.map((row) =>
+    h("tbody.rows", {}, rows.map((row) =>
       h("tr", { "data-key": keyOf(row) }, columns.map(({ label, cell, kind = "text" }) =>
         h(`td.${kind}-cell`, { "data-label": label }, cell(row))))))));
 }
@@ -127,7 +128,7 @@ export function empty(title, advice, code) {
  * @param {string} [hint]
  */
 export function field(label, control, hint) {
-  return h("label.field", {}, h("span", {}, label), control, hint && h("small", {}, hint));
+  return h("label.field", { "data-key": label }, h("span", {}, label), control, hint && h("small", {}, hint));
 }
 
 /**

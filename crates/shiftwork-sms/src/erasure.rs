@@ -21,8 +21,8 @@ const TELLING_DIGITS: usize = 7;
 /// The digest goes too, since a short text could be found again from it. The new revision makes a
 /// worker that remembers the message load it again.
 const ERASE_MESSAGES: &str = "
-UPDATE sms_message SET recipient = '', text = '', request_digest = NULL, revision = revision + 1,
-    error = CASE WHEN error IS NOT NULL THEN 'erased' END, updated_at = $2
+UPDATE sms_message SET recipient = '', text = '', cells = NULL, request_digest = NULL,
+    revision = revision + 1, error = CASE WHEN error IS NOT NULL THEN 'erased' END, updated_at = $2
 WHERE id = ANY($1) RETURNING id, key, reference";
 
 /// Rows that may hold a number as it was typed: messages that failed their checks, and those that
@@ -93,6 +93,8 @@ pub(crate) fn forget(store: &Store, context: &Arc<Context>, number: &Recipient) 
         tx.send(strays, params![&handset])?;
         let fragments = "DELETE FROM sms_fragment WHERE sender = ANY($1)";
         tx.send(fragments, params![&spellings])?;
+        let left_out = "DELETE FROM sms_left_out WHERE recipient = ANY($1)";
+        tx.send(left_out, params![&spellings])?;
         let replies = "DELETE FROM sms_inbound WHERE sender = ANY($1)";
         tx.execute(replies, params![&spellings])
     });

@@ -5,6 +5,7 @@
 
 mod columns;
 mod delimited;
+mod doubt;
 mod json_lines;
 mod lines;
 mod options;
@@ -19,14 +20,14 @@ use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
+pub(crate) use doubt::Doubt;
 pub(crate) use options::Options;
-pub(crate) use row::Row;
+pub(crate) use row::{KEPT_COLUMNS, Row, Visit};
 pub(crate) use template::Template;
 
 use lines::Lines;
-use row::Visit;
 
 const MAX_ROWS: u32 = 5_000_000;
 const ZIP: &[u8] = b"PK\x03\x04";
@@ -38,6 +39,13 @@ pub(crate) fn read(
     options: &Options,
     mut visit: impl FnMut(Row) -> Result<()>,
 ) -> Result<()> {
+    let file = File::open(path).map_err(anyhow::Error::from);
+    file.and_then(|file| read_open(file, path, options, &mut visit))
+        .with_context(|| path.display().to_string())
+}
+
+/// The same for a file that is open at its start, and was saved as `name`.
+pub(crate) fn read_open(file: File, name: &Path, options: &Options, visit: Visit) -> Result<()> {
     let mut rows = 0;
     let mut counted = |row| {
         rows += 1;
@@ -46,19 +54,13 @@ pub(crate) fn read(
         }
         visit(row)
     };
-    read_any(path, options, &mut counted)
-        .and_then(|()| {
-            if rows == 0 {
-                bail!("there are no rows of data")
-            } else {
-                Ok(())
-            }
-        })
-        .with_context(|| path.display().to_string())
+    read_any(file, name, options, &mut counted)?;
+    ensure!(rows > 0, "there are no rows of data");
+    Ok(())
 }
 
-fn read_any(path: &Path, options: &Options, visit: Visit) -> Result<()> {
-    let mut file = BufReader::new(File::open(path)?);
+fn read_any(file: File, name: &Path, options: &Options, visit: Visit) -> Result<()> {
+    let mut file = BufReader::new(file);
     let start = file.fill_buf()?;
     if start.starts_with(ZIP) {
         return workbook::read(file, options, visit);
@@ -72,7 +74,7 @@ fn read_any(path: &Path, options: &Options, visit: Visit) -> Result<()> {
         .iter()
         .map(|line| line.text.trim_start())
         .find(|text| !text.is_empty());
-    let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+    let extension = name.extension().unwrap_or_default().to_ascii_lowercase();
     if matches!(extension.to_str(), Some("jsonl" | "ndjson" | "json"))
         || first.is_some_and(|text| text.starts_with("{\""))
     {

@@ -78,5 +78,6 @@ fn public() -> Router<Api> {
         .route("/healthz", get(probes::healthz))
         .route("/readyz", get(probes::readyz))
         .route("/openapi.json", get(openapi::document))
+        .merge(console::for_accounts())
         .layer(DefaultBodyLimit::max(body::MAX_BODY))
 }

@@ -52,11 +52,11 @@ impl Intake {
         tables.map(|(table, is_up)| (&*table.name, is_up.load(Ordering::Relaxed)))
     }
 
-    fn settings(&self) -> &Settings {
+    pub(crate) fn settings(&self) -> &Settings {
         &self.context.settings
     }
 
-    fn records(&self) -> Records {
+    pub(crate) fn records(&self) -> Records {
         Records::new(self.store.clone(), &self.context)
     }
 }

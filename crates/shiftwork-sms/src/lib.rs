@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 
 // What a message and the settings are.
+mod language;
 mod recipient;
 mod settings;
 mod time;
@@ -34,11 +35,13 @@ mod pages;
 mod reload;
 mod retention;
 mod serve;
+mod upload;
 mod webhook;
 
 // The command line.
 mod commands;
 mod erasure;
+mod export;
 mod files;
 mod opt_out;
 

@@ -10,7 +10,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize, Serializer};
 
 pub(crate) use campaign::CampaignId;
-pub(crate) use draft::{Checked, Draft, Invalid};
+pub(crate) use draft::{Checked, Draft, FileRow, Invalid};
 pub(crate) use fingerprint::Fingerprint;
 
 /// A message's id. Ids rise with time and are never reused.

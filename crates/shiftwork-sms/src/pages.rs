@@ -16,8 +16,10 @@ use shiftwork_console::seam::{Asset, History, Newer, Pages, Problem, Recent};
 use crate::storage::read::{Counts, Filter, Records};
 
 const SCRIPTS: &[Asset] = shiftwork_console::assets!("pages":
-    "service.js", "campaigns.js", "gateways.js", "message.js", "messages.js", "overview.js",
-    "paging.js", "replies.js", "statuses.js", "test-send.js", "timeline.js",
+    "service.js", "service.json", "alerts.js", "caller.js", "campaigns.js", "gateways.js",
+    "message.js", "messages.js", "new-campaign.js", "opt-outs.js", "overview.js", "paging.js",
+    "replies.js", "review.js", "send-time.js", "statuses.js", "test-send.js", "timeline.js",
+    "usage.js",
 );
 
 #[derive(Serialize)]

@@ -7,7 +7,7 @@ use std::mem;
 use std::time::Duration;
 
 use shiftwork_outbox::Outbox;
-use shiftwork_store::{Dialect, Result, Tx, params};
+use shiftwork_store::{Batch, Dialect, Result, Row, Tx, params};
 
 use crate::intake::mysql::OUTCOME_IS_DUE;
 use crate::message::MessageId;
@@ -94,6 +94,8 @@ struct Old {
     /// Whether later messages may be old too.
     goes_on: bool,
     inbound: Vec<i64>,
+    /// Rows of files, by their import and line.
+    left_out: Vec<(i64, i64)>,
 }
 
 impl Old {
@@ -106,12 +108,19 @@ impl Old {
                 SELECT id, received_at FROM sms_inbound WHERE received_at <= $1 ORDER BY id LIMIT $2
             ) oldest WHERE received_at < $3";
         let inbound = tx.query_map(select, params![now, BATCH, cutoff], |row| row.get(0))?;
+        let select = "SELECT import, line FROM (
+                SELECT import, line, created_at FROM sms_left_out WHERE created_at <= $1
+                ORDER BY import, line LIMIT $2
+            ) oldest WHERE created_at < $3";
+        let key = |row: &Row| Ok((row.get(0)?, row.get(1)?));
+        let left_out = tx.query_map(select, params![now, BATCH, cutoff], key)?;
         let mut old = Self {
             cutoff,
             messages: Vec::new(),
             last: after,
             goes_on: false,
             inbound,
+            left_out,
         };
 
         // The rows of an open import have not been counted yet, so they cannot be deleted. A row on
@@ -136,11 +145,11 @@ impl Old {
     }
 
     fn has_more(&self) -> bool {
-        self.goes_on || self.inbound.len() == BATCH
+        self.goes_on || self.inbound.len() == BATCH || self.left_out.len() == BATCH
     }
 
     fn is_empty(&self) -> bool {
-        self.messages.is_empty() && self.inbound.is_empty()
+        self.messages.is_empty() && self.inbound.is_empty() && self.left_out.is_empty()
     }
 
     /// Returns false if another node is at it.
@@ -153,13 +162,25 @@ impl Old {
             "DELETE FROM sms_inbound WHERE id = ANY($1)",
             params![&self.inbound],
         )?;
+        let (table, key) = ("sms_left_out", &["import", "line"]);
+        let rows = self
+            .left_out
+            .iter()
+            .map(|&(import, line)| params![import, line]);
+        tx.send_batch(Batch::Delete { table, key }, rows)?;
         if !self.has_more() {
             // Whoever adds a message locks its campaign, so the second look sees what the first missed.
             let lock =
                 format!("SELECT id FROM sms_campaign WHERE {IS_EMPTY} FOR UPDATE SKIP LOCKED");
             let ids: Vec<i64> = tx.query_map(&lock, params![self.cutoff], |row| row.get(0))?;
-            let delete = format!("DELETE FROM sms_campaign WHERE id = ANY($2) AND {IS_EMPTY}");
-            tx.send(&delete, params![self.cutoff, &ids])?;
+            let delete =
+                format!("DELETE FROM sms_campaign WHERE id = ANY($2) AND {IS_EMPTY} RETURNING key");
+            let keys: Vec<String> =
+                tx.query_map(&delete, params![self.cutoff, &ids], |row| row.get(0))?;
+            tx.send(
+                "DELETE FROM sms_file WHERE campaign = ANY($1)",
+                params![&keys],
+            )?;
             if tx.dialect() == Dialect::Postgres {
                 tx.execute(FOLD_COUNTS, params![])?;
             }

@@ -18,6 +18,7 @@ use crate::schema;
 use crate::settings::{Database, Settings};
 use crate::storage::read::Records;
 use crate::storage::write::Context;
+use crate::upload::Uploads;
 use crate::webhook::Webhooks;
 
 pub(crate) use crate::dispatch::{Dispatcher, GatewayState, GatewayStatus, Scope};
@@ -37,6 +38,7 @@ pub(crate) struct Service {
     intake: Intake,
     latest: Arc<Mutex<Snapshot>>,
     platform: Arc<Platform>,
+    uploads: Arc<Uploads>,
     store: Store,
 }
 
@@ -78,6 +80,7 @@ impl Service {
             intake: snapshot.intake.clone(),
             latest: Arc::new(Mutex::new(snapshot)),
             platform: Arc::new(Platform::new()),
+            uploads: Arc::default(),
             store,
         })
     }
@@ -136,6 +139,10 @@ impl Service {
     #[cfg(test)]
     pub(crate) fn context(&self) -> &Arc<Context> {
         &self.context
+    }
+
+    pub(crate) fn uploads(&self) -> &Uploads {
+        &self.uploads
     }
 
     /// The process's threads.

@@ -9,9 +9,9 @@ use axum::http::{HeaderName, HeaderValue, Method, StatusCode, Uri};
 use axum::middleware::from_fn;
 use axum::response::Response;
 
-use crate::access;
 use crate::error::StartError;
 use crate::problem::Problem;
+use crate::{access, assets};
 
 /// The header by which a proxy or a client names its request.
 pub const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
@@ -54,7 +54,7 @@ pub(super) fn complete(
     addresses: &[SocketAddr],
 ) -> Result<Router, StartError> {
     let mut app = routes
-        .fallback(async || Problem::new(StatusCode::NOT_FOUND, "There is no such route."))
+        .fallback(assets::not_found)
         .method_not_allowed_fallback(async || {
             Problem::new(
                 StatusCode::METHOD_NOT_ALLOWED,

@@ -31,6 +31,7 @@ fn keys(console: &[&str]) -> Option<Keys> {
     Some(Keys {
         console,
         metrics: vec!["scraper".to_owned()],
+        others: vec!["sender".to_owned()],
     })
 }
 
@@ -55,13 +56,14 @@ fn a_metrics_key_opens_only_the_metrics() {
             .map(|path| request(&console, "GET", path, &[("Authorization", key)], "").status)
     };
     assert_eq!(statuses("Bearer other"), [200, 401, 401]);
-    assert_eq!(statuses("Bearer scraper"), [200, 200, 401]);
+    assert_eq!(statuses("Bearer scraper"), [200, 200, 403]);
+    assert_eq!(statuses("Bearer sender"), [200, 401, 403]);
     assert_eq!(statuses("Bearer admin"), [200, 200, 200]);
 }
 
 #[test]
 fn with_no_console_key_the_pages_stay_shut() {
-    let answer = get(&mounted(keys(&[])), "/console/about");
+    let answer = get(&mounted(keys(&[])), "/console/update");
     assert_eq!(answer.status, 403);
     assert!(answer.text.contains("admin"));
 }

@@ -77,21 +77,27 @@ fn refused_settings_change_nothing() {
     let pool = three_to_nine();
     let before = settings(&pool);
     let console = tunable(&pool);
-    let mut no_capacity = body((2, 2, 1.0, None));
-    no_capacity
-        .as_object_mut()
-        .unwrap()
-        .remove("queue_capacity");
     let refused = [
         (9, 3, 1.0, Some(50)),
         (0, 0, 1.0, Some(50)),
         (2, 8, 1.0, None),
         (2, 8, -1.0, Some(5)),
+        (2, 1_000_000, 1.0, Some(5)),
     ];
-    for wrong in refused.map(body).iter().chain([&no_capacity]) {
+    for wrong in &refused.map(body) {
         assert_eq!(post(&console, wrong).status, 422, "{wrong}");
         assert_eq!(settings(&pool), before, "{wrong}");
     }
+}
+
+#[test]
+fn a_setting_that_is_left_out_stays_as_it_is() {
+    let pool = three_to_nine();
+    let (core, _, keep_alive, capacity) = settings(&pool);
+    let console = tunable(&pool);
+    let change = json!({"pool": "sender", "max_threads": 12});
+    assert_eq!(post(&console, &change).status, 204);
+    assert_eq!(settings(&pool), (core, 12, keep_alive, capacity));
 }
 
 #[test]

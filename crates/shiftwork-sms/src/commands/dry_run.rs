@@ -18,7 +18,7 @@ use crate::opt_out;
 use crate::recipient::Recipient;
 use crate::routing::Choices;
 use crate::service::Service;
-use crate::settings::{Database, Priority, Settings};
+use crate::settings::{Database, Settings};
 
 const FIELDS: Fields = Fields::all(&["line", "to", "gateway", "parts", "note", "text"]);
 const CHARACTERS_SHOWN: usize = 5;
@@ -161,12 +161,7 @@ impl DryRun {
         let Some(service) = &self.service else {
             return Ok(opt_out::Listed::default());
         };
-        let bulk = rows
-            .iter()
-            .filter(|row| row.message.priority == Priority::Bulk);
-        let handsets = bulk.map(|row| row.message.to.handset().into()).collect();
-        let numbering = self.settings.numbering;
-        Ok((service.store()).read(|tx| opt_out::among(tx, numbering, handsets))?)
+        campaign::opted_out(service.intake(), rows)
     }
 
     fn count(&mut self, preview: &Preview) {

@@ -12,7 +12,7 @@ use crate::settings::{Priority, Settings};
 use crate::storage::read::Filter;
 use crate::time::{parse_end, parse_moment};
 
-#[derive(Args)]
+#[derive(Args, Default, PartialEq)]
 pub(super) struct FilterFlags {
     /// Only this campaign's messages
     #[arg(long, value_name = "NAME")]
@@ -47,6 +47,16 @@ pub(super) struct FilterFlags {
 }
 
 impl FilterFlags {
+    /// The campaign and its account, if nothing else narrows the choice.
+    pub(super) fn whole_campaign(&self) -> Option<(&str, Option<&str>)> {
+        let whole = Self {
+            campaign: self.campaign.clone(),
+            account: self.account.clone(),
+            ..Self::default()
+        };
+        Some((self.campaign.as_deref()?, self.account.as_deref())).filter(|_| *self == whole)
+    }
+
     pub(super) fn resolve(self, service: &Service) -> Result<Filter> {
         let settings = service.settings();
         let to = self

@@ -5,9 +5,11 @@ use clap::Args;
 
 use super::context::{Context, Exit};
 use super::filter::FilterFlags;
-use super::listing::{Fields, FormatFlag, Listing};
-use super::lookup::find_message;
-use super::output::{counted, notice};
+use super::listing::{Fields, Format, FormatFlag, Listing};
+use super::lookup::{find_campaign, find_message};
+use super::output::{self, counted, notice};
+use crate::export;
+use crate::language::Language;
 use crate::message::{MessageId, Status};
 use crate::service::Service;
 use crate::storage::read::{Filter, Order};
@@ -78,6 +80,17 @@ impl History {
     pub(super) fn run(self, context: &Context) -> Result<Exit> {
         let service = context.service()?;
         let records = service.records();
+        let (format, zone) = (self.format.resolve(context), &service.settings().timezone);
+        if let Some((name, account)) = self.filter.whole_campaign()
+            && (format == Format::Xlsx && self.limit.is_none())
+        {
+            let (campaign, locale) = (
+                find_campaign(&service, name, account)?,
+                (Language::English, zone),
+            );
+            return export::write(&records, &campaign, locale, output::binary()?)
+                .map(|()| Exit::Done);
+        }
         let mut filter = self.filter.resolve(&service)?;
         // Whoever names a status that is not final wants to see those messages too.
         filter.finished = filter.statuses.is_empty();
@@ -87,8 +100,7 @@ impl History {
             (None, None) => Box::new(records.each_message(&filter, Order::OldestFirst)),
         };
 
-        let zone = &service.settings().timezone;
-        let mut listing = Listing::begin(self.format.resolve(context), &MESSAGE, zone)?;
+        let mut listing = Listing::begin(format, &MESSAGE, zone)?;
         for message in listed.take(self.limit.unwrap_or(usize::MAX)) {
             listing.add(&message?)?;
             if listing.is_unread() {

@@ -31,6 +31,9 @@ pub(super) struct FileFlags {
     /// Leave out bad rows, instead of refusing the file
     #[arg(long, requires = "file")]
     skip_invalid: bool,
+    /// Send only the first row of a repeated number
+    #[arg(long, requires = "file")]
+    pub(super) unique: bool,
 }
 
 impl FileFlags {

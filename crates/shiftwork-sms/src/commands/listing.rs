@@ -1,4 +1,4 @@
-//! Prints any number of records as a table, CSV or JSON, a record at a time.
+//! Prints any number of records as a table, CSV, JSON or a workbook, a record at a time.
 
 use std::borrow::Cow;
 
@@ -10,7 +10,8 @@ use serde_json::Value;
 use unicode_width::UnicodeWidthStr;
 
 use super::context::Context;
-use super::output::{Output, printable};
+use super::output::{self, Output, printable};
+use crate::export::{Cell, Sheet};
 use crate::time::local;
 
 /// A table's columns are as wide as this many of its first rows need.
@@ -33,6 +34,8 @@ pub(super) enum Format {
     Jsonl,
     /// One object, with the list as `items`
     Json,
+    /// Every field, in a workbook; for `history --campaign`, the file's rows with their outcomes
+    Xlsx,
 }
 
 /// The names of a kind of record's fields.
@@ -60,6 +63,7 @@ pub(super) struct Listing {
     /// Rows of a table that wait for `widths`.
     held: Vec<Vec<String>>,
     widths: Vec<usize>,
+    sheet: Sheet,
 }
 
 impl FormatFlag {
@@ -86,7 +90,9 @@ impl Listing {
             Format::Csv => output.line(fields.all.join(","))?,
             Format::Json => output.text("{\"items\":[")?,
             Format::Jsonl => {}
+            Format::Xlsx => _ = output::binary()?,
         }
+        let sheet = Sheet::new(fields.all.iter().map(|&it| it.into()).collect(), zone);
         let zone = zone.clone();
         Ok(Self {
             format,
@@ -96,6 +102,7 @@ impl Listing {
             records: 0,
             held,
             widths: Vec::new(),
+            sheet,
         })
     }
 
@@ -117,6 +124,11 @@ impl Listing {
                     .map(|field| csv_cell(&plain(&record[field])))
                     .collect();
                 self.output.line(cells.join(","))
+            }
+            Format::Xlsx => {
+                let record = serde_json::to_value(record)?;
+                let fields = self.fields.all.iter();
+                (self.sheet).add(fields.map(|field| sheet_cell(field, &record[field])))
             }
             Format::Table => {
                 let record = serde_json::to_value(record)?;
@@ -162,6 +174,7 @@ impl Listing {
                 }
                 self.output.line("}")?;
             }
+            Format::Xlsx => self.sheet.finish(output::binary()?)?,
             Format::Csv | Format::Jsonl => {}
         }
         self.output.finish()
@@ -195,6 +208,19 @@ pub(super) fn shown(field: &str, value: &Value, zone: &TimeZone) -> String {
         Some(Ok(moment)) => local(moment, zone),
         _ => printable(&text),
     }
+}
+
+fn sheet_cell(field: &str, value: &Value) -> Cell {
+    let time = || {
+        value
+            .as_str()
+            .filter(|_| field.ends_with("_at"))?
+            .parse()
+            .ok()
+    };
+    (value.as_f64().map(Cell::Number))
+        .or_else(|| time().map(Cell::Time))
+        .unwrap_or_else(|| Cell::Text(plain(value).into()))
 }
 
 fn plain(value: &Value) -> Cow<'_, str> {

@@ -131,7 +131,7 @@ fn read_all(file: &Path, flags: &FileFlags, numbering: Numbering) -> Result<Vec<
     files::read(
         file,
         &flags.options(Some(Template::default())),
-        |Row { line, to, text }| {
+        |Row { line, to, text, .. }| {
             let number = text.and_then(|_| numbering.parse_any(&to).map_err(|e| e.to_string()));
             checking.row(line, number.as_ref().err().map(String::as_str));
             numbers.extend(number);

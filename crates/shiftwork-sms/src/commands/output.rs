@@ -17,6 +17,15 @@ macro_rules! notice {
 }
 pub(super) use notice;
 
+/// Standard output, for a workbook.
+pub(super) fn binary() -> Result<Stdout> {
+    anyhow::ensure!(
+        !io::IsTerminal::is_terminal(&io::stdout()),
+        "a workbook cannot be shown here: add `> result.xlsx`"
+    );
+    Ok(io::stdout())
+}
+
 /// Buffered standard output. When its reader leaves, as `head` does, the rest is dropped.
 pub(super) struct Output {
     stdout: BufWriter<Stdout>,

@@ -18,7 +18,7 @@ use super::output::{count_lines, counted, notice, printable};
 use super::rehearsal::{self, Rehearsal};
 use super::schedule::{confirm_sending_now, point_out_unapplied, warn_if_past};
 use super::watch::{Progress, Watch};
-use crate::files::Template;
+use crate::files::{self, Template, Visit};
 use crate::intake::campaign::{self, Plan, Repeat, Run, Unapplied};
 use crate::message::{CampaignId, Checked, Draft, Status};
 use crate::service::{Scope, Service};
@@ -104,7 +104,7 @@ impl Send {
         let mut checking = Checking::begin();
         let plan = self.plan(file, &common, &settings, &mut checking)?;
         let verdict = checking.verdict(&self.reading);
-        point_out_repeats(&plan);
+        point_out_repeats(&plan, self.reading.unique);
         if self.dry_run {
             DryRun::new(settings.clone())?.of_campaign(context, &plan, self.append)?;
             // Last, so that a long preview does not push it off the screen.
@@ -194,9 +194,17 @@ impl Send {
             );
         }
         let options = self.reading.options(template);
-        Plan::check(file, &options, common.clone(), settings, |line, fault| {
-            checking.row(line, fault)
-        })
+        let read = |visit: Visit| files::read(file, &options, visit);
+        Plan::check(
+            read,
+            common.clone(),
+            self.reading.unique,
+            settings,
+            |line, fault| {
+                checking.row(line, fault);
+                Ok(())
+            },
+        )
     }
 
     fn send_one(
@@ -322,7 +330,7 @@ impl Send {
     }
 }
 
-fn point_out_repeats(plan: &Plan) {
+fn point_out_repeats(plan: &Plan, unique: bool) {
     for Repeat {
         to,
         line,
@@ -332,8 +340,13 @@ fn point_out_repeats(plan: &Plan) {
         notice!("line {line}: {to} is repeated from line {first_line}");
     }
     if plan.repeated > 0 {
+        let fate = if unique {
+            "They are left out."
+        } else {
+            "Each gets its message."
+        };
         notice!(
-            "Repeated numbers: {}. Each gets its message.",
+            "Repeated numbers: {}. {fate}",
             counted(plan.repeated, "row")
         );
     }

@@ -113,11 +113,7 @@ impl Columns {
             Source::Column { index, name } => value(*index, name),
         });
         match value(self.to, "to") {
-            Ok(to) => Row {
-                line,
-                to: to.into(),
-                text: text.collect(),
-            },
+            Ok(to) => Row::new(line, to.into(), text.collect()),
             Err(cause) => Row::damaged(line, cause),
         }
     }

@@ -1,6 +1,7 @@
 //! JSON Lines: an object to a line, whose keys are its columns.
 
 use std::fmt;
+use std::rc::Rc;
 
 use anyhow::{Result, bail};
 use serde::de::{MapAccess, Visitor};
@@ -10,9 +11,10 @@ use serde_json::value::RawValue;
 use super::columns::{Cell, Columns};
 use super::lines::{Line, Lines};
 use super::options::Options;
-use super::row::{Row, Visit};
+use super::row::{KEPT_COLUMNS, Row, Visit};
 
 pub(super) fn read(mut lines: Lines, options: &Options, visit: Visit) -> Result<()> {
+    let mut names = Rc::default();
     while let Some(Line { number, text }) = lines.next()? {
         let text = text.trim();
         if text.is_empty() {
@@ -24,7 +26,9 @@ pub(super) fn read(mut lines: Lines, options: &Options, visit: Visit) -> Result<
         let row = serde_json::from_str::<Object>(text)
             .map_err(|error| format!("not a JSON object: {}", without_line(&error)))
             .and_then(|object| {
-                Ok(Columns::find(&object.keys, options)?.row(number, &object.values))
+                let row = Columns::find(&object.keys, options)?.row(number, &object.values);
+                let cells = object.align(&mut names);
+                Ok(row.with_cells(&names, cells))
             });
         visit(row.unwrap_or_else(|cause| Row::damaged(number, cause)))?;
     }
@@ -41,6 +45,25 @@ fn without_line(error: &serde_json::Error) -> String {
 struct Object {
     keys: Vec<String>,
     values: Vec<Cell>,
+}
+
+impl Object {
+    /// Puts the values in the order of `names`, to which it adds the keys that are new.
+    fn align(self, names: &mut Rc<[String]>) -> Vec<Cell> {
+        let mut cells = Vec::new();
+        for (key, value) in self.keys.into_iter().zip(self.values) {
+            let at = names.iter().position(|name| *name == key);
+            let at = at.unwrap_or(names.len());
+            if at < KEPT_COLUMNS {
+                if at == names.len() {
+                    *names = names.iter().cloned().chain([key]).collect();
+                }
+                cells.resize(cells.len().max(at + 1), Ok(String::new()));
+                cells[at] = value;
+            }
+        }
+        cells
+    }
 }
 
 impl<'de> Deserialize<'de> for Object {

@@ -1,9 +1,15 @@
 //! What every format's reader makes of a row.
 
+use std::rc::Rc;
+
 use anyhow::Result;
 
+use super::columns::Cell;
+
+/// So many of a file's columns are kept for the campaign's result.
+pub(crate) const KEPT_COLUMNS: usize = 200;
+
 /// A row that is not empty.
-#[derive(Debug, PartialEq)]
 pub(crate) struct Row {
     /// Where it begins, as an editor or a spreadsheet counts.
     pub(crate) line: u32,
@@ -11,16 +17,35 @@ pub(crate) struct Row {
     pub(crate) to: String,
     /// The text, or what is wrong with the row.
     pub(crate) text: Result<String, String>,
+    /// The names of the file's columns, as far as they are known by this row.
+    pub(crate) columns: Rc<[String]>,
+    /// As the file shows them, in the order of `columns`.
+    pub(crate) cells: Vec<String>,
 }
 
 impl Row {
-    pub(super) fn damaged(line: u32, cause: impl Into<String>) -> Self {
+    pub(super) fn new(line: u32, to: String, text: Result<String, String>) -> Self {
         Self {
             line,
-            to: String::new(),
-            text: Err(cause.into()),
+            to,
+            text,
+            columns: Rc::default(),
+            cells: Vec::new(),
+        }
+    }
+
+    pub(super) fn damaged(line: u32, cause: impl Into<String>) -> Self {
+        Self::new(line, String::new(), Err(cause.into()))
+    }
+
+    pub(super) fn with_cells(self, columns: &Rc<[String]>, cells: Vec<Cell>) -> Self {
+        let cells = cells.into_iter().take(KEPT_COLUMNS);
+        Self {
+            columns: columns.clone(),
+            cells: cells.map(Result::unwrap_or_default).collect(),
+            ..self
         }
     }
 }
 
-pub(super) type Visit<'a> = &'a mut dyn FnMut(Row) -> Result<()>;
+pub(crate) type Visit<'a> = &'a mut dyn FnMut(Row) -> Result<()>;

@@ -1,8 +1,11 @@
 //! Finds the header among rows of cells, and makes messages of the rows below it.
 
-use anyhow::{Result, anyhow, bail};
+use std::rc::Rc;
+
+use anyhow::{Result, bail};
 
 use super::columns::{self, Cell, Columns, Naming};
+use super::doubt::Doubt;
 use super::options::Options;
 use super::row::{Row, Visit};
 use crate::recipient::Recipient;
@@ -32,7 +35,7 @@ pub(super) struct Table<'a> {
     opening: Vec<(u32, Cells)>,
     naming: Naming,
     /// What the last row that named a column of numbers lacked to be the header.
-    near_miss: Option<String>,
+    near_miss: Option<Doubt>,
     header: Option<Header>,
     total: Total,
 }
@@ -40,7 +43,7 @@ pub(super) struct Table<'a> {
 struct Header {
     columns: Columns,
     /// Empty for a bare list of numbers.
-    names: Vec<String>,
+    names: Rc<[String]>,
 }
 
 impl<'a> Table<'a> {
@@ -62,21 +65,27 @@ impl<'a> Table<'a> {
             return Ok(());
         }
         if let Some(header) = &self.header {
-            let row = header.row(line, cells, self.layout);
-            return (self.visit)(self.total.check(row));
+            let row = self.total.check(header.row(line, &cells, self.layout));
+            let mut cells = cells.unwrap_or_default();
+            if header.names.is_empty() {
+                cells.retain(|cell| !is_blank(cell));
+            }
+            return (self.visit)(row.with_cells(&header.names, cells));
         }
-        let names: Vec<String> = cells
-            .iter()
-            .flatten()
-            .map(|cell| cell.as_deref().unwrap_or("").trim().into())
-            .collect();
+        let names = names_in(&cells);
         // `Phone,010-12345678` above the table is a note, not a header.
         if columns::is_header(&names, self.naming, self.options)
             && !names.iter().any(|name| is_number(name))
         {
             match Columns::find(&names, self.options) {
-                Ok(columns) => return self.begin_below(line, Header { columns, names }),
-                Err(cause) => self.near_miss = Some(format!("line {line}: {cause}")),
+                Ok(columns) => {
+                    let names = names.into();
+                    return self.begin_below(line, Header { columns, names });
+                }
+                Err(cause) => {
+                    let cause = format!("line {line}: {cause}");
+                    self.near_miss = Some(Doubt::Columns { cause, names });
+                }
             }
         }
         self.opening.push((line, cells));
@@ -129,26 +138,35 @@ impl<'a> Table<'a> {
         let to = first.iter().take_while(|cell| is_blank(cell)).count();
         let columns = Columns::of_bare_list(to, self.options)
             .filter(|_| first.iter().skip(to + 1).all(is_blank))
-            .ok_or_else(|| {
-                anyhow!(
+            .ok_or_else(|| Doubt::Columns {
+                names: self.likeliest_header(),
+                cause: format!(
                     "line {}: {}. A file without a header is one number to a line, and needs a \
                      --text without {{columns}}",
                     self.opening[0].0,
                     columns::no_header(self.options)
-                )
+                ),
             })?;
         Ok(Header {
             columns,
-            names: Vec::new(),
+            names: Rc::default(),
         })
+    }
+
+    /// The first of the widest rows that hold no number.
+    fn likeliest_header(&self) -> Vec<String> {
+        let rows = self.opening.iter().rev().map(|(_, cells)| names_in(cells));
+        rows.filter(|names| !names.iter().any(|name| is_number(name)))
+            .max_by_key(|names| names.iter().filter(|name| !name.is_empty()).count())
+            .unwrap_or_default()
     }
 }
 
 impl Header {
-    fn row(&self, line: u32, cells: Cells, layout: Layout) -> Row {
+    fn row(&self, line: u32, cells: &Cells, layout: Layout) -> Row {
         let cells = match cells {
             Ok(cells) => cells,
-            Err(cause) => return Row::damaged(line, cause),
+            Err(cause) => return Row::damaged(line, *cause),
         };
         match layout {
             _ if self.names.is_empty()
@@ -156,14 +174,14 @@ impl Header {
             {
                 Row::damaged(line, "a list without a header has one number to a line")
             }
-            Layout::Separated(separator) if self.overflows(&cells) => Row::damaged(
+            Layout::Separated(separator) if self.overflows(cells) => Row::damaged(
                 line,
                 format!(
                     "there are more cells than the header names: \
                      a text with {separator:?} in it needs quotes around it"
                 ),
             ),
-            _ => self.columns.row(line, &cells),
+            _ => self.columns.row(line, cells),
         }
     }
 
@@ -204,6 +222,11 @@ impl Total {
         self.sum += value;
         row
     }
+}
+
+fn names_in(cells: &Cells) -> Vec<String> {
+    let cells = cells.iter().flatten();
+    Vec::from_iter(cells.map(|cell| cell.as_deref().unwrap_or("").trim().into()))
 }
 
 fn is_blank(cell: &Cell) -> bool {

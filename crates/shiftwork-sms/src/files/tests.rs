@@ -17,7 +17,7 @@ fn rows(name: &str, bytes: impl AsRef<[u8]>, options: &Options) -> Result<Vec<St
     let path = folder.path().join(name);
     std::fs::write(&path, bytes).unwrap();
     let mut rows = Vec::new();
-    let read = read(&path, options, |Row { line, to, text }| {
+    let read = read(&path, options, |Row { line, to, text, .. }| {
         let number = Recipient::parse(&to, None).map_err(|error| error.to_string());
         let row = text.and_then(|text| Ok(format!("{} {text}", number?)));
         rows.push(row.unwrap_or_else(|cause| format!("line {line}: {cause}")));

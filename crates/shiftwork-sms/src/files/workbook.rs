@@ -13,6 +13,7 @@ use calamine::{DataRef, Reader, SheetType, SheetVisible, Xlsx};
 
 use self::cell::Display;
 use self::survey::Survey;
+use super::doubt::Doubt;
 use super::lines::MAX_ROW;
 use super::options::Options;
 use super::row::Visit;
@@ -96,7 +97,7 @@ fn choose_sheet(workbook: &mut Workbook, wanted: Option<&str>) -> Result<String>
             .name
             .clone()),
         [name] => Ok(name.clone()),
-        _ => bail!("the sheets {lists:?} all have numbers: choose one with --sheet"),
+        _ => bail!(Doubt::Sheet(lists.into_iter().cloned().collect())),
     }
 }
 

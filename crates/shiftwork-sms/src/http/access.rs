@@ -46,7 +46,11 @@ impl Caller {
     /// The account that a request is about: the one that its query names. An account's own key
     /// need not name it, and may name no other unless it is an admin.
     pub(super) fn account_filter(&self, query: &mut Parameters) -> Result<Option<String>, Refusal> {
-        let named: Option<String> = query.take("account")?;
+        self.account_for(query.take("account")?)
+    }
+
+    /// The same for an account that is named elsewhere.
+    pub(super) fn account_for(&self, named: Option<String>) -> Result<Option<String>, Refusal> {
         match self.account.as_ref().filter(|_| !self.is_admin()) {
             None => Ok(named),
             Some(own) if named.is_none_or(|named| named == *own) => Ok(Some(own.clone())),
@@ -62,7 +66,7 @@ impl Caller {
             .is_none_or(|name| message.owner.as_ref() == Some(name))
     }
 
-    fn is_admin(&self) -> bool {
+    pub(super) fn is_admin(&self) -> bool {
         self.scopes.contains(&Scope::Admin)
     }
 }
@@ -107,5 +111,11 @@ pub(crate) fn console_keys(settings: &Settings) -> Option<Keys> {
     (!settings.api_keys.is_empty()).then(|| Keys {
         console: with(Scope::Admin),
         metrics: with(Scope::Metrics),
+        others: Vec::from_iter(
+            settings
+                .api_keys
+                .iter()
+                .map(|key| key.key.expose().to_owned()),
+        ),
     })
 }

@@ -27,6 +27,8 @@ pub(super) struct Api {
     pub(super) service: Service,
     pub(super) records: Records,
     pool: PoolHandle,
+    /// Reads and writes whole files. It has few threads, which bounds the memory that they take.
+    pub(super) files: PoolHandle,
     long_pages: Arc<Semaphore>,
 }
 
@@ -40,6 +42,9 @@ impl Api {
             service: service.clone(),
             records: service.records(),
             pool,
+            files: platform.pool("files", |pool| {
+                pool.threads(0..=2).growth(Growth::ThreadsFirst)
+            })?,
             long_pages: Arc::new(Semaphore::new(LONG_PAGES)),
         })
     }

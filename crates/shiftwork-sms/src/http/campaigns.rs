@@ -128,7 +128,7 @@ pub(super) struct Named {
     name: String,
     account: Option<String>,
     /// The rest of the query.
-    query: Parameters,
+    pub(super) query: Parameters,
 }
 
 impl FromRequestParts<Api> for Named {
@@ -149,7 +149,7 @@ impl FromRequestParts<Api> for Named {
 
 impl Named {
     /// Another account's campaign is answered like one that does not exist.
-    fn find(&self, api: &Api) -> Result<CampaignId, Refusal> {
+    pub(super) fn find(&self, api: &Api) -> Result<CampaignId, Refusal> {
         let mut all = (api.records).campaigns_named(&self.name, self.account.as_deref())?;
         if all.len() > 1 {
             let cause = "several accounts have a campaign of this name, so name one";

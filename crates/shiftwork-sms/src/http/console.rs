@@ -1,6 +1,9 @@
 //! Routes that only the console's pages call. They are no part of the API, and may change.
-//!
-//! The console lets only an admin reach them.
+
+mod caller;
+mod campaigns;
+mod uploads;
+mod usage;
 
 use axum::Router;
 use axum::extract::State;
@@ -9,15 +12,41 @@ use serde::Serialize;
 
 use super::api::{Answer, Api};
 use super::refusal::Refusal;
-use super::uri::Name;
+use super::uri::{Name, Parameters};
 use crate::service::{GatewayStatus, Service, Target};
-use crate::storage::read::{Counts, Filter, Submission};
+use crate::storage::read::{Counts, Filter, Message, Paging, Submission};
 
+/// Those that the scope `campaigns` opens too. Each checks the key itself.
+pub(super) fn for_accounts() -> Router<Api> {
+    Router::new()
+        .route("/console/caller", get(caller::rights))
+        .route("/console/health", get(caller::health))
+        .route("/console/usage", get(usage::show))
+        .route("/console/campaigns/{name}/cancel", post(campaigns::cancel))
+        .route("/console/campaigns/{name}/retry", post(campaigns::retry))
+        .route(
+            "/console/campaigns/{name}/reschedule",
+            post(campaigns::reschedule),
+        )
+        .route("/console/campaigns/{name}/result", get(campaigns::result))
+        .route("/console/uploads", post(uploads::add))
+        .route(
+            "/console/uploads/{id}",
+            get(uploads::show).put(uploads::receive),
+        )
+        .route("/console/uploads/{id}/check", post(uploads::check))
+        .route("/console/uploads/{id}/left-out", get(uploads::left_out))
+        .route("/console/uploads/{id}/test", post(uploads::test))
+        .route("/console/uploads/{id}/start", post(uploads::start))
+}
+
+/// Those that the console lets only an admin reach.
 pub(super) fn routes() -> Router<Api> {
     Router::new()
         .route("/console/status", get(status))
         .route("/console/pause", post(pause))
         .route("/console/resume", post(resume))
+        .route("/console/messages", get(messages))
         .route("/console/gateways", get(gateways))
         .route("/console/gateways/{name}/pause", post(pause_gateway))
         .route("/console/gateways/{name}/resume", post(resume_gateway))
@@ -75,6 +104,17 @@ async fn timeline(State(api): State<Api>, Name(id): Name) -> Answer<List<Submiss
     let id = id.parse().map_err(|_| Refusal::not_found("message"))?;
     api.answer(move |api| {
         let items = api.records.timeline(id)?;
+        Ok(List { items })
+    })
+    .await
+}
+
+/// The rows that a list holds in place.
+async fn messages(State(api): State<Api>, mut query: Parameters) -> Answer<List<Message>> {
+    let mut ids = query.take_list("ids")?;
+    ids.truncate(Paging::default().limit);
+    api.answer(move |api| {
+        let items = api.records.messages_by_id(&ids)?;
         Ok(List { items })
     })
     .await

@@ -46,7 +46,7 @@ impl Refusal {
     }
 
     /// The cause is for the operator, and goes to the log.
-    fn internal(cause: impl Display) -> Self {
+    pub(super) fn internal(cause: impl Display) -> Self {
         let detail = "the service failed; its log says why";
         Self(Problem::new(StatusCode::INTERNAL_SERVER_ERROR, detail).caused_by(cause.to_string()))
     }

@@ -204,7 +204,7 @@ fn excuse(
 }
 
 /// `path` leads to one of the submitted messages in the body.
-fn refuse(error: SubmitError, path: impl FnOnce(usize) -> String) -> Refusal {
+pub(super) fn refuse(error: SubmitError, path: impl FnOnce(usize) -> String) -> Refusal {
     let (path, why) = match error {
         SubmitError::Store(error) => return error.into(),
         SubmitError::NotAdmitted { index, why } => (path(index), why),

@@ -18,7 +18,7 @@ use crate::storage::write::{CountedUnder, Counts, TOPIC};
 const INSERT: Batch = Batch::insert(
     "sms_message (id, recipient, sender, text, priority, campaign, reference, owner, account, key, import,
          place, status, parts, created_at, updated_at, send_at, due_at, expires_at, request_digest,
-         flash)",
+         flash, line, cells)",
 );
 
 const KNOWN: &str = "
@@ -243,6 +243,8 @@ impl<'a> Admission<'a> {
                 message.expires_at.as_millisecond(),
                 message.fingerprint.as_ref().and_then(|it| it.digest),
                 message.flash,
+                message.file_row.as_ref().map(|row| row.line),
+                message.file_row.as_ref().map(|row| &row.cells),
             ]
         });
         tx.send_batch(INSERT, rows)?;

@@ -3,6 +3,7 @@
 //! A row's key is its campaign, its recipient and its place among that recipient's rows. So the
 //! same file can be sent again after a crash, or with rows added, and only what is new goes out.
 
+mod left_out;
 mod plan;
 mod unapplied;
 
@@ -13,12 +14,15 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use shiftwork::Queue;
 
+pub(crate) use left_out::{LeftOut, LeftOutRows};
 pub(crate) use plan::{Plan, PlannedRow, Repeat};
 pub(crate) use unapplied::{Field, Unapplied};
 
 use super::Intake;
 use super::import::StoredRow;
 use crate::message::{CampaignId, Status};
+use crate::opt_out;
+use crate::settings::Priority;
 use crate::storage::read::Campaign;
 use crate::storage::write::quota::Charges;
 use crate::time::local;
@@ -103,6 +107,7 @@ pub(crate) fn import(
             progress(size)
         },
     )?;
+    import.add_file(&plan.columns, plan.left_out.read(0)?)?;
     import.commit()?;
     Ok(added)
 }
@@ -129,6 +134,14 @@ pub(crate) fn check_quota(intake: &Intake, plan: &Plan) -> Result<()> {
         }
     }
     Ok(used.take(settings, account, now, parts)?)
+}
+
+/// Those of the rows' recipients whom an opt-out would stop.
+pub(crate) fn opted_out(intake: &Intake, rows: &[PlannedRow]) -> Result<opt_out::Listed> {
+    let bulk = (rows.iter()).filter(|row| row.message.priority == Priority::Bulk);
+    let handsets = bulk.map(|row| row.message.to.handset().into()).collect();
+    let numbering = intake.settings().numbering;
+    Ok((intake.store).read(|tx| opt_out::among(tx, numbering, handsets))?)
 }
 
 /// Fetches the next batch while this one is stored, since sorted rows lie all over their file.

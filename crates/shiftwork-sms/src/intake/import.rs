@@ -8,11 +8,13 @@ use std::collections::BTreeMap;
 
 use anyhow::Context;
 use jiff::Timestamp;
+use serde_json::json;
 use shiftwork_outbox::seam::{self, QueueKey};
-use shiftwork_store::{Error, Result, Store, Tx, params};
+use shiftwork_store::{Batch, Error, Result, Store, Tx, params};
 
 use super::Intake;
 use super::admission::{self, Admission, Origin};
+use super::campaign::LeftOut;
 use super::rejected::{self, Rejected};
 use crate::message::{CampaignId, Checked, Status};
 use crate::schema::COMMITTED;
@@ -36,6 +38,8 @@ pub(crate) struct Import {
     parts: Vec<(i64, u64)>,
     /// When each of its queues is first due.
     heads: BTreeMap<QueueKey, i64>,
+    /// The names of its file's columns, as a JSON array.
+    columns: Option<String>,
 }
 
 /// A row of a campaign that an earlier import stored.
@@ -65,6 +69,7 @@ impl Intake {
             failed: 0,
             parts: Vec::new(),
             heads: BTreeMap::new(),
+            columns: None,
         })
     }
 
@@ -137,11 +142,53 @@ impl Import {
         Ok(())
     }
 
+    /// Stores what the campaign's result shows of the file beside its messages.
+    pub(crate) fn add_file(
+        &mut self,
+        columns: &[String],
+        mut left_out: impl Iterator<Item = anyhow::Result<LeftOut>>,
+    ) -> anyhow::Result<()> {
+        // A bare list of numbers has one column, with no name.
+        let columns = if columns.is_empty() {
+            json!(["to"])
+        } else {
+            json!(columns)
+        };
+        self.columns = Some(columns.to_string());
+        loop {
+            let rows: Vec<_> = left_out
+                .by_ref()
+                .take(BATCH)
+                .collect::<anyhow::Result<_>>()?;
+            if rows.is_empty() {
+                return Ok(());
+            }
+            let import = self.id;
+            let stored = self.intake.store.write(move |tx| {
+                touch(tx, import)?;
+                let cells = Vec::from_iter(rows.iter().map(|row| json!(row.cells).to_string()));
+                let now = tx.now();
+                let rows = rows.iter().zip(&cells).map(|(row, cells)| {
+                    params![
+                        import,
+                        row.line,
+                        row.recipient.as_ref(),
+                        cells,
+                        &row.cause,
+                        now
+                    ]
+                });
+                tx.send_batch(Batch::insert("sms_left_out"), rows).map(drop)
+            });
+            stored.wait()?;
+        }
+    }
+
     /// Releases every row at once, unless the account's quota has no room for them all.
     pub(crate) fn commit(self) -> anyhow::Result<()> {
         let (import, campaign) = (self.id, self.campaign.clone());
         let added = [(Status::Queued, self.queued), (Status::Failed, self.failed)];
-        let heads = Vec::from_iter(self.heads.clone());
+        let (heads, columns) = (Vec::from_iter(self.heads.clone()), self.columns.clone());
         let (context, batches) = (self.intake.context.clone(), self.parts.clone());
         let committed = self.intake.store.write(move |tx| {
             touch(tx, import)?;
@@ -159,6 +206,9 @@ impl Import {
                 admission::count(tx, status, [((account, Some(&*campaign.name)), count)])?;
             }
             seam::add_heads(tx, TOPIC, &heads)?;
+            let key = campaign.key();
+            let file = columns.iter().map(|columns| params![import, &key, columns]);
+            tx.send_batch(Batch::insert("sms_file"), file)?;
             close(tx, import).map(Ok)
         });
         (committed.wait()?)
@@ -253,7 +303,11 @@ fn discard_a_batch(
             |row| row.get(0),
         )?;
         seam::remove(tx, &ids)?;
-        if ids.is_empty() {
+        let delete = "DELETE FROM sms_left_out WHERE import = $1 AND line IN (
+                          SELECT line FROM sms_left_out WHERE import = $1 ORDER BY line LIMIT $2)";
+        if ids.is_empty() && tx.execute(delete, params![import, BATCH])? > 0 {
+            return Ok(Some(after));
+        } else if ids.is_empty() {
             close(tx, import)?;
         }
         Ok(ids.into_iter().max())

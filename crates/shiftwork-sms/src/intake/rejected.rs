@@ -6,7 +6,7 @@ use shiftwork_store::{Batch, Result, Tx, params};
 use super::admission::{NotAdmitted, Origin, count};
 use crate::lifecycle::Fault;
 use crate::logging;
-use crate::message::{Checked, Draft, Invalid, MessageId, Status};
+use crate::message::{Checked, Draft, FileRow, Invalid, MessageId, Status};
 use crate::routing;
 use crate::settings::Settings;
 use crate::storage::read::Message;
@@ -15,7 +15,7 @@ use crate::storage::write::{Context, TOPIC};
 const INSERT: Batch = Batch::insert(
     "sms_message (id, recipient, sender, text, priority, campaign, reference, owner, account,
          import, place, status, parts, error_code, error, created_at, due_at, expires_at,
-         finished_at, updated_at, flash)",
+         finished_at, updated_at, flash, line, cells)",
 );
 
 /// A message that failed its checks, or was not admitted.
@@ -26,6 +26,7 @@ pub(crate) struct Rejected {
     parts: u32,
     fault: Fault,
     origin: Option<Origin>,
+    file_row: Option<FileRow>,
 }
 
 impl Rejected {
@@ -51,6 +52,7 @@ impl Rejected {
             parts: message.parts,
             fault: Fault::new(code, why.to_string()),
             origin,
+            file_row: message.file_row.clone(),
         }
     }
 
@@ -60,6 +62,7 @@ impl Rejected {
             parts: 0,
             fault: Fault::new(Fault::INVALID, invalid.to_string()),
             origin: None,
+            file_row: None,
         }
     }
 
@@ -123,6 +126,8 @@ pub(crate) fn store(
             now,
             now,
             it.draft.flash,
+            it.file_row.as_ref().map(|row| row.line),
+            it.file_row.as_ref().map(|row| &row.cells),
         ]
     });
     tx.send_batch(INSERT, rows)?;

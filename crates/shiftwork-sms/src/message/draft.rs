@@ -52,6 +52,15 @@ pub(crate) struct Checked {
     pub(crate) owner: Option<String>,
     /// The owner, if that is an account.
     pub(crate) account: Option<String>,
+    pub(crate) file_row: Option<FileRow>,
+}
+
+/// The row that a message was made from.
+#[derive(Clone)]
+pub(crate) struct FileRow {
+    pub(crate) line: u32,
+    /// A JSON array of texts.
+    pub(crate) cells: String,
 }
 
 /// Why a draft cannot be sent.
@@ -116,6 +125,7 @@ impl Draft {
             key_spellings: self.key_spellings,
             owner: self.owner,
             account: account.map(|it| it.name.clone()),
+            file_row: None,
         })
     }
 

@@ -2,8 +2,9 @@
 
 import { h, submitted } from "./dom.js";
 import { capitalise, moment } from "./format.js";
+import { explain, t } from "./language.js";
 import { loadMessage } from "./message.js";
-import { pager, steadier } from "./paging.js";
+import { heldNote, pager, steadier } from "./paging.js";
 import { Failure, get, withQuery } from "./server.js";
 import { ALL, STATUSES, UNSENT, statusBadge } from "./statuses.js";
 import { testSendButton } from "./test-send.js";
@@ -16,24 +17,28 @@ import { empty, heading, notice, select, table } from "./widgets.js";
  */
 
 const PAGE = 50;
-/** @type {import("./paging.js").Steady<Message>} */
-const steady = steadier();
+const steady = steadier((/** @type {Message} */ message) => message.id,
+  async (messages) => (await get("console/messages", { ids: messages.map(({ id }) => id).join() })).items);
 
 /** @type {import("./view.js").Page} */
 export const messagesPage = {
   path: "messages",
-  label: "Messages",
-  async load({ item, query }) {
+  label: t`Messages`,
+  hasItems: true,
+  async load(route) {
+    const { item, query } = route;
     if (item) return loadMessage(item);
-    const { items, next } = steady(query, await search(query));
+    const listing = await steady(route, await search(query));
+    const only = (/** @type {string} */ words, /** @type {Record<string, null>} */ dropped) =>
+      notice("neutral", h("span", {}, words), h("a", { href: changed(query, dropped) }, t`Show all`));
     return () => [
-      heading("Messages", { actions: testSendButton() }),
+      heading(t`Messages`, { actions: testSendButton() }),
       searchForm(query),
-      query.has("campaign") && notice("neutral",
-        h("span", {}, "Only the campaign ", h("b", {}, query.get("campaign"))),
-        h("a", { href: changed(query, { campaign: null }) }, "Show all")),
-      items.length > 0 ? list(items) : nothing(query),
-      pager("messages", query, next),
+      query.has("campaign") && only(t`Only the campaign ${query.get("campaign")}`, { campaign: null, account: null }),
+      query.has("to") && only(t`Only the number ${query.get("to")}`, { to: null }),
+      listing.items.length > 0 ? list(listing.items) : nothing(query),
+      pager("messages", query, listing.next),
+      heldNote(listing),
     ];
   },
 };
@@ -44,7 +49,7 @@ export const messagesPage = {
  * @returns {Promise<Listing>}
  */
 async function search(query) {
-  const filters = Object.fromEntries(["status", "cursor", "campaign"].map((name) => [name, query.get(name)]));
+  const filters = Object.fromEntries(["status", "cursor", "campaign", "account", "to"].map((name) => [name, query.get(name)]));
   const find = (/** @type {Record<string, string>} */ by) => get("v1/messages", { ...filters, ...by, limit: PAGE });
   const words = query.get("q");
   if (!words) return find({});
@@ -73,10 +78,11 @@ function notThatKind(error) {
  * @param {Message} message
  * @param {Record<string, string | null>} filters
  */
-function passes(message, { status, cursor, campaign }) {
+function passes(message, { status, cursor, campaign, account }) {
   return (!status || status.split(",").includes(message.status))
     && (!cursor || BigInt(message.id) < BigInt(cursor))
-    && (!campaign || campaign === message.campaign);
+    && (!campaign || campaign === message.campaign)
+    && (!account || account === message.account);
 }
 
 /**
@@ -89,39 +95,39 @@ function changed(query, changes) {
 
 /** @param {URLSearchParams} query */
 function searchForm(query) {
-  const onsubmit = submitted(({ q, status }) => (location.hash = changed(query, { q: q.trim(), status })));
+  const onsubmit = submitted(({ q, status }) => (location.hash = changed(query, { q: q.trim(), status, ...(q.trim() && { to: null }) })));
   const onchange = (/** @type {{target: HTMLSelectElement}} */ { target }) => target.form?.requestSubmit();
-  const hint = "Number, id or reference";
+  const hint = t`Number, id or reference`;
   /** @type {[string, string][]} */
-  const options = [["", "Any status"], [UNSENT.join(), "Not sent"]];
+  const options = [["", t`Any status`], [UNSENT.join(), t`Not sent`]];
   for (const status of ALL) options.push([status, STATUSES[status].label]);
   return h("form.search", { role: "search", onsubmit },
     h("input", { name: "q", type: "search", value: query.get("q"), placeholder: hint, "aria-label": hint }),
-    select("status", options, query.get("status") ?? "", { "aria-label": "Status", onchange }),
-    h("button", {}, "Search"));
+    select("status", options, query.get("status") ?? "", { "aria-label": t`Status`, onchange }),
+    h("button", {}, t`Search`));
 }
 
 /** @param {Message[]} messages */
 function list(messages) {
   return table(messages, (message) => message.id, [
-    { label: "Id", cell: (message) => h("a", { href: href("messages", message.id) }, message.id) },
-    { label: "To", cell: (message) => message.to },
-    { label: "Status", cell: (message) => statusBadge(message.status) },
+    { label: t`Id`, cell: (message) => h("a", { href: href("messages", message.id) }, message.id) },
+    { label: t`To`, cell: (message) => message.to },
+    { label: t`Status`, cell: (message) => statusBadge(message.status) },
     {
-      label: "Text",
+      label: t`Text`,
       kind: "wide",
       cell: (message) => h("div", {},
-        h("p.excerpt", { dir: "auto" }, message.text || h("span.muted", {}, "Erased")),
-        message.error && h("p.excerpt.muted", {}, capitalise(message.error))),
+        h("p.excerpt", { dir: "auto" }, message.text || h("span.muted", {}, t`Erased`)),
+        message.error && h("p.excerpt.muted", {}, capitalise(explain(message.error)))),
     },
-    { label: "Stored", cell: (message) => h("span.muted", {}, moment(message.created_at)) },
+    { label: t`Stored`, cell: (message) => h("span.muted", {}, moment(message.created_at)) },
   ]);
 }
 
 /** @param {URLSearchParams} query */
 function nothing(query) {
-  if (query.has("q")) return empty("No message matches", "Give the whole number, id or reference. Texts are not searched.");
-  if (query.size > 0) return empty("No message matches", "Try another status.");
-  return empty("No messages yet", "Send a test from this page, post to /v1/messages, or use the command line.",
+  if (query.has("q")) return empty(t`No message matches`, t`Give the whole number, id or reference. Texts are not searched.`);
+  if (query.size > 0) return empty(t`No message matches`, t`Try another status.`);
+  return empty(t`No messages yet`, t`Send a test from this page, post to /v1/messages, or use the command line.`,
     "shiftwork-sms send --to NUMBER --text 'Hello'");
 }

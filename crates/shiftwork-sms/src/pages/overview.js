@@ -5,6 +5,7 @@ import { action } from "./dialog.js";
 import { h } from "./dom.js";
 import { NONE, compact, count, rate } from "./format.js";
 import { gatewayTable } from "./gateways.js";
+import { t } from "./language.js";
 import { follow, get, post } from "./server.js";
 import { ACCEPTED, ALL, UNSENT, breakdown, sum } from "./statuses.js";
 import { testSendButton } from "./test-send.js";
@@ -25,25 +26,25 @@ const loadTraffic = follow("console/traffic");
 /** @type {import("./view.js").Page} */
 export const overviewPage = {
   path: "overview",
-  label: "Overview",
+  label: t`Overview`,
   async load() {
     const [service, { history }, gateways] = await Promise.all([get("console/status"), loadTraffic(), get("console/gateways")]);
     const rates = ratesOf(history);
     return () => [
-      heading("Overview", { actions: [!service.paused && pauseButton(), testSendButton()] }),
+      heading(t`Overview`, { actions: [switchButton(service), testSendButton()] }),
       notices(service),
       h("div.card", {}, figures(service.counts, rates.at(-1)?.sent)),
       h("div.charts.cards", {},
-        chart("Rate", rates, rate, [
-          { label: "Sent", colour: "blue", look: "area", read: (point) => point.sent },
-          { label: "Failed", colour: "red", read: (point) => point.failed },
+        chart(t`Rate`, rates, rate, [
+          { label: t`Sent`, colour: "blue", look: "area", read: (point) => point.sent },
+          { label: t`Failed`, colour: "red", read: (point) => point.failed },
         ]),
-        chart("Backlog", history, compact, [
-          { label: "Waiting", colour: "violet", look: "area", read: backlog },
-          { label: "Exhausted", colour: "amber", read: (point) => point.exhausted },
+        chart(t`Backlog`, history, compact, [
+          { label: t`Waiting`, colour: "violet", look: "area", read: backlog },
+          { label: t`Exhausted`, colour: "amber", read: (point) => point.exhausted },
         ])),
-      section("Messages by status", h("div.card", {}, breakdown(service.counts, ALL))),
-      section("Gateways", gatewayTable(gateways.items)),
+      section(t`Messages by status`, h("div.card", {}, breakdown(service.counts, ALL))),
+      section(t`Gateways`, gatewayTable(gateways.items)),
     ];
   },
 };
@@ -72,27 +73,28 @@ function figures(counts, sentRate) {
   const reported = counts.delivered + counts.undelivered;
   const unsent = sum(counts, UNSENT);
   return stats(
-    stat("Rate", rate(sentRate), { note: "Messages sent" }),
-    stat("Backlog", count(backlog(counts)), { note: `${count(counts.scheduled)} more scheduled` }),
-    stat("Sent", count(sum(counts, ACCEPTED)), { note: `Of ${count(sum(counts, ALL))} stored` }),
-    stat("Delivered", reported > 0 ? `${Math.floor((1000 * counts.delivered) / reported) / 10}%` : NONE, {
-      note: `Of ${count(reported)} reported`,
+    stat(t`Rate`, rate(sentRate), { note: t`Messages sent` }),
+    stat(t`Backlog`, count(backlog(counts)), { note: t`${count(counts.scheduled)} more scheduled` }),
+    stat(t`Sent`, count(sum(counts, ACCEPTED)), { note: t`Of ${count(sum(counts, ALL))} stored` }),
+    stat(t`Delivered`, reported > 0 ? `${Math.floor((1000 * counts.delivered) / reported) / 10}%` : NONE, {
+      note: t`Of ${count(reported)} reported`,
     }),
-    stat("Not sent", count(unsent), {
-      note: h("a", { href: `#/messages?status=${UNSENT}` }, "Failed, expired or exhausted"),
+    stat(t`Not sent`, count(unsent), {
+      note: h("a", { href: `#/messages?status=${UNSENT}` }, t`Failed, expired or exhausted`),
     }));
 }
 
 /** @param {Service} service */
-function notices({ counts, paused, dispatching }) {
-  const resume = action("Resume sending", () => post("console/resume").then(() => "Sending has resumed."));
+function notices({ counts, dispatching }) {
   return [
-    paused && notice("warn", "The service is paused. It stores messages and sends none.", resume),
-    !dispatching && notice("neutral", "Another process is sending from this database. This one takes over when that stops."),
-    sum(counts, ALL) === 0 && notice("busy", "No messages yet. Send a test, or post one to /v1/messages."),
+    !dispatching && notice("neutral", t`Another process is sending from this database. This one takes over when that stops.`),
+    sum(counts, ALL) === 0 && notice("busy", t`No messages yet. Send a test, or post one to /v1/messages.`),
   ];
 }
 
-function pauseButton() {
-  return action("Pause sending", () => post("console/pause").then(() => "Sending is paused."));
+/** @param {Service} service */
+function switchButton({ paused }) {
+  return paused
+    ? action(t`Resume sending`, () => post("console/resume").then(() => t`Sending has resumed.`))
+    : action(t`Pause sending`, () => post("console/pause").then(() => t`Sending is paused.`));
 }

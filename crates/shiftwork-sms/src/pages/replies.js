@@ -2,26 +2,27 @@
 
 import { h } from "./dom.js";
 import { moment } from "./format.js";
-import { pager, steadier } from "./paging.js";
+import { t } from "./language.js";
+import { heldNote, pager, steadier } from "./paging.js";
 import { get, withQuery } from "./server.js";
-import { empty, heading, table } from "./widgets.js";
+import { badge, empty, heading, table } from "./widgets.js";
 
-/** @typedef {Record<"id" | "from" | "to" | "text" | "gateway" | "received_at", string>} Reply */
+/** @typedef {Record<"id" | "from" | "to" | "text" | "gateway" | "received_at", string> & {complete: boolean}} Reply */
 
 const PAGE = 50;
-/** @type {import("./paging.js").Steady<Reply>} */
-const steady = steadier();
+const steady = steadier((/** @type {Reply} */ reply) => reply.id);
 
 /** @type {import("./view.js").Page} */
 export const repliesPage = {
   path: "replies",
-  label: "Replies",
-  async load({ query }) {
-    const { items, next } = steady(query, await get("v1/inbound", { limit: PAGE, cursor: query.get("cursor") }));
+  label: t`Replies`,
+  async load(route) {
+    const listing = await steady(route, await get("v1/inbound", { limit: PAGE, cursor: route.query.get("cursor") }));
     return () => [
-      heading("Replies"),
-      items.length > 0 ? list(items) : empty("No replies yet", "Messages that people send to your numbers appear here."),
-      pager("replies", query, next),
+      heading(t`Replies`),
+      listing.items.length > 0 ? list(listing.items) : empty(t`No replies yet`, t`Messages that people send to your numbers appear here.`),
+      pager("replies", route.query, listing.next),
+      heldNote(listing),
     ];
   },
 };
@@ -29,10 +30,15 @@ export const repliesPage = {
 /** @param {Reply[]} replies */
 function list(replies) {
   return table(replies, (reply) => reply.id, [
-    { label: "From", cell: ({ from }) => h("a", { href: withQuery("#/messages", { q: from }) }, from) },
-    { label: "To", cell: (reply) => reply.to },
-    { label: "Text", kind: "wide", cell: (reply) => h("p", { dir: "auto" }, reply.text) },
-    { label: "Gateway", cell: (reply) => reply.gateway },
-    { label: "Received", cell: (reply) => h("span.muted", {}, moment(reply.received_at)) },
+    { label: t`From`, cell: ({ from }) => h("a", { href: withQuery("#/messages", { to: from }) }, from) },
+    { label: t`To`, cell: (reply) => reply.to },
+    { label: t`Text`, kind: "wide", cell: text },
+    { label: t`Gateway`, cell: (reply) => reply.gateway },
+    { label: t`Received`, cell: (reply) => h("span.muted", {}, moment(reply.received_at)) },
   ]);
+}
+
+/** @param {Reply} reply */
+function text(reply) {
+  return h("div", {}, h("p.lines", { dir: "auto" }, reply.text), !reply.complete && badge("warn", t`Parts are missing`));
 }

@@ -1,7 +1,9 @@
 // What each message status means, and how it is shown.
 
+import { caller } from "./caller.js";
 import { h } from "./dom.js";
 import { count } from "./format.js";
+import { t, translate } from "./language.js";
 import { withQuery } from "./server.js";
 import { badge, meter } from "./widgets.js";
 
@@ -18,23 +20,23 @@ import { badge, meter } from "./widgets.js";
 
 /** @type {Record<Status, Look>} Those that have gone furthest come first, so a bar fills from the left. */
 export const STATUSES = {
-  delivered: { label: "Delivered", tone: "good", colour: "teal", meaning: "Every part was reported delivered." },
-  sent: { label: "Sent", tone: "busy", colour: "blue", meaning: "The gateway accepted every part." },
-  undelivered: { label: "Undelivered", tone: "bad", colour: "red", meaning: "Some part was reported lost." },
-  failed: { label: "Failed", tone: "bad", colour: "red", meaning: "It will not be sent unless you retry it." },
-  expired: { label: "Expired", tone: "bad", colour: "red", meaning: "Its time ran out before it could be sent." },
+  delivered: { label: t`Delivered`, tone: "good", colour: "teal", meaning: t`Every part was reported delivered.` },
+  sent: { label: t`Sent`, tone: "busy", colour: "blue", meaning: t`The gateway accepted every part.` },
+  undelivered: { label: t`Undelivered`, tone: "bad", colour: "red", meaning: t`Some part was reported lost.` },
+  failed: { label: t`Failed`, tone: "bad", colour: "red", meaning: t`It will not be sent unless you retry it.` },
+  expired: { label: t`Expired`, tone: "bad", colour: "red", meaning: t`Its time ran out before it could be sent.` },
   unknown: {
-    label: "Unknown", tone: "warn", colour: "amber",
-    meaning: "A part was written and no answer came, so it may have arrived.",
+    label: t`Unknown`, tone: "warn", colour: "amber",
+    meaning: t`A part was written and no answer came, so it may have arrived.`,
   },
   exhausted: {
-    label: "Exhausted", tone: "warn", colour: "amber",
-    meaning: "It is out of attempts, and gets a new round later.",
+    label: t`Exhausted`, tone: "warn", colour: "amber",
+    meaning: t`It is out of attempts, and gets a new round later.`,
   },
-  canceled: { label: "Canceled", tone: "neutral", colour: "violet", meaning: "It was withdrawn before it was sent." },
-  sending: { label: "Sending", tone: "neutral", colour: "grey", meaning: "It is being handed to a gateway." },
-  queued: { label: "Queued", tone: "neutral", colour: "grey", meaning: "It waits for a sender, or for its next attempt." },
-  scheduled: { label: "Scheduled", tone: "neutral", colour: "grey", meaning: "It waits for its time." },
+  canceled: { label: t`Canceled`, tone: "neutral", colour: "violet", meaning: t`It was withdrawn before it was sent.` },
+  sending: { label: t`Sending`, tone: "neutral", colour: "grey", meaning: t`It is being handed to a gateway.` },
+  queued: { label: t`Queued`, tone: "neutral", colour: "grey", meaning: t`It waits for a sender, or for its next attempt.` },
+  scheduled: { label: t`Scheduled`, tone: "neutral", colour: "grey", meaning: t`It waits for its time.` },
 };
 
 export const ALL = /** @type {Status[]} */ (Object.keys(STATUSES));
@@ -42,6 +44,8 @@ export const ALL = /** @type {Status[]} */ (Object.keys(STATUSES));
 export const ACCEPTED = ["sent", "delivered", "undelivered"];
 /** @type {Status[]} */
 export const WAITING = ["scheduled", "queued", "sending"];
+/** @type {Status[]} */
+export const CANCELABLE = ["scheduled", "queued", "exhausted"];
 /** @type {Status[]} Those that can be retried with no risk of a repeat. */
 export const UNSENT = ["failed", "expired", "exhausted"];
 
@@ -55,24 +59,24 @@ export function sum(counts, statuses) {
 
 /** @param {Status} status */
 export function statusBadge(status) {
-  return badge(STATUSES[status].tone, status);
+  return badge(STATUSES[status].tone, translate(status));
 }
 
 /**
  * A bar of the counts, and under it a link to the messages with each of `listed`.
  * @param {Counts} counts
  * @param {Status[]} listed
- * @param {string | null} campaign
+ * @param {Record<string, string | null>} filter What else the links narrow the messages by.
  */
-export function breakdown(counts, listed, campaign = null) {
+export function breakdown(counts, listed, filter = {}) {
   /** @type {(status: Status) => [import("./chart.js").Colour, number]} */
   const share = (status) => [STATUSES[status].colour, counts[status]];
   return h("div", {},
     meter(sum(counts, ALL), ...ALL.map(share)),
     h("ul.tally", {}, listed.map((status) => {
       const { label, colour, meaning } = STATUSES[status];
-      const link = { href: withQuery("#/messages", { status, campaign }), title: meaning };
+      const link = { href: caller.admin && withQuery("#/messages", { status, ...filter }), title: meaning };
       return h("li", { "data-key": status },
-        h(`a.${colour}.${counts[status] > 0 ? "some" : "zero"}`, link, label, h("b", {}, count(counts[status]))));
+        h(`${caller.admin ? "a" : "span"}.${colour}.${counts[status] > 0 ? "some" : "zero"}`, link, label, h("b", {}, count(counts[status]))));
     })));
 }

@@ -189,3 +189,28 @@ CREATE TABLE sms_outage (
     since BIGINT NOT NULL,
     seen_at BIGINT NOT NULL
 );
+
+-- A campaign's files, so that its result can show their own columns. `columns` and `cells` are JSON
+-- arrays of texts.
+CREATE TABLE sms_file (
+    import BIGINT PRIMARY KEY,
+    campaign TEXT NOT NULL,
+    columns TEXT NOT NULL
+);
+CREATE INDEX sms_file_campaign ON sms_file (campaign);
+ALTER TABLE sms_message ADD COLUMN line BIGINT;
+ALTER TABLE sms_message ADD COLUMN cells TEXT;
+
+-- The rows of a file of which no message was made.
+CREATE TABLE sms_left_out (
+    import BIGINT NOT NULL,
+    line BIGINT NOT NULL,
+    recipient TEXT,
+    cells TEXT NOT NULL,
+    cause TEXT NOT NULL,
+    created_at BIGINT NOT NULL,
+    PRIMARY KEY (import, line)
+)
+--sqlite WITHOUT ROWID
+;
+CREATE INDEX sms_left_out_recipient ON sms_left_out (recipient) WHERE recipient IS NOT NULL;

@@ -12,6 +12,8 @@ use crate::retention::Purge;
 use crate::service::Service;
 use crate::{intake, webhook};
 
+const UPLOADS_PERIOD: Duration = Duration::from_secs(60);
+
 /// Dropping it finishes the steps that are under way.
 pub(super) struct Background {
     chores: Vec<Chore>,
@@ -25,7 +27,7 @@ impl Background {
         outbox: &Outbox,
         watched: &Arc<Watched>,
     ) -> anyhow::Result<Self> {
-        let taker = service.intake().clone();
+        let (taker, holder) = (service.intake().clone(), service.clone());
         let mut purge = Purge::new(service.clone(), outbox.clone());
         // These stop first, so that the others go on while a silent server is waited for.
         let mut chores = Vec::new();
@@ -42,6 +44,10 @@ impl Background {
             })?,
             Chore::start("retention", purge.period(), Purge::REST, move || {
                 purge.step()
+            })?,
+            Chore::start("uploads", UPLOADS_PERIOD, Duration::ZERO, move || {
+                holder.uploads().drop_idle();
+                Ok(false)
             })?,
         ]);
         for chore in &chores {

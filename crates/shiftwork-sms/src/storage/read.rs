@@ -10,6 +10,7 @@ mod inbound;
 mod message;
 mod page;
 mod remaining;
+mod result;
 mod search;
 mod sql;
 mod timeline;
@@ -32,6 +33,7 @@ pub(crate) use self::inbound::{Inbound, InboundFilter};
 pub(crate) use self::message::Message;
 pub(crate) use self::page::{Order, Page, Paging};
 pub(crate) use self::remaining::Remaining;
+pub(crate) use self::result::{FileColumns, Outcome, ResultRow};
 pub(crate) use self::search::Filter;
 pub(crate) use self::timeline::Submission;
 pub(crate) use self::usage::{Usage, UsageFilter};
@@ -93,6 +95,11 @@ impl Records {
     }
 
     /// Each write of one of the message's parts, oldest first.
+    /// Those of the messages that exist, in no order.
+    pub(crate) fn messages_by_id(&self, ids: &[MessageId]) -> Result<Vec<Message>> {
+        self.store.read(|tx| Message::read(tx, self.numbering, ids))
+    }
+
     pub(crate) fn timeline(&self, id: MessageId) -> Result<Vec<Submission>> {
         self.store.read(|tx| timeline::read(tx, id))
     }

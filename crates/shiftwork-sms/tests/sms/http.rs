@@ -28,4 +28,5 @@ mod retention;
 mod rig;
 mod sending;
 mod sql;
+mod uploads;
 mod webhooks;

@@ -7,14 +7,16 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::fs::File;
 use std::io::{BufReader, BufWriter, Read, Seek, Write};
-use std::path::Path;
+use std::rc::Rc;
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
 
-use crate::files::{self, Row};
-use crate::message::{CampaignId, Checked, Draft};
+use super::left_out::{LeftOut, LeftOutRows, LeftOutWriter};
+use crate::files::{KEPT_COLUMNS, Row, Visit};
+use crate::message::{CampaignId, Checked, Draft, FileRow};
 use crate::recipient::Recipient;
 use crate::settings::Settings;
 
@@ -40,6 +42,11 @@ pub(crate) struct Plan {
     /// Good rows whose number an earlier row has too.
     pub(crate) repeated: u64,
     pub(crate) first_repeats: Vec<Repeat>,
+    /// The first good row.
+    pub(crate) first: Option<Draft>,
+    /// The names of the file's own columns.
+    pub(crate) columns: Vec<String>,
+    pub(crate) left_out: LeftOutRows,
 }
 
 pub(crate) struct Repeat {
@@ -63,21 +70,24 @@ struct Spot {
     length: usize,
 }
 
-/// Line, place, number and text, as typed.
+/// Line, place, number and text as typed, and the row's cells.
 #[derive(Serialize, Deserialize)]
-struct Kept(u32, u32, String, String);
+struct Kept(u32, u32, String, String, Box<RawValue>);
 
 impl Plan {
-    /// `report` hears of each row: its line and, if it is bad, the cause.
+    /// Checks the rows that `read` visits. With `unique`, only a number's first good row is kept.
+    ///
+    /// `report` hears of each row: its line and, if it is bad, the cause. It may call the check off.
     pub(crate) fn check(
-        path: &Path,
-        options: &files::Options,
+        read: impl FnOnce(Visit) -> Result<()>,
         common: Draft,
+        unique: bool,
         settings: &Settings,
-        mut report: impl FnMut(u32, Option<&str>),
+        mut report: impl FnMut(u32, Option<&str>) -> Result<()>,
     ) -> Result<Self> {
         let scratch = tempfile::tempfile().context(SCRATCH)?;
         let mut kept = BufWriter::new(scratch.try_clone()?);
+        let (mut left_out, left_out_rows) = LeftOutWriter::new().context(SCRATCH)?;
         let mut plan = Self {
             campaign: common
                 .campaign_id(settings)
@@ -90,51 +100,50 @@ impl Plan {
             invalid: 0,
             repeated: 0,
             first_repeats: Vec::new(),
+            first: None,
+            columns: Vec::new(),
+            left_out: left_out_rows,
         };
-        let (mut seen, now) = (Seen::default(), Timestamp::now());
+        let (mut seen, mut columns, now) = (Seen::default(), Rc::default(), Timestamp::now());
 
-        files::read(path, options, |Row { line, to, text }| {
-            let checked = match text {
-                Err(cause) => Err(cause),
-                Ok(text) => match plan.draft(to.clone(), text.clone()).check(settings, now) {
-                    Ok(message) => {
-                        plan.parts += u64::from(message.parts);
-                        Ok((message.to, text))
+        read(&mut |mut row| {
+            let (line, checked) = (row.line, plan.check_row(&row, settings, now)?);
+            report(line, checked.as_ref().err().map(String::as_str))?;
+            columns = row.columns.clone();
+            if settings.priority(plan.common.priority).erase_text {
+                // They would give the text away.
+                let others = row.cells.iter_mut().filter(|it| it.trim() != row.to);
+                others.for_each(String::clear);
+            }
+            let message = match checked {
+                Ok(message) => message,
+                Err(cause) => {
+                    plan.invalid += 1;
+                    // A bad row keeps its place, so that mending it later moves no other row's key.
+                    if let Some(to) = settings.numbering.parse(&row.to).ok().filter(|_| !unique) {
+                        seen.note(&to, line);
                     }
-                    Err(invalid) if matches!(invalid.field, "to" | "text") => {
-                        Err(invalid.to_string())
-                    }
-                    // The fault is in what all rows share.
-                    Err(invalid) => return Err(invalid.into()),
-                },
-            };
-            report(line, checked.as_ref().err().map(String::as_str));
-            let Ok((recipient, text)) = checked else {
-                plan.invalid += 1;
-                // A bad row keeps its place, so that mending it later moves no other row's key.
-                if let Ok(recipient) = settings.numbering.parse(&to) {
-                    seen.note(&recipient, line);
+                    return left_out
+                        .add(&LeftOut::of(row, cause, settings))
+                        .context(SCRATCH);
                 }
-                return Ok(());
             };
-            let (place, first_line) = seen.note(&recipient, line);
-            let record = serde_json::to_vec(&Kept(line, place, to, text))?;
-            plan.spots.push(Spot {
-                recipient: recipient.packed(),
-                offset: plan.spots.last().map_or(0, Spot::end),
-                length: record.len(),
-            });
-            plan.count(
-                place,
-                Repeat {
-                    to: recipient,
-                    line,
-                    first_line,
-                },
-            );
-            kept.write_all(&record).context(SCRATCH)
+            let (place, first_line) = seen.note(&message.to, line);
+            if place > 0 {
+                plan.note_repeat(&message.to, line, first_line);
+                if unique {
+                    let cause = format!("the number is repeated from line {first_line}");
+                    return left_out
+                        .add(&LeftOut::of(row, cause, settings))
+                        .context(SCRATCH);
+                }
+            }
+            kept.write_all(&plan.keep(row, place, &message)?)
+                .context(SCRATCH)
         })?;
         kept.into_inner().context(SCRATCH)?;
+        left_out.finish().context(SCRATCH)?;
+        plan.columns = columns.iter().take(KEPT_COLUMNS).cloned().collect();
         if plan.spots.len() > FILE_ORDER_UP_TO {
             plan.spots.sort_unstable();
         }
@@ -165,11 +174,14 @@ impl Plan {
                 .context(SCRATCH)?;
             kept.read_exact(&mut record).context(SCRATCH)?;
             position = spot.end();
-            let Kept(line, place, to, text) = serde_json::from_slice(&record)?;
+            let Kept(line, place, to, text, cells) = serde_json::from_slice(&record)?;
+            let mut message = self.draft(to, text).check(settings, now)?;
+            let cells = Box::<str>::from(cells).into();
+            message.file_row = Some(FileRow { line, cells });
             Ok(PlannedRow {
                 line,
                 place,
-                message: self.draft(to, text).check(settings, now)?,
+                message,
             })
         };
         Ok(self
@@ -186,13 +198,49 @@ impl Plan {
         }
     }
 
-    fn count(&mut self, place: u32, repeat: Repeat) {
+    /// The row's message, or why it is bad. A fault in what all rows share is an error.
+    fn check_row(
+        &self,
+        row: &Row,
+        settings: &Settings,
+        now: Timestamp,
+    ) -> Result<Result<Checked, String>> {
+        let text = match row.text.clone() {
+            Ok(text) => text,
+            Err(cause) => return Ok(Err(cause)),
+        };
+        match self.draft(row.to.clone(), text).check(settings, now) {
+            Err(invalid) if matches!(invalid.field, "to" | "text") => Ok(Err(invalid.to_string())),
+            checked => Ok(Ok(checked?)),
+        }
+    }
+
+    /// Counts a good row, and gives what is to be appended to the scratch file.
+    fn keep(&mut self, row: Row, place: u32, message: &Checked) -> Result<Vec<u8>> {
+        let text = row.text.unwrap_or_default();
+        if self.first.is_none() {
+            self.first = Some(self.draft(row.to.clone(), text.clone()));
+        }
+        let cells = to_raw_value(&row.cells)?;
+        let record = serde_json::to_vec(&Kept(row.line, place, row.to, text, cells))?;
         self.valid += 1;
-        if place > 0 {
-            self.repeated += 1;
-            if self.first_repeats.len() < REPEATS_KEPT {
-                self.first_repeats.push(repeat);
-            }
+        self.parts += u64::from(message.parts);
+        self.spots.push(Spot {
+            recipient: message.to.packed(),
+            offset: self.spots.last().map_or(0, Spot::end),
+            length: record.len(),
+        });
+        Ok(record)
+    }
+
+    fn note_repeat(&mut self, to: &Recipient, line: u32, first_line: u32) {
+        self.repeated += 1;
+        if self.first_repeats.len() < REPEATS_KEPT {
+            self.first_repeats.push(Repeat {
+                to: to.clone(),
+                line,
+                first_line,
+            });
         }
     }
 }

@@ -28,6 +28,7 @@ const ON_CONFLICT: &str =
 pub(crate) struct Charges(BTreeMap<(String, i64), i64>);
 
 /// What an account has used in the current day or month.
+#[derive(serde::Serialize)]
 pub(crate) struct Quota {
     /// `daily` or `monthly`.
     pub(crate) period: &'static str,

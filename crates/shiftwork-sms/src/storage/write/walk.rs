@@ -26,7 +26,7 @@ pub(crate) struct Selection {
 }
 
 /// What became of the selected messages.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
 pub(crate) struct Tally {
     pub(crate) changed: u64,
     pub(crate) too_late: u64,

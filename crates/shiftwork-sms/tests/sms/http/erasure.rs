@@ -94,8 +94,9 @@ fn no_table_holds_the_number_or_its_texts_afterwards(database: &str) {
     gateway.script([Reaction::AcceptAs { answer, report }]);
     send(json!({}), "sent");
     let waiting = send(json!({ "send_at": LATER, "campaign": "sale" }), "scheduled");
-    site.write("over.csv", format!("to,text\n{PERSON},Private\n"));
-    site.run(&["send", "--file", "over.csv", "--no-wait"])
+    let rows = format!("to,text,name\n{PERSON},Hello,Private\n{PERSON},,Private\n");
+    site.write("over.csv", rows);
+    site.run(&["send", "--file", "over.csv", "--no-wait", "--skip-invalid"])
         .success();
     gateway.send_inbound(OTHER, "10690001", "Public");
     gateway.send_inbound(PERSON, "10690001", "Private");
@@ -108,6 +109,7 @@ fn no_table_holds_the_number_or_its_texts_afterwards(database: &str) {
     for table in [
         "fragment",
         "inbound",
+        "left_out",
         "message",
         "opt_out",
         "stray_report",
