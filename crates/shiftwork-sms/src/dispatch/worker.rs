@@ -222,9 +222,10 @@ impl GatewayWorker {
             Event::LateAnswer { tag, outcome } => self.note_answer(tag, outcome),
             Event::Report(report, ack) => {
                 self.status().reports += 1;
-                // The link knows its sender only as it was typed.
+                // The link knows its sender only as it was typed, and with no extension.
+                let settings = &self.shared.context.settings;
                 let other = report.other_address.as_ref();
-                let other = other.filter(|it| it.text != notation.sender(None).text);
+                let other = other.filter(|it| !settings.is_usual_sender(self.gateway(), &it.text));
                 let report = Report {
                     handset: notation.handset(&report.recipient),
                     other_handset: other.map(|it| notation.handset(it)),

@@ -68,6 +68,16 @@ impl Settings {
         sender
     }
 
+    /// Whether `gateway` writes this sender for some message that has none of its own.
+    pub(crate) fn is_usual_sender(&self, gateway: &Gateway, written: &str) -> bool {
+        let ending = written.strip_prefix(&self.notation(gateway).sender(None).text);
+        let mut extensions = self
+            .accounts
+            .values()
+            .filter_map(|it| it.extension_on(gateway));
+        ending.is_some_and(|ending| ending.is_empty() || extensions.any(|it| it == ending))
+    }
+
     /// The accounts that have `number` among their senders, or whose extension it has on one of
     /// `gateways`. More digits may follow an extension.
     pub(crate) fn accounts_with_sender<'a>(

@@ -185,3 +185,16 @@ fn a_fault_in_an_account_names_its_line_and_cause() {
         2
     );
 }
+
+#[test]
+fn a_sender_with_an_extension_is_not_taken_for_a_handset() {
+    let settings = parse(&format!(
+        "{GATEWAY}sender = '138'\n[account.a]\nextension = '00'"
+    ))
+    .unwrap();
+    let is_ours = |written| settings.is_usual_sender(&settings.gateways[0], written);
+    assert_eq!(
+        ["138", "13800", "13800138000"].map(is_ours),
+        [true, true, false]
+    );
+}
