@@ -88,9 +88,11 @@ impl Settings {
         if self.accounts.is_empty() {
             return Vec::new();
         }
+        // A space around a sender does not show on a handset, and so does not make it another.
+        let plain = |sender: &str| sender.trim().trim_start_matches('+').to_lowercase();
         let spell = |typed: &str| {
-            let spellings = self.numbering.own_spellings(typed).into_iter();
-            Vec::from_iter(spellings.map(|it| it.trim_start_matches('+').to_lowercase()))
+            let spellings = self.numbering.own_spellings(typed.trim_end()).into_iter();
+            Vec::from_iter(spellings.map(|it| plain(&it)))
         };
         let (spellings, mut endings) = (spell(number), Vec::new());
         for gateway in gateways {
@@ -101,7 +103,7 @@ impl Settings {
         }
         let has_it = |account: &&Account| {
             let mut senders = account.senders.iter().flatten();
-            senders.any(|it| spellings.contains(&it.trim_start_matches('+').to_lowercase()))
+            senders.any(|it| spellings.contains(&plain(it)))
                 || endings.iter().any(|(gateway, ending)| {
                     (account.extension_on(gateway)).is_some_and(|it| ending.starts_with(it))
                 })

@@ -4,9 +4,11 @@ use super::*;
 
 on_both_stores!(
     an_account_has_its_own_signature_extension_and_gateways,
+    an_extension_follows_the_sender_of_whichever_gateway_is_used,
     a_backlog_in_many_campaigns_leaves_another_account_its_share,
     a_rate_holds_over_gateways_and_nodes_and_holds_up_nobody_else,
     a_quota_is_exact_across_nodes,
+    retries_and_requests_on_several_nodes_share_a_quota_exactly,
     a_file_that_loses_its_quota_meanwhile_stores_nothing,
     an_account_that_leaves_the_settings_still_has_its_messages_sent,
 );
@@ -43,6 +45,18 @@ fn an_account_has_its_own_signature_extension_and_gateways(database: &str) {
     assert_eq!(seen(&other), ["10690001【总部】b"]);
 }
 
+fn an_extension_follows_the_sender_of_whichever_gateway_is_used(database: &str) {
+    let (one, two) = (cmpp(), smpp());
+    let settings = gateway("one", &one, "prefixes = ['138']")
+        + &gateway("two", &two, "").replace("10690001", "95500")
+        + "[account.a]\nextension = '02'";
+    let process = Process::serve(database, &settings);
+    process.send_all(all_of("a", vec![draft(TO, "a"), draft("13900139000", "b")]));
+    process.wait_for_count(2, Status::Delivered);
+    let senders = [&one, &two].map(|it| it.accepted().remove(0).from);
+    assert_eq!(senders, ["1069000102", "9550002"]);
+}
+
 /// In a zone where it is about noon, so that the month does not end during a test.
 fn with_quota(main: &Simulator, parts: u32) -> String {
     let hours_west = Timestamp::now().as_second() / 3600 % 24 - 12;
@@ -67,6 +81,30 @@ fn a_quota_is_exact_across_nodes(database: &str) {
         threads.into_iter().map(|it| it.join().unwrap()).sum()
     });
     assert_eq!((admitted, nodes[0].count("sms_message")), (50, 50));
+}
+
+fn retries_and_requests_on_several_nodes_share_a_quota_exactly(database: &str) {
+    let main = cmpp();
+    let nodes = [(); 3].map(|()| Process::open(database, &with_quota(&main, 30)));
+    let canceled = [(); 30].map(|()| nodes[0].send(of("a", draft(TO, "old"))));
+    for id in canceled {
+        nodes[0].service.cancel(id).unwrap();
+    }
+    std::thread::scope(|scope| {
+        for (node, ids) in nodes.iter().zip(canceled.chunks(10)) {
+            scope.spawn(move || {
+                ids.iter()
+                    .for_each(|&id| drop(node.service.retry(id).unwrap()))
+            });
+            scope.spawn(move || {
+                for new in drafts(10, Priority::Normal, None) {
+                    let request = vec![node.check(of("a", new))];
+                    drop(node.service.intake().submit(request).join().unwrap());
+                }
+            });
+        }
+    });
+    assert_eq!(nodes[0].count("sms_message WHERE status = 'queued'"), 30);
 }
 
 fn a_file_that_loses_its_quota_meanwhile_stores_nothing(database: &str) {

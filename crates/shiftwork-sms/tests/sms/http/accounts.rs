@@ -14,6 +14,7 @@ on_both_stores!(
     a_reply_goes_to_the_one_account_that_it_can_be_for,
     a_stop_reaches_all_accounts_or_only_its_own,
     a_quota_refuses_whole_requests_and_gives_back_what_did_not_go_out,
+    a_message_that_expires_or_meets_an_opt_out_is_given_back,
     a_file_is_held_against_the_quota_and_the_bill_names_the_account,
 );
 
@@ -58,13 +59,16 @@ fn no_route_shows_or_changes_what_is_another_accounts(database: &str) {
     let id = fresh.send(in_sale(1));
     rig.gateway.send_inbound(&number(1), "1069000102", "Hello");
     eventually("the reply", || fresh.items("/v1/inbound").pop());
-    let state = || (ops.message(&id), ops.items("/v1/campaigns"));
+    let opt_out = json!({ "numbers": [number(1)] });
+    fresh.post("/v1/opt-outs", &opt_out).json(200);
+    let lists = ["/v1/campaigns", "/v1/opt-outs"];
+    let state = || (ops.message(&id), lists.map(|path| ops.items(path)));
     let before = state();
     assert_eq!(before.0["account"], "fresh");
 
     // The routes come from the API's own description, so that a new one cannot be forgotten.
     let document = bank.get("/openapi.json").json(200);
-    let mut tried = 0;
+    let mut tried = Vec::new();
     for (path, methods) in document["paths"].as_object().unwrap() {
         let is_of_one = path.contains('{');
         let path = path.replace("{id}", &id).replace("{name}", "sale");
@@ -81,10 +85,10 @@ fn no_route_shows_or_changes_what_is_another_accounts(database: &str) {
                     status => assert!(matches!(status, 403 | 404), "{path}: {reply:?}"),
                 }
             }
-            tried += 1;
+            tried.push((method != "get", method.to_uppercase(), path.clone()));
         }
     }
-    assert!(tried >= 11, "{tried}");
+    assert!(tried.len() >= 14, "{tried:?}");
     for path in ["/console/status", "/console/gateways", "/metrics"] {
         assert!(matches!(bank.get(path).status, 401 | 403), "{path}");
     }
@@ -94,6 +98,22 @@ fn no_route_shows_or_changes_what_is_another_accounts(database: &str) {
         assert!(matches!(bank.act(path).status, 401 | 403), "{path}");
     }
     assert_eq!(state(), before);
+
+    // The same requests find something for its owner, so it was the key that they were refused for.
+    tried.sort();
+    for (_, method, path) in tried {
+        let reply = fresh.request(&method, &path, b"").unwrap();
+        let is_empty_list =
+            !path.contains(&format!("/{id}/")) && reply.text.contains("\"items\":[]");
+        assert!(reply.status == 200 && !is_empty_list, "{path}: {reply:?}");
+    }
+
+    // Nor does a known idempotency key give another account's message back.
+    let keyed = message(2, json!({"key": "k", "send_at": LATER}));
+    let first = fresh.send(keyed.clone());
+    let too_late = message(2, json!({"key": "k", "expires_at": "2000-01-01T00:00:00Z"}));
+    bank.post("/v1/messages", &too_late).problem(422, "passed");
+    assert_ne!(bank.send_all([keyed]), [first]);
 }
 
 fn two_accounts_may_use_one_name_for_a_campaign(database: &str) {
@@ -157,7 +177,7 @@ fn an_account_keeps_to_its_senders_and_priorities_and_nobody_else_takes_them() {
         "not among the `senders`",
     );
     for client in [&fresh, &old, &ops] {
-        for from in ["Bank", "BANK", "+95500"] {
+        for from in ["Bank", "BANK", "Bank ", "+95500", " 95500"] {
             refused(client, json!({"from": from}), "another account");
         }
     }
@@ -318,6 +338,22 @@ fn a_quota_refuses_whole_requests_and_gives_back_what_did_not_go_out(database: &
     ] {
         assert!(metrics.contains(line), "{line} is not in {metrics}");
     }
+}
+
+fn a_message_that_expires_or_meets_an_opt_out_is_given_back(database: &str) {
+    let rig = Rig::start(database, &settings("daily_parts = 1"));
+    let [fresh, ..] = clients(&rig);
+    rig.site.run(&["optout", "add", &number(1)]).success();
+    let stopped = fresh.send(message(1, json!({"priority": "bulk"})));
+    assert_eq!(fresh.until(&stopped, "failed")["error_code"], "opted_out");
+
+    let late = fresh.send(in_sale(2));
+    (fresh.post("/v1/messages", &plain(3))).problem(429, "has 0 left");
+    rig.execute("UPDATE sms_message SET expires_at = 0");
+    fresh.until(&late, "expired");
+
+    fresh.until(&fresh.send(plain(3)), "delivered");
+    (fresh.post("/v1/messages", &plain(4))).problem(429, "has 0 left");
 }
 
 fn a_file_is_held_against_the_quota_and_the_bill_names_the_account(database: &str) {
