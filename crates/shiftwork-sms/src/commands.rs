@@ -27,6 +27,7 @@ mod simulate;
 mod status;
 mod usage;
 mod watch;
+mod webhook;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -99,6 +100,9 @@ enum Command {
     Forget(forget::Forget),
     /// Print the SQL that makes an application's send table on MySQL
     SendTable(send_table::SendTable),
+    /// List webhooks' events, send them again, or send a test
+    #[command(subcommand)]
+    Webhook(webhook::Webhook),
     /// Run the gateway simulator alone
     Simulate(simulate::Simulate),
 }
@@ -161,6 +165,7 @@ impl Command {
             Self::Optout(opt_out) => opt_out.run(context),
             Self::Forget(forget) => forget.run(context),
             Self::SendTable(table) => table.run(context),
+            Self::Webhook(webhook) => webhook.run(context),
             Self::Simulate(simulate) => simulate.run(context),
         }
     }

@@ -14,6 +14,7 @@ use crate::recipient::{Numbering, Recipient};
 use crate::schema::{COMMITTED, IN_TROUBLE};
 use crate::storage::write::walk::BATCH;
 use crate::storage::write::{Changeset, Context};
+use crate::webhook;
 
 /// A key or a reference that holds this many of a number's last digits is taken to hold the number.
 const TELLING_DIGITS: usize = 7;
@@ -22,13 +23,15 @@ const TELLING_DIGITS: usize = 7;
 /// worker that remembers the message load it again.
 const ERASE_MESSAGES: &str = "
 UPDATE sms_message SET recipient = '', text = '', cells = NULL, request_digest = NULL,
-    revision = revision + 1, error = CASE WHEN error IS NOT NULL THEN 'erased' END, updated_at = $2
+    revision = revision + 1, error = CASE WHEN error IS NOT NULL THEN 'erased' END, callback_url = NULL,
+    dlr_mask = NULL, updated_at = $2
 WHERE id = ANY($1) RETURNING id, key, reference";
 
-/// Rows that may hold a number as it was typed: messages that failed their checks, and those that
-/// have yet to be checked. SQLite lets a column of `sms_send` hold any value.
+/// Rows that may hold a number as it was typed: messages that failed their checks, their events, and
+/// those that have yet to be checked. SQLite lets a column of `sms_send` hold any value.
 const REJECTED: &str =
     "SELECT id, recipient FROM sms_message WHERE status = 'failed' AND parts = 0";
+const FAILURES: &str = "SELECT id, number FROM sms_event WHERE type = 'message.failed'";
 const NOT_TAKEN: &str = "SELECT id,
 --sqlite CAST(recipient AS BLOB)
 --postgres recipient
@@ -85,6 +88,20 @@ pub(crate) fn forget(store: &Store, context: &Arc<Context>, number: &Recipient) 
         erased.messages += batch.messages;
         erased.canceled += batch.canceled;
         erased.left.extend(batch.left);
+    }
+
+    // After the messages, since a cancel makes an event.
+    let events = store.read(|tx| {
+        let mut ids = typed_as(tx, FAILURES, numbering, number)?;
+        let shown = spellings.iter().map(|it| numbering.show(it.clone()));
+        let forms = Vec::from_iter(shown.chain(spellings.iter().cloned()));
+        let select = "SELECT id FROM sms_event WHERE number = ANY($1)";
+        ids.extend(tx.query_map(select, params![&forms], |row| row.get::<i64>(0))?);
+        Ok(ids)
+    })?;
+    for batch in events.chunks(BATCH) {
+        let (ids, digits) = (batch.to_vec(), last_digits.to_owned());
+        (store.write(move |tx| webhook::forget(tx, &ids, |label| holds(label, &digits)))).wait()?;
     }
 
     let handset = number.handset().to_owned();
@@ -164,9 +181,8 @@ fn erase(tx: &mut Tx, ids: &[i64], digits: &str) -> Result<()> {
     for (column, set) in [(1, "key = NULL"), (2, "reference = NULL")] {
         let mut telling = Vec::new();
         for row in &rows {
-            let mut label = row.get::<Option<String>>(column)?.unwrap_or_default();
-            label.retain(|c| c.is_ascii_digit());
-            if label.contains(digits) {
+            let label: Option<String> = row.get(column)?;
+            if label.is_some_and(|label| holds(&label, digits)) {
                 telling.push(params![row.get::<i64>(0)?]);
             }
         }
@@ -175,4 +191,9 @@ fn erase(tx: &mut Tx, ids: &[i64], digits: &str) -> Result<()> {
     }
     let reports = "UPDATE sms_write SET raw_report = NULL WHERE message = ANY($1)";
     tx.send(reports, params![ids]).map(drop)
+}
+
+/// Whether `label` holds these digits, with or without other characters between them.
+fn holds(label: &str, digits: &str) -> bool {
+    String::from_iter(label.chars().filter(char::is_ascii_digit)).contains(digits)
 }

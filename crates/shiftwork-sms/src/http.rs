@@ -9,6 +9,8 @@ mod batch;
 mod body;
 mod campaigns;
 mod console;
+mod events;
+mod kannel;
 mod key;
 mod log;
 mod messages;
@@ -75,6 +77,7 @@ fn public() -> Router<Api> {
             "/v1/opt-outs/{number}",
             get(opt_outs::show).delete(opt_outs::remove),
         )
+        .route("/cgi-bin/sendsms", get(kannel::sendsms))
         .route("/healthz", get(probes::healthz))
         .route("/readyz", get(probes::readyz))
         .route("/openapi.json", get(openapi::document))

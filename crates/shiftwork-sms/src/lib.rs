@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 
 // What a message and the settings are.
+mod callback;
 mod language;
 mod recipient;
 mod settings;

@@ -6,7 +6,6 @@
 use std::mem;
 use std::time::Duration;
 
-use shiftwork_outbox::Outbox;
 use shiftwork_store::{Batch, Dialect, Result, Row, Tx, params};
 
 use crate::intake::mysql::OUTCOME_IS_DUE;
@@ -16,7 +15,6 @@ use crate::service::Service;
 use crate::settings::Settings;
 use crate::storage::write::history;
 use crate::storage::write::quota;
-use crate::webhook;
 
 const BATCH: usize = 100;
 
@@ -39,7 +37,6 @@ ON CONFLICT (campaign, account, status, shard) DO UPDATE SET n = sms_count.n + e
 /// Passes over what has grown old, a step at a time.
 pub(crate) struct Purge {
     service: Service,
-    outbox: Outbox,
     /// The last message that this pass has looked at.
     after: i64,
 }
@@ -48,12 +45,8 @@ impl Purge {
     /// Between two steps, so that a long pass leaves the database to others most of the time.
     pub(crate) const REST: Duration = Duration::from_millis(5);
 
-    pub(crate) fn new(service: Service, outbox: Outbox) -> Self {
-        Self {
-            service,
-            outbox,
-            after: 0,
-        }
+    pub(crate) fn new(service: Service) -> Self {
+        Self { service, after: 0 }
     }
 
     /// How long to wait between passes.
@@ -75,11 +68,6 @@ impl Purge {
         }
         if has_more {
             self.after = last;
-        } else {
-            let dropped = self.outbox.purge(webhook::TOPIC, Duration::ZERO)?;
-            if dropped > 0 {
-                tracing::warn!("dropped {dropped} events that the webhook's receiver never took");
-            }
         }
         Ok(has_more)
     }

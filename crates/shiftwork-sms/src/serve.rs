@@ -10,7 +10,6 @@ use std::sync::Arc;
 
 use anyhow::ensure;
 use shiftwork_console::seam::Watched;
-use shiftwork_outbox::Outbox;
 
 use self::background::Background;
 use self::front::Front;
@@ -18,6 +17,7 @@ use crate::service::{self, Scope, Service};
 use crate::settings::{Changes, Settings};
 use crate::trace::{self, Traces};
 use crate::watchdog::{self, Watchdog};
+use crate::webhook::Delivery;
 use crate::{logging, schema};
 
 /// Everything that `serve` runs. Dropping it stops the fields in order: first nothing more comes
@@ -26,30 +26,31 @@ pub(crate) struct Server {
     front: Front,
     background: Option<Background>,
     dispatcher: service::Dispatcher,
+    /// It outlives a reload, which must not wait for a receiver that hangs.
+    webhooks: Option<Delivery>,
     _traces: trace::Writer,
     _watchdog: Watchdog,
     watched: Arc<Watched>,
-    outbox: Outbox,
     /// With the settings in force.
     service: Service,
 }
 
 impl Server {
     pub(crate) fn start(service: &Service) -> anyhow::Result<Self> {
-        let (settings, outbox) = (service.settings(), Outbox::on(service.store().clone())?);
+        let settings = service.settings();
         let (watched, traces) = (Arc::<Watched>::default(), &service.process().traces);
         watched.add_platform(service.platform());
         Traces::check(settings)?;
         traces.configure(settings);
         Ok(Self {
             // First, so that nothing has been sent if the address cannot be had.
-            front: Front::start(service, &outbox, watched.clone())?,
+            front: Front::start(service, watched.clone())?,
             _traces: traces.start_writer()?,
             dispatcher: service.dispatch(Scope::Everything)?,
-            background: Some(Background::start(service, &outbox, &watched)?),
+            background: Some(Background::start(service, &watched)?),
+            webhooks: Delivery::follow(None, service.store(), settings)?,
             _watchdog: Watchdog::start(service)?,
             watched,
-            outbox,
             service: service.clone(),
         })
     }
@@ -83,12 +84,18 @@ impl Server {
         // Nothing is refused from here on.
         logging::configure(settings.log);
         service.process().traces.configure(settings);
+        let fail = |error| watchdog::fail(format!("cannot go on after a reload: {error:#}"));
+        // First, so that no event for a new receiver meets the old settings.
+        match Delivery::follow(self.webhooks.take(), service.store(), settings) {
+            Ok(webhooks) => self.webhooks = webhooks,
+            Err(error) => fail(error),
+        }
         service.publish(&self.dispatcher);
         replace_routes();
         self.background = None;
-        match Background::start(&service, &self.outbox, &self.watched) {
+        match Background::start(&service, &self.watched) {
             Ok(background) => self.background = Some(background),
-            Err(error) => watchdog::fail(format!("cannot go on after a reload: {error:#}")),
+            Err(error) => fail(error),
         }
         self.service = service;
         Ok(changes)

@@ -19,7 +19,6 @@ use crate::settings::{Database, Settings};
 use crate::storage::read::Records;
 use crate::storage::write::Context;
 use crate::upload::Uploads;
-use crate::webhook::Webhooks;
 
 pub(crate) use crate::dispatch::{Dispatcher, GatewayState, GatewayStatus, Scope};
 pub(crate) use crate::storage::write::pauses::{Pause, Target};
@@ -52,12 +51,7 @@ struct Snapshot {
 
 impl Snapshot {
     fn new(settings: Settings, store: &Store, board: Board, process: Arc<Process>) -> Self {
-        let webhooks = Webhooks::new(&settings);
-        let context = Arc::new(Context {
-            settings,
-            webhooks,
-            process,
-        });
+        let context = Arc::new(Context { settings, process });
         Self {
             board: Arc::new(board),
             intake: Intake::new(store.clone(), context.clone()),

@@ -17,6 +17,7 @@ mod retry;
 mod tests;
 mod trace;
 mod value;
+mod webhook;
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
@@ -26,7 +27,7 @@ use std::{fmt, fs, io};
 use jiff::tz::TimeZone;
 use serde::Deserialize;
 
-pub(crate) use access::{ApiKey, Scope, Webhook};
+pub(crate) use access::{ApiKey, Scope};
 pub(crate) use account::{Account, OptOutReach};
 pub(crate) use changes::{Change, Changes};
 pub(crate) use error::SettingsError;
@@ -38,6 +39,7 @@ pub(crate) use priority::{Priority, PriorityRules, UnknownPolicy};
 pub(crate) use retry::{RecipientLimit, Retry};
 pub(crate) use trace::Trace;
 pub(crate) use value::{Secret, Secrets};
+pub(crate) use webhook::Webhook;
 
 use crate::recipient::{Notation, Numbering, Region, Style};
 use error::Fault;
@@ -209,7 +211,7 @@ struct RootTable {
     recipient_limit: Vec<retry::RecipientLimitTable>,
     api_key: Vec<access::ApiKeyTable>,
     account: BTreeMap<String, account::AccountTable>,
-    webhook: Option<access::WebhookTable>,
+    webhook: Option<webhook::WebhookTable>,
     intake: Vec<intake::IntakeTable>,
 }
 
@@ -249,7 +251,10 @@ impl RootTable {
             let cause = "\"e164\" needs `region`, to know each number's country code";
             return Err(Fault::new("numbers", cause));
         }
-        let webhook = self.webhook.map(|table| table.resolve(secrets)).transpose();
+        let webhook = self
+            .webhook
+            .map(|table| table.resolve(false, secrets))
+            .transpose();
         let mut settings = Settings {
             database: Database::resolve(database.unwrap_or_default(), folder)?,
             listen: self
@@ -289,7 +294,7 @@ impl RootTable {
         };
         let of_account = |fault: Fault, name: &str| fault.within(name).within("account");
         for (name, table) in self.account {
-            let account = table.resolve(&name, &settings);
+            let account = table.resolve(&name, &settings, secrets);
             let account = account.map_err(|fault| of_account(fault, &name))?;
             settings.accounts.insert(name, account);
         }

@@ -59,6 +59,7 @@ pub(super) const MESSAGE: Fields = Fields {
         "account",
         "flash",
         "waiting_for",
+        "callback_url",
     ],
 };
 

@@ -29,7 +29,7 @@ impl Rehearsal {
         settings.gateways = stand_in(&simulator.address().to_string())?;
         settings.webhook = None;
         for account in settings.accounts.values_mut() {
-            account.gateways = None;
+            (account.gateways, account.webhook) = (None, None);
         }
         Ok(Self {
             simulator,

@@ -11,6 +11,7 @@ use serde_json::json;
 use super::context::{self, Context, Exit};
 use super::output::printable;
 use super::routes::{self, RouteFlags};
+use super::webhook;
 use crate::intake::mysql;
 use crate::recipient::Region;
 use crate::settings::{Gateway, Secrets, Settings};
@@ -109,8 +110,11 @@ impl Finding {
 pub(super) fn check(context: &Context, flags: &RouteFlags) -> Result<Exit> {
     let settings = context.settings(Secrets::Needed)?;
     let routes = flags.describe(&settings)?;
-    let database =
-        context::open(settings.clone()).and_then(|service| Ok(service.store().check()?));
+    let mut backlogs = Vec::new();
+    let database = context::open(settings.clone()).and_then(|service| {
+        backlogs = webhook::failing(&service)?;
+        Ok(service.store().check()?)
+    });
     let mut findings = vec![
         Finding::new("settings", Ok(context.config().display().to_string())),
         Finding::new("database", database.map(|()| settings.database.to_string())),
@@ -142,6 +146,11 @@ pub(super) fn check(context: &Context, flags: &RouteFlags) -> Result<Exit> {
         let usable = mysql::check(table).map(|()| format!("can read and update {}", table.table));
         findings.push(Finding::new(format!("intake {}", table.name), usable));
     }
+    // The fault is another program's, and `serve` can run meanwhile.
+    findings.extend(backlogs.iter().map(|backlog| {
+        let trouble = webhook::describe_backlog(context, backlog, &settings.timezone);
+        Finding::warning(backlog.receiver.to_string(), trouble)
+    }));
     match settings.numbering.region {
         None => findings.push(Finding::warning("region", NO_REGION.into())),
         Some(region) => findings.extend(check_prefixes(&settings, region)),

@@ -15,6 +15,7 @@ use super::listing::shown;
 use super::lookup::find_message;
 use super::output::{count_lines, counted, printable};
 use super::pauses::{describe_pause, describe_paused_message, pause_json};
+use super::webhook;
 use crate::message::{CampaignId, MessageId};
 use crate::service::Service;
 use crate::storage::read::{Campaign, Filter, Paging};
@@ -112,6 +113,15 @@ fn show_counts(context: &Context, service: &Service, filter: &Filter) -> Result<
         pauses.push(pause_json(&pause));
     }
     let mut value = json!({"total": counts.total(), "counts": counts, "campaigns": campaigns, "pauses": pauses});
+    let mut backlogs = webhook::failing(service)?;
+    backlogs.retain(|it| {
+        account.is_none() || it.receiver.account().is_none_or(|it| Some(it) == account)
+    });
+    for backlog in &backlogs {
+        let trouble = webhook::describe_backlog(context, backlog, &service.settings().timezone);
+        writeln!(words, "Receiver {}: {trouble}", backlog.receiver)?;
+    }
+    value["webhooks"] = json!(backlogs);
     if let Some(account) = service.settings().account(account) {
         for quota in records.quotas(account, &service.settings().timezone)? {
             let (period, used, limit) = (quota.period, quota.used, quota.limit);

@@ -24,6 +24,7 @@ use super::{campaigns, messages, opt_outs, probes, send};
         (name = "messages", description = "Sending and receiving"),
         (name = "campaigns", description = "These need the scope `admin` or, for an account's own, `campaigns`"),
         (name = "opt-outs", description = "These need the same scopes as campaigns"),
+        (name = "webhooks", description = "Requests that the service makes"),
         (name = "probes", description = "These need no key"),
     ),
     components(schemas(Problem)),
@@ -68,6 +69,7 @@ pub(super) async fn document() -> Json<openapi::OpenApi> {
                 .insert("default".to_owned(), refusal.clone().into());
         }
     }
+    super::events::describe(&mut document);
     Json(document)
 }
 

@@ -18,7 +18,7 @@ use crate::storage::write::{CountedUnder, Counts, TOPIC};
 const INSERT: Batch = Batch::insert(
     "sms_message (id, recipient, sender, text, priority, campaign, reference, owner, account, key, import,
          place, status, parts, created_at, updated_at, send_at, due_at, expires_at, request_digest,
-         flash, line, cells)",
+         flash, line, cells, callback_url, dlr_mask)",
 );
 
 const KNOWN: &str = "
@@ -245,6 +245,8 @@ impl<'a> Admission<'a> {
                 message.flash,
                 message.file_row.as_ref().map(|row| row.line),
                 message.file_row.as_ref().map(|row| &row.cells),
+                message.callback_url.as_ref(),
+                message.dlr_mask,
             ]
         });
         tx.send_batch(INSERT, rows)?;

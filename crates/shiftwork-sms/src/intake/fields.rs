@@ -35,6 +35,9 @@ pub(crate) struct NewMessage {
     pub(super) reference: Option<String>,
     /// Makes the request safe to repeat: the same key gets the first message back.
     pub(super) key: Option<String>,
+    /// Gets this message's events, in place of the webhook. It must lie under the account's
+    /// `callback_urls`.
+    pub(super) callback_url: Option<String>,
 }
 
 impl NewMessage {
@@ -75,6 +78,7 @@ impl NewMessage {
             campaign: given(self.campaign),
             reference: given(self.reference),
             key: given(self.key),
+            callback_url: given(self.callback_url),
             ..Draft::default()
         };
         (draft, first_fault.map_or(Ok(()), Err))

@@ -11,6 +11,7 @@ use crate::routing;
 use crate::settings::Settings;
 use crate::storage::read::Message;
 use crate::storage::write::{Context, TOPIC};
+use crate::webhook::{self, Changed};
 
 const INSERT: Batch = Batch::insert(
     "sms_message (id, recipient, sender, text, priority, campaign, reference, owner, account,
@@ -153,9 +154,12 @@ pub(crate) fn store(
     }
     count(tx, Status::Failed, campaigns)?;
     let messages = Message::read(tx, context.settings.numbering, &ids)?;
-    context
-        .webhooks
-        .messages_changed(tx, messages.into_iter())?;
+    let changes = messages.into_iter().map(|message| Changed {
+        message,
+        was_sent: false,
+        writes: &[],
+    });
+    webhook::messages_changed(tx, &context.settings, changes)?;
     Ok(stored)
 }
 

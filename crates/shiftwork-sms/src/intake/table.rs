@@ -121,6 +121,7 @@ pub(super) fn read(cells: &Cells) -> (Draft, Result<(), Invalid>) {
         campaign,
         reference,
         key,
+        callback_url: None,
     };
     // To SQLite's own functions, such as `datetime('now')`, a time without an offset is in UTC.
     // MySQL is asked for its times in that zone.

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use shiftwork_carrier::NumberType;
 
 use super::{CampaignId, Fingerprint};
+use crate::callback::{MAX_URL, dlr_url};
 use crate::recipient::{Recipient, Style};
 use crate::routing::Choices;
 use crate::settings::{Account, Priority, Settings};
@@ -26,6 +27,9 @@ pub(crate) struct Draft {
     pub(crate) key: Option<String>,
     /// Ways to write `key` under which an earlier copy may be stored. They are tried before it.
     pub(crate) key_spellings: Vec<String>,
+    pub(crate) callback_url: Option<String>,
+    /// With this, `callback_url` is Kannel's `dlr-url`.
+    pub(crate) dlr_mask: Option<u8>,
     /// The name of the API key that sent it, or of the account for which it is sent.
     pub(crate) owner: Option<String>,
 }
@@ -47,6 +51,8 @@ pub(crate) struct Checked {
     pub(crate) reference: Option<String>,
     pub(crate) key: Option<String>,
     pub(crate) key_spellings: Vec<String>,
+    pub(crate) callback_url: Option<String>,
+    pub(crate) dlr_mask: Option<u8>,
     /// With `strict_keys`, for a message that has a key.
     pub(crate) fingerprint: Option<Fingerprint>,
     pub(crate) owner: Option<String>,
@@ -90,6 +96,7 @@ impl Draft {
         let expires_at = self.expiry(settings, now)?;
         let account = settings.account(self.owner.as_deref());
         self.check_rights(settings, account)?;
+        (self.check_callback(settings)).map_err(|cause| Invalid::new("callback_url", cause))?;
 
         let text = settings.compose(&self.text, self.priority, account);
         let mut parts = None;
@@ -123,6 +130,8 @@ impl Draft {
             reference: self.reference,
             key: self.key,
             key_spellings: self.key_spellings,
+            callback_url: self.callback_url,
+            dlr_mask: self.dlr_mask,
             owner: self.owner,
             account: account.map(|it| it.name.clone()),
             file_row: None,
@@ -159,6 +168,19 @@ impl Draft {
             _ => format!("{from:?} belongs to another account"),
         };
         Err(Invalid::new("from", cause))
+    }
+
+    fn check_callback(&self, settings: &Settings) -> Result<(), String> {
+        let check = |url: &str| settings.check_callback(self.owner.as_deref(), url);
+        match &self.callback_url {
+            None => Ok(()),
+            Some(url) if url.len() > MAX_URL => Err(format!("it is longer than {MAX_URL} bytes")),
+            Some(url) if url.contains(char::is_control) => {
+                Err("it holds a control character".into())
+            }
+            Some(url) if self.dlr_mask.is_some() => check(&dlr_url::example(url)),
+            Some(url) => check(url),
+        }
     }
 
     fn expiry(&self, settings: &Settings, now: Timestamp) -> Result<Timestamp, Invalid> {

@@ -42,6 +42,9 @@ impl Fingerprint {
         if let Some(fields) = fields.as_array_mut().filter(|_| draft.flash) {
             fields.push("flash".into());
         }
+        if let Some((fields, url)) = fields.as_array_mut().zip(draft.callback_url.as_ref()) {
+            fields.push(url.as_str().into());
+        }
         let whole = digest(&SHA256, fields.to_string().as_bytes());
         let to = settings.numbering.parse(&draft.to);
         let account = settings.account(draft.owner.as_deref());

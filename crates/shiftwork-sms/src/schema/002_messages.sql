@@ -214,3 +214,58 @@ CREATE TABLE sms_left_out (
 --sqlite WITHOUT ROWID
 ;
 CREATE INDEX sms_left_out_recipient ON sms_left_out (recipient) WHERE recipient IS NOT NULL;
+
+-- Where a request asked to be told of its message. With Kannel's mask, it is a `dlr-url`.
+ALTER TABLE sms_message ADD COLUMN callback_url TEXT;
+ALTER TABLE sms_message ADD COLUMN dlr_mask BIGINT;
+
+-- Events for webhooks and callbacks. One that waits has an item in the outbox, whose payload is its
+-- `webhook_id`.
+CREATE TABLE sms_event (
+    id BIGSERIAL PRIMARY KEY,
+    webhook_id TEXT NOT NULL UNIQUE,
+    type TEXT NOT NULL,
+    receiver TEXT NOT NULL,
+    account TEXT,
+    message BIGINT,
+    -- The handset's, as the event shows it, so that a person can be erased.
+    number TEXT NOT NULL,
+    -- A callback's URL. A report for a `dlr-url` has no body.
+    url TEXT,
+    body TEXT,
+    -- False if it holds a text that is to be erased. It is then deleted when it ends.
+    is_kept BOOLEAN NOT NULL,
+    -- 'waiting', 'delivered' or 'expired'.
+    state TEXT NOT NULL DEFAULT 'waiting',
+    attempts BIGINT NOT NULL DEFAULT 0,
+    error TEXT,
+    -- Its item, once a failure has postponed that.
+    item BIGINT,
+    created_at BIGINT NOT NULL,
+    tried_at BIGINT,
+    -- When it expires if it waits, and otherwise when it is deleted.
+    expires_at BIGINT NOT NULL
+);
+CREATE INDEX sms_event_expiry ON sms_event (expires_at);
+CREATE INDEX sms_event_undelivered ON sms_event (receiver, state) WHERE state <> 'delivered';
+
+-- Version 1 kept an event in its item: an id of 36 characters, a full stop, and the body. It deleted
+-- each one that had ended.
+INSERT INTO sms_event (webhook_id, type, receiver, message, number, body, is_kept, attempts, error,
+    item, created_at, expires_at)
+SELECT webhook_id,
+--sqlite body ->> '$.type', 'webhook',
+--sqlite CASE WHEN body ->> '$.type' <> 'inbound.received' THEN CAST(body ->> '$.data.id' AS BIGINT) END,
+--sqlite CASE WHEN body ->> '$.type' <> 'inbound.received' THEN body ->> '$.data.to' ELSE body ->> '$.data.from' END,
+--postgres body::json ->> 'type', 'webhook',
+--postgres CASE WHEN body::json ->> 'type' <> 'inbound.received' THEN (body::json #>> '{data,id}')::bigint END,
+--postgres CASE WHEN body::json ->> 'type' <> 'inbound.received' THEN body::json #>> '{data,to}' ELSE body::json #>> '{data,from}' END,
+    body, FALSE, attempts, error, id, created_at, expires_at
+FROM (
+    SELECT id, attempts, error, created_at, expires_at,
+--sqlite substr(CAST(payload AS TEXT), 1, 36) AS webhook_id, substr(CAST(payload AS TEXT), 38) AS body
+--postgres substr(convert_from(payload, 'UTF8'), 1, 36) AS webhook_id, substr(convert_from(payload, 'UTF8'), 38) AS body
+    FROM outbox_items WHERE topic = 'sms.webhook'
+) events ORDER BY id;
+UPDATE outbox_items SET payload = substr(payload, 1, 36) WHERE topic = 'sms.webhook';
+DELETE FROM outbox_history WHERE topic = 'sms.webhook';

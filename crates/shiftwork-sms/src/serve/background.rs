@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use shiftwork_console::seam::Watched;
-use shiftwork_outbox::Outbox;
 
 use crate::maintenance::Chore;
 use crate::retention::Purge;
@@ -17,18 +16,14 @@ const UPLOADS_PERIOD: Duration = Duration::from_secs(60);
 /// Dropping it finishes the steps that are under way.
 pub(super) struct Background {
     chores: Vec<Chore>,
-    _webhooks: Option<shiftwork_outbox::Dispatcher>,
     watched: Arc<Watched>,
 }
 
 impl Background {
-    pub(super) fn start(
-        service: &Service,
-        outbox: &Outbox,
-        watched: &Arc<Watched>,
-    ) -> anyhow::Result<Self> {
+    pub(super) fn start(service: &Service, watched: &Arc<Watched>) -> anyhow::Result<Self> {
         let (taker, holder) = (service.intake().clone(), service.clone());
-        let mut purge = Purge::new(service.clone(), outbox.clone());
+        let mut purge = Purge::new(service.clone());
+        let (store, retention) = (service.store().clone(), service.settings().retention);
         // These stop first, so that the others go on while a silent server is waited for.
         let mut chores = Vec::new();
         for (index, table) in service.settings().send_tables.iter().enumerate() {
@@ -42,6 +37,9 @@ impl Background {
             Chore::start("sms_send", intake::POLL, Duration::ZERO, move || {
                 Ok(intake::take_rows(&taker)?)
             })?,
+            Chore::start("events", purge.period(), Purge::REST, move || {
+                Ok(webhook::purge(&store, retention)?)
+            })?,
             Chore::start("retention", purge.period(), Purge::REST, move || {
                 purge.step()
             })?,
@@ -53,11 +51,8 @@ impl Background {
         for chore in &chores {
             watched.add_timer(&chore.timer);
         }
-        let settings = service.settings();
-        let deliver = |webhook| webhook::start_delivery(outbox, webhook, settings.retry.lease);
         Ok(Self {
             chores,
-            _webhooks: settings.webhook.as_ref().map(deliver).transpose()?,
             watched: watched.clone(),
         })
     }

@@ -6,7 +6,6 @@ use anyhow::{Context, anyhow};
 use axum::Router;
 use shiftwork_console::StartError;
 use shiftwork_console::seam::{ConsoleRoutes, RunningConsole, Server, ServerOptions, Watched};
-use shiftwork_outbox::Outbox;
 
 use super::descriptors;
 use super::metrics::Metrics;
@@ -27,16 +26,12 @@ struct Mounted {
 }
 
 impl Front {
-    pub(super) fn start(
-        service: &Service,
-        outbox: &Outbox,
-        watched: Arc<Watched>,
-    ) -> anyhow::Result<Self> {
+    pub(super) fn start(service: &Service, watched: Arc<Watched>) -> anyhow::Result<Self> {
         let console = ConsoleRoutes {
             title: "Shiftwork SMS".to_owned(),
             tuning: false,
             watched,
-            collector: Some(Box::new(Metrics::new(service, outbox))),
+            collector: Some(Box::new(Metrics::new(service))),
             pages: pages::pages(service.records(), Router::new())?,
         };
         let mounted = Mounted {

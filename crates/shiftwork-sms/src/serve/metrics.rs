@@ -7,7 +7,6 @@ use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric};
 use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::gauge::ConstGauge;
-use shiftwork_outbox::Outbox;
 
 use crate::message::Status;
 use crate::service::{GatewayState, GatewayStatus, Service};
@@ -17,16 +16,14 @@ use crate::{logging, webhook};
 
 pub(super) struct Metrics {
     service: Service,
-    outbox: Outbox,
 }
 
 type Labels<'a> = Vec<(&'static str, &'a str)>;
 
 impl Metrics {
-    pub(super) fn new(service: &Service, outbox: &Outbox) -> Self {
+    pub(super) fn new(service: &Service) -> Self {
         Self {
             service: service.clone(),
-            outbox: outbox.clone(),
         }
     }
 
@@ -138,8 +135,8 @@ impl Metrics {
             let paused = gauge(pause.is_some().into());
             out.one("paused", "Whether all sending is paused", paused)?;
         }
-        if let Ok(events) = self.outbox.counts(webhook::TOPIC) {
-            let waiting = gauge(events.scheduled + events.queued + events.sending);
+        if let Ok(events) = self.service.store().read(webhook::count_waiting) {
+            let waiting = gauge(events);
             out.one("webhooks_waiting", "Events not yet delivered", waiting)?;
         }
         self.service
@@ -202,7 +199,7 @@ fn counter(value: u64) -> ConstCounter<u64> {
 impl Collector for Metrics {
     fn encode(&self, encoder: DescriptorEncoder) -> fmt::Result {
         let mut out = Families(encoder);
-        let latest = Self::new(&self.service.latest(), &self.outbox);
+        let latest = Self::new(&self.service.latest());
         latest.process(&mut out)?;
         latest.database(&mut out)
     }

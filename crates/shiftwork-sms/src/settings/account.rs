@@ -6,8 +6,10 @@ use serde::Deserialize;
 use shiftwork_carrier::Address;
 
 use super::error::Fault;
-use super::value::Name;
+use super::value::{Name, Secrets};
+use super::webhook::{self, Webhook, WebhookTable};
 use super::{Gateway, Priority, Settings};
+use crate::callback::Location;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Account {
@@ -23,6 +25,9 @@ pub(crate) struct Account {
     pub(crate) priorities: Vec<Priority>,
     /// Parts a second, over all gateways and nodes.
     pub(crate) rate: Option<f64>,
+    pub(crate) webhook: Option<Webhook>,
+    /// Under which a request's own callback must lie.
+    pub(crate) callback_urls: Vec<Location>,
     pub(crate) daily_parts: Option<u32>,
     pub(crate) monthly_parts: Option<u32>,
 }
@@ -139,14 +144,24 @@ pub(super) struct AccountTable {
     #[serde(default = "Priority::all")]
     priorities: Vec<Priority>,
     rate: Option<f64>,
+    webhook: Option<WebhookTable>,
+    #[serde(default)]
+    callback_urls: Vec<String>,
     daily_parts: Option<u32>,
     monthly_parts: Option<u32>,
 }
 
 impl AccountTable {
     /// `settings` has its gateways, and the accounts before this one.
-    pub(super) fn resolve(self, name: &str, settings: &Settings) -> Result<Account, Fault> {
+    pub(super) fn resolve(
+        self,
+        name: &str,
+        settings: &Settings,
+        secrets: Secrets,
+    ) -> Result<Account, Fault> {
         let name = Name::try_from(name.to_owned()).map_err(|cause| Fault::new("name", cause))?;
+        let has_callbacks = !self.callback_urls.is_empty();
+        let webhook = self.webhook.map(|it| it.resolve(has_callbacks, secrets));
         let account = Account {
             name: name.0,
             signature: self.signature,
@@ -155,6 +170,8 @@ impl AccountTable {
             gateways: self.gateways,
             priorities: self.priorities,
             rate: self.rate,
+            webhook: webhook.transpose().map_err(|it| it.within("webhook"))?,
+            callback_urls: webhook::callback_urls(&self.callback_urls)?,
             daily_parts: self.daily_parts,
             monthly_parts: self.monthly_parts,
         };

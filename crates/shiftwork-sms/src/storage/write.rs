@@ -32,7 +32,7 @@ use crate::message::{CampaignId, Status};
 use crate::process::Process;
 use crate::routing::{self, QueueName, Stage};
 use crate::settings::Settings;
-use crate::webhook::Webhooks;
+use crate::webhook::{self, Changed};
 
 pub(crate) use counts::{CountedUnder, Counts};
 pub(crate) use rows::{CachedMessage, Entry, parse, time};
@@ -43,7 +43,6 @@ pub(crate) const TOPIC: &str = "_sms";
 /// What a transaction needs besides the database.
 pub(crate) struct Context {
     pub(crate) settings: Settings,
-    pub(crate) webhooks: Webhooks,
     pub(crate) process: Arc<Process>,
 }
 
@@ -179,8 +178,12 @@ impl<'a, 'c> Changeset<'a, 'c> {
             }
         }
         counts.save(self.tx)?;
-        let announced = announced.into_iter().map(|entry| entry.shown(at));
-        (self.context.webhooks).messages_changed(self.tx, announced)?;
+        let announced = announced.into_iter().map(|entry| Changed {
+            message: entry.shown(at),
+            was_sent: entry.saved.sent_at.is_some(),
+            writes: &entry.progress.writes,
+        });
+        webhook::messages_changed(self.tx, at.settings, announced)?;
         Ok(self.entries)
     }
 }

@@ -1,222 +1,306 @@
-//! Signs events and posts them.
+//! Delivers events: the outbox engine's client, and the threads that make its requests.
+//!
+//! Every new event enters one common queue, which is always served. An event whose receiver cannot
+//! take it now is moved to that receiver's own queue, which is read only while the receiver has
+//! room. So a backlog is not read while its receiver is down, and is in nobody else's way.
 
-use std::io;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
-use std::time::Duration;
+use std::collections::BTreeMap;
+use std::mem;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use jiff::Timestamp;
-use ring::hmac;
-use shiftwork_outbox::{Dispatcher, Outbox, Outcome};
-use ureq::http::{Response, StatusCode, header};
-use ureq::tls::{Certificate, RootCerts, TlsConfig};
-use ureq::{Agent, Body};
+use shiftwork::{Growth, Inbox, Pool};
+use shiftwork_outbox::seam::{
+    Client, Engine, EngineSettings, Node, NodeSettings, Room, Route, Scope, Wakeup,
+};
+use shiftwork_store::{Store, Tx};
 
-use super::events::{LIFETIME, TOPIC};
-use crate::settings::Webhook;
+use super::commit::{self, Attempt, Ending, Outcomes};
+use super::flow::{BATCH, Flow, THREADS};
+use super::receiver::Receiver;
+use super::request::{Blame, Failure, Sender};
+use super::table::{LIFETIME, TOPIC};
+use crate::settings::Settings;
 
-const GONE: &str = "the webhook's receiver answered 410 Gone";
-const THREADS: usize = 8;
-const FIRST_BACKOFF: Duration = Duration::from_secs(1);
-const LONGEST_BACKOFF: Duration = Duration::from_secs(3600);
-/// After so many events in a row have found the receiver down, all wait together, and a few try it
-/// at intervals of up to `LONGEST_REST`. Otherwise each would be retried on its own.
-const DOWN_AFTER: u32 = 32;
-const LONGEST_REST: Duration = Duration::from_secs(10);
+/// How often to look for events that were not announced, such as a command's on SQLite.
+const POLL: Duration = Duration::from_millis(250);
+/// The longest that an outcome waits for others to share its commit.
+const LINGER: Duration = Duration::from_millis(10);
 
-/// Delivers stored events, and those to come, until the dispatcher is dropped.
-pub(crate) fn start_delivery(
-    outbox: &Outbox,
-    webhook: &Webhook,
-    lease: Duration,
-) -> anyhow::Result<Dispatcher> {
-    let endpoint = Endpoint::new(webhook);
-    let dispatcher = outbox
-        .dispatcher(TOPIC)
-        .threads(THREADS)
-        // The event's lifetime ends its retries.
-        .max_attempts(u32::MAX)
-        .backoff(FIRST_BACKOFF)
-        .max_backoff(LONGEST_BACKOFF)
-        .lease(lease)
-        .repeat_safe(true)
-        .history(false)
-        .start(move |delivery| endpoint.deliver(delivery.payload()))?;
-    Ok(dispatcher)
+/// Delivers stored events, and those to come. Dropping it waits for the requests that are open.
+pub(crate) struct Delivery {
+    shared: Arc<Shared>,
+    engine: Option<JoinHandle<()>>,
 }
 
-struct Endpoint {
-    url: String,
-    key: hmac::Key,
-    agent: Agent,
-    /// So that an outage is logged once, and not for each event.
-    failing: AtomicBool,
-    /// The receiver answered 410, which asks for no more requests. Events wait for the next start.
-    gone: AtomicBool,
-    /// How many events in a row have found it down.
-    down: AtomicU32,
+struct Shared {
+    wakeup: Arc<Wakeup>,
+    news: Mutex<News>,
 }
 
-impl Endpoint {
-    fn new(webhook: &Webhook) -> Self {
-        let roots = rustls_native_certs::load_native_certs().certs;
-        let roots = roots
-            .iter()
-            .map(|root| Certificate::from_der(root).to_owned());
-        #[expect(
-            deprecated,
-            reason = "ring lacks post-quantum keys, but is the one provider"
-        )]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let tls = TlsConfig::builder()
-            .root_certs(RootCerts::from(roots))
-            .unversioned_rustls_crypto_provider(provider);
-        let config = Agent::config_builder()
-            .tls_config(tls.build())
-            // Events go to the URL in the settings, and nowhere else.
-            .max_redirects(0)
-            .proxy(None)
-            .http_status_as_error(false)
-            .timeout_global(Some(webhook.timeout))
-            .max_idle_connections_per_host(THREADS)
-            .user_agent(concat!("shiftwork-sms/", env!("CARGO_PKG_VERSION")));
-        Self {
-            url: webhook.url.clone(),
-            key: hmac::Key::new(hmac::HMAC_SHA256, &webhook.key),
-            agent: config.build().into(),
-            failing: AtomicBool::new(false),
-            gone: AtomicBool::new(false),
-            down: AtomicU32::new(0),
-        }
-    }
+/// What other threads have for the engine's.
+#[derive(Default)]
+struct News {
+    settings: Option<Arc<Settings>>,
+    /// The routes that were due when the watcher last looked.
+    due: Option<Vec<Route>>,
+    answers: Vec<(Attempt, Result<(), Failure>)>,
+}
 
-    fn deliver(&self, payload: &[u8]) -> Outcome {
-        let event = str::from_utf8(payload).ok();
-        let Some((id, body)) = event.and_then(|event| event.split_once('.')) else {
-            return Outcome::Failed("the item is not an event".into());
+impl Delivery {
+    /// Has later requests go by `settings`, and waits for none that is open. It starts the delivery
+    /// when the settings first have a receiver.
+    pub(crate) fn follow(
+        running: Option<Self>,
+        store: &Store,
+        settings: &Settings,
+    ) -> anyhow::Result<Option<Self>> {
+        let Some(running) = running else {
+            let start = || Self::start(store, settings);
+            return settings.has_receivers().then(start).transpose();
         };
-        if self.gone.load(Ordering::Relaxed) {
-            return self.note_down(Outcome::Retry(GONE.into()));
-        }
-        let answer = self.post(id, body);
-        // Any other status may be about this one event.
-        let is_down = (answer.as_ref().ok())
-            .is_none_or(|it| matches!(it.status().as_u16(), 410 | 429 | 502..=504));
-        if !is_down {
-            self.down.store(0, Ordering::Relaxed);
-        }
-        let (cause, wait) = match answer {
-            Ok(response) if response.status() == StatusCode::GONE => {
-                if !self.gone.swap(true, Ordering::Relaxed) {
-                    tracing::error!("{GONE}, so it gets no events until the service is restarted");
-                }
-                return self.note_down(Outcome::Retry(GONE.into()));
-            }
-            Ok(response) if response.status().is_success() => {
-                if self.failing.swap(false, Ordering::Relaxed) {
-                    tracing::info!("the webhook's receiver takes events again");
-                }
-                return Outcome::Done;
-            }
-            Ok(response) => (
-                format!("it answered {}", response.status()),
-                retry_after(&response),
-            ),
-            Err(error) => (error.to_string(), None),
+        running.shared.news().settings = Some(Arc::new(settings.clone()));
+        running.shared.wakeup.work();
+        Ok(Some(running))
+    }
+
+    fn start(store: &Store, settings: &Settings) -> anyhow::Result<Self> {
+        let inbox = Inbox::new();
+        let shared = Arc::new(Shared {
+            wakeup: Wakeup::new(&inbox),
+            news: Mutex::default(),
+        });
+        let node = NodeSettings {
+            topic: TOPIC.into(),
+            lease: settings.retry.lease,
+            poll: POLL,
+            guest: false,
         };
-        if !self.failing.swap(true, Ordering::Relaxed) {
-            let days = LIFETIME.as_secs() / (24 * 3600);
-            tracing::warn!(
-                "the webhook's receiver fails: {cause}. Events are retried for {days} days"
-            );
-        }
-        let outcome = wait.map_or(Outcome::Retry(cause), Outcome::NotNow);
-        if is_down {
-            self.note_down(outcome)
-        } else {
-            outcome
-        }
-    }
-
-    /// Gives `outcome`, unless the receiver has been down for so many events that all should rest.
-    fn note_down(&self, outcome: Outcome) -> Outcome {
-        let rounds = self.down.fetch_add(1, Ordering::Relaxed) / DOWN_AFTER;
-        match outcome {
-            _ if rounds == 0 => outcome,
-            Outcome::NotNow(wait) => Outcome::Throttled(wait),
-            _ => Outcome::Throttled(LONGEST_REST.min(FIRST_BACKOFF * rounds)),
-        }
-    }
-
-    fn post(&self, id: &str, body: &str) -> Result<Response<Body>, ureq::Error> {
-        let now = Timestamp::now().as_second();
-        let mut response = (self.agent.post(&self.url))
-            .content_type("application/json")
-            .header("webhook-id", id)
-            .header("webhook-timestamp", now)
-            .header("webhook-signature", sign(&self.key, id, now, body))
-            .send(body)?;
-        // The status is the answer. Reading the body only lets the connection be used again.
-        let mut rest = response.body_mut().with_config().limit(64 * 1024).reader();
-        let _ = io::copy(&mut rest, &mut io::sink());
-        Ok(response)
+        let for_watcher = shared.clone();
+        let on_look = move |_: &mut Tx<'_>, due: &[Route]| {
+            for_watcher.news().due = Some(due.to_vec());
+            if !due.is_empty() {
+                for_watcher.wakeup.work();
+            }
+            Ok(())
+        };
+        let node = Node::start(store, node, commit::recover, on_look)?;
+        let pool = Pool::builder().name("webhooks").threads(0..=THREADS);
+        let mut worker = Worker {
+            pool: pool.growth(Growth::ThreadsFirst).build()?,
+            sender: Sender::new(),
+            shared: shared.clone(),
+            settings: Arc::new(settings.clone()),
+            due: Vec::new(),
+            flows: BTreeMap::new(),
+            open: 0,
+            ended: Vec::new(),
+            ended_since: None,
+        };
+        let engine = EngineSettings {
+            held: "FALSE",
+            key: commit::claimed_key(store.dialect()),
+            scope: Scope::default(),
+            rate: None,
+            stop_within: Duration::MAX,
+        };
+        let wakeup = shared.wakeup.clone();
+        let run = move || Engine::run(&mut worker, &node, &inbox, &wakeup, engine);
+        let engine = thread::Builder::new().name("webhooks".into()).spawn(run)?;
+        Ok(Self {
+            shared,
+            engine: Some(engine),
+        })
     }
 }
 
-fn sign(key: &hmac::Key, id: &str, timestamp: i64, body: &str) -> String {
-    let signature = hmac::sign(key, format!("{id}.{timestamp}.{body}").as_bytes());
-    format!("v1,{}", BASE64_STANDARD.encode(signature))
+impl Drop for Delivery {
+    fn drop(&mut self) {
+        self.shared.wakeup.stop();
+        let _ = self.engine.take().map(JoinHandle::join);
+    }
 }
 
-/// How long a busy receiver asks to be left alone, if it says so in seconds.
-fn retry_after(response: &Response<Body>) -> Option<Duration> {
-    let busy = [
-        StatusCode::TOO_MANY_REQUESTS,
-        StatusCode::SERVICE_UNAVAILABLE,
-    ];
-    let seconds = response
-        .headers()
-        .get(header::RETRY_AFTER)?
-        .to_str()
-        .ok()?
-        .parse()
-        .ok()?;
-    let wait = Duration::from_secs(seconds).clamp(FIRST_BACKOFF, LONGEST_BACKOFF);
-    busy.contains(&response.status()).then_some(wait)
+impl Shared {
+    fn news(&self) -> MutexGuard<'_, News> {
+        self.news.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
-#[cfg(test)]
-mod tests {
-    use std::io::{BufRead, BufReader, Write};
-    use std::net::TcpListener;
+struct Worker {
+    pool: Pool,
+    sender: Sender,
+    shared: Arc<Shared>,
+    settings: Arc<Settings>,
+    due: Vec<Route>,
+    flows: BTreeMap<Receiver, Flow<Attempt>>,
+    /// Requests, to all receivers together.
+    open: usize,
+    /// Attempts that are not yet in a commit, and since when there have been any.
+    ended: Vec<(Attempt, Ending)>,
+    ended_since: Option<Instant>,
+}
 
-    use super::*;
+impl Worker {
+    fn note_answer(&mut self, attempt: Attempt, answer: Result<(), Failure>) {
+        let receiver = &attempt.request.receiver;
+        let flow = self.flows.entry(receiver.clone()).or_default();
+        let was_failing = mem::replace(&mut flow.is_failing, answer.is_err());
+        let ending = match answer {
+            Ok(()) => {
+                if was_failing {
+                    tracing::info!(%receiver, "the webhook's receiver takes events again");
+                }
+                flow.note_success(attempt.message);
+                Ending::Taken
+            }
+            Err(failure) => {
+                let (was_gone, now) = (flow.is_gone, Instant::now());
+                let wait = flow.note_failure(attempt.message, &failure, attempt.attempts, now);
+                let (cause, days) = (failure.cause, LIFETIME.as_secs() / (24 * 3600));
+                if !was_failing || flow.is_gone != was_gone {
+                    tracing::warn!(
+                        %receiver,
+                        "the webhook's receiver fails: {cause}. Events are retried for {days} days"
+                    );
+                }
+                if flow.is_down() {
+                    (self.ended).extend(flow.drain().map(|it| (it, Ending::Untouched)));
+                }
+                Ending::Failed { cause, wait }
+            }
+        };
+        self.open -= 1;
+        self.ended.push((attempt, ending));
+    }
 
-    #[test]
-    fn a_receiver_that_is_gone_gets_no_more_requests_and_its_events_are_kept() {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let endpoint = Endpoint::new(&Webhook {
-            url: format!("http://{}/", listener.local_addr().unwrap()),
-            key: b"key".into(),
-            timeout: Duration::from_secs(20),
-            events: Vec::new(),
-        });
-        let deliver = || endpoint.deliver(b"evt_1.{}\n");
-        let first = std::thread::scope(|scope| {
-            scope.spawn(|| {
-                let (mut stream, _) = listener.accept().unwrap();
-                let mut lines = BufReader::new(&stream).lines();
-                lines.find(|line| line.as_ref().unwrap() == "{}");
-                let answer = "HTTP/1.1 410 Gone\r\nContent-Length: 0\r\nConnection: close\r\n\r\n";
-                stream.write_all(answer.as_bytes()).unwrap();
-            });
-            deliver()
-        });
-        for outcome in [first, deliver()] {
-            assert!(matches!(outcome, Outcome::Retry(cause) if cause == GONE));
+    fn start_requests(&mut self) {
+        let is_stopping = self.is_stopping();
+        for flow in self.flows.values_mut() {
+            if is_stopping {
+                (self.ended).extend(flow.drain().map(|it| (it, Ending::Untouched)));
+            }
+            while let Some(attempt) = flow.start(self.open) {
+                self.open += 1;
+                let mut job = Job(Some(attempt), self.shared.clone());
+                if flow.is_gone {
+                    job.finish(Err(Failure::gone()));
+                    continue;
+                }
+                let (sender, settings) = (self.sender.clone(), self.settings.clone());
+                if let Err(rejected) = self.pool.execute(move || job.run(&sender, &settings)) {
+                    tracing::error!("cannot deliver an event: {rejected}");
+                }
+            }
         }
-        listener.set_nonblocking(true).unwrap();
-        assert!(listener.accept().is_err());
+        self.flows.retain(|_, flow| !flow.is_blank());
+    }
+
+    fn is_stopping(&self) -> bool {
+        self.shared.wakeup.stopping_since().is_some()
+    }
+}
+
+impl Client for Worker {
+    type Commit = Outcomes;
+
+    fn poll(&mut self) {
+        let news = mem::take(&mut *self.shared.news());
+        for (attempt, answer) in news.answers {
+            self.note_answer(attempt, answer);
+        }
+        if let Some(settings) = news.settings {
+            self.settings = settings;
+            self.flows.values_mut().for_each(Flow::reset);
+        }
+        if let Some(due) = news.due {
+            self.due = due;
+        }
+        self.start_requests();
+    }
+
+    fn record_at(&mut self, last_commit: Duration) -> Option<Instant> {
+        if self.ended.is_empty() {
+            return None;
+        }
+        Some(*self.ended_since.get_or_insert_with(Instant::now) + LINGER.min(last_commit / 2))
+    }
+
+    fn is_idle(&self) -> bool {
+        self.open == 0 && self.ended.is_empty()
+    }
+
+    fn new_commit(&self) -> Outcomes {
+        Outcomes {
+            ended: Vec::new(),
+            retention: self.settings.retention,
+        }
+    }
+
+    fn fill(&mut self, commit: &mut Outcomes) {
+        commit.ended.append(&mut self.ended);
+        self.ended_since = None;
+    }
+
+    fn room(&self) -> Room {
+        let now = Instant::now();
+        let has_room = |(name, _): &&Route| {
+            (self.flows.get(&Receiver(name.clone()))).is_none_or(|flow| flow.has_room(now))
+        };
+        let routes: Arc<[Route]> = self.due.iter().filter(has_room).cloned().collect();
+        let is_closed = routes.is_empty() || self.is_stopping();
+        Room {
+            slots: if is_closed { 0 } else { BATCH },
+            not_before: None,
+            routes,
+        }
+    }
+
+    fn start(&mut self, attempt: Attempt) {
+        let receiver = attempt.request.receiver.clone();
+        let (message, is_new) = (attempt.message, attempt.is_new);
+        let flow = self.flows.entry(receiver).or_default();
+        match flow.offer(message, attempt, is_new, Instant::now()) {
+            Some(attempt) => self.abandon(attempt),
+            None => self.start_requests(),
+        }
+    }
+
+    fn abandon(&mut self, attempt: Attempt) {
+        self.ended.push((attempt, Ending::Untouched));
+    }
+
+    fn finish(&mut self, commit: &mut Outcomes, is_committed: bool) {
+        if !is_committed {
+            self.ended.append(&mut commit.ended);
+        }
+    }
+}
+
+/// An attempt on its way to a thread. It is answered even if it never gets there.
+struct Job(Option<Attempt>, Arc<Shared>);
+
+impl Job {
+    fn run(mut self, sender: &Sender, settings: &Settings) {
+        if let Some(attempt) = &self.0 {
+            self.finish(sender.send(settings, &attempt.request));
+        }
+    }
+
+    fn finish(&mut self, answer: Result<(), Failure>) {
+        if let Some(attempt) = self.0.take() {
+            self.1.news().answers.push((attempt, answer));
+            self.1.wakeup.poll();
+        }
+    }
+}
+
+impl Drop for Job {
+    fn drop(&mut self) {
+        self.finish(Err(Failure::new(
+            Blame::Receiver,
+            "the service could not make the request",
+        )));
     }
 }

@@ -3,12 +3,15 @@
 mod access;
 mod accounts;
 mod bad_input;
+mod callbacks;
 mod client;
 mod controls;
 mod erasure;
+mod events;
 #[cfg(unix)]
 mod explaining;
 mod flash;
+mod kannel;
 mod keys;
 mod lifecycle;
 #[cfg(target_os = "linux")]
@@ -22,6 +25,7 @@ mod numbers;
 mod openapi;
 mod opt_outs;
 mod prometheus;
+mod receiver;
 #[cfg(unix)]
 mod reload;
 mod retention;

@@ -2,7 +2,6 @@
 
 use std::sync::{Arc, Barrier};
 
-use shiftwork_outbox::Outbox;
 use shiftwork_store::testing::Scratch;
 
 use super::*;
@@ -110,7 +109,7 @@ fn postgres_is_purged_in_small_steps_by_one_process_at_a_time() {
         Process::open(scratch.location(), &settings),
     );
     store.step_clock(48 * 3600 * 1000);
-    let mut purge = Purge::new(process.service.clone(), Outbox::on(store.clone()).unwrap());
+    let mut purge = Purge::new(process.service.clone());
 
     let both = Arc::new(Barrier::new(2));
     let with_test = both.clone();

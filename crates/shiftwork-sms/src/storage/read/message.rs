@@ -16,7 +16,8 @@ use crate::settings::{Priority, Settings};
 pub(super) const SELECT: &str = "SELECT id, recipient, sender, text, status, priority, parts, \
     attempts, possible_duplicate, error, error_code, gateway, campaign, reference, key, owner, \
     created_at, send_at, expires_at, sent_at, finished_at, updated_at, \
-    paused AND finished_at IS NULL, request_digest, account, flash FROM sms_message";
+    paused AND finished_at IS NULL, request_digest, account, flash, callback_url, dlr_mask \
+    FROM sms_message";
 
 /// An outgoing message.
 #[derive(Clone, Debug, Serialize, ToSchema)]
@@ -53,6 +54,11 @@ pub(crate) struct Message {
     pub(crate) campaign: Option<String>,
     pub(crate) reference: Option<String>,
     pub(crate) key: Option<String>,
+    /// Where its request asked to be told of it.
+    pub(crate) callback_url: Option<String>,
+    /// With this, `callback_url` is Kannel's `dlr-url`.
+    #[serde(skip)]
+    pub(crate) dlr_mask: Option<u8>,
     /// The account that sent it. Null if the settings had no `[account]` table for its API key.
     pub(crate) account: Option<String>,
     /// The name of the API key that sent it.
@@ -99,6 +105,8 @@ impl Message {
             campaign: message.campaign,
             reference: message.reference,
             key: message.key,
+            callback_url: message.callback_url,
+            dlr_mask: message.dlr_mask,
             account: message.account,
             owner: message.owner,
             request_digest: message.fingerprint.and_then(|it| it.digest),
@@ -155,6 +163,8 @@ impl Message {
             from: row.get(2)?,
             text: row.get(3)?,
             flash: row.get(25)?,
+            callback_url: row.get(26)?,
+            dlr_mask: row.get(27)?,
             status: shown(sql::name(row, 4)?, send_at, now),
             waiting_for: None,
             paused: row.get(22)?,

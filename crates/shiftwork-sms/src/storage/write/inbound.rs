@@ -11,6 +11,7 @@ use super::rows::{parse, time};
 use crate::opt_out;
 use crate::settings::{OptOutReach, Settings};
 use crate::storage::read::Inbound;
+use crate::webhook;
 
 /// How long the parts of a long message are waited for. What has come by then is stored as it is.
 const JOIN_WITHIN: i64 = 10 * 60 * 1000;
@@ -325,7 +326,7 @@ impl Stored {
             account: message.account,
             received_at,
         });
-        context.webhooks.inbound_received(tx, shown)
+        webhook::inbound_received(tx, &context.settings, shown)
     }
 }
 

@@ -16,7 +16,8 @@ const LOAD_MESSAGES: &str = "
 SELECT id, recipient, sender, text, campaign, status, priority, parts, attempts, round_attempts,
     revivals, possible_duplicate, paused, withdrawn, gateway, error_code, error, evidence_deadline,
     send_at, due_at, expires_at, sent_at, finished_at, revision, reference, key, created_at,
-    narrow_reference, account, coalesce(retried_at, created_at), flash, refusal_run
+    narrow_reference, account, coalesce(retried_at, created_at), flash, refusal_run,
+    callback_url, dlr_mask
 FROM sms_message
 WHERE id = ANY($1)
 ORDER BY id FOR UPDATE";
@@ -70,6 +71,8 @@ pub(crate) struct Entry {
     pub(super) charged_at: i64,
     reference: Option<String>,
     key: Option<String>,
+    callback_url: Option<String>,
+    dlr_mask: Option<u8>,
     pub(super) created_at: i64,
 }
 
@@ -117,6 +120,8 @@ impl Entry {
             campaign: self.campaign.clone(),
             reference: self.reference.clone(),
             key: self.key.clone(),
+            callback_url: self.callback_url.clone(),
+            dlr_mask: self.dlr_mask,
             account: self.account.clone(),
             owner: None,
             request_digest: None,
@@ -167,6 +172,8 @@ pub(super) fn load(
             sender: row.take(2)?,
             text: row.take(3)?,
             flash: row.get(30)?,
+            callback_url: row.take(32)?,
+            dlr_mask: row.get(33)?,
             campaign: row.take(4)?,
             account: row.take(28)?,
             saved: progress.clone(),

@@ -5,6 +5,7 @@ use shiftwork_carrier::simulator::{Family, Faults, Options, Reaction, Simulator}
 use shiftwork_store::{Dialect, Store, on_both_stores, params};
 
 use super::client::Client;
+use super::receiver::{ADMIN, KEY, Receiver, account, until_waiting};
 use super::rig::{LATER, Rig};
 use crate::support::{Site, eventually, gateway_section};
 
@@ -12,6 +13,7 @@ on_both_stores!(
     no_table_holds_the_number_or_its_texts_afterwards,
     a_message_with_an_open_write_is_left_until_that_is_settled,
     rows_that_hold_the_number_as_it_was_typed_are_found,
+    events_and_callbacks_lose_the_number_too,
 );
 
 const PERSON: &str = "13912345678";
@@ -152,6 +154,82 @@ fn no_table_holds_the_number_or_its_texts_afterwards(database: &str) {
         false
     );
     assert_eq!(tables_with(database, "12345678"), [""; 0]);
+}
+
+fn events_and_callbacks_lose_the_number_too(database: &str) {
+    let busy = Some("503 Busy\r\nRetry-After: 3600");
+    let (webhook, callback) = (Receiver::start([]), Receiver::broken(busy));
+    let events = "events = ['message.delivered', 'message.failed', 'message.canceled', \
+                  'inbound.received']";
+    let shop = account("shop", &format!("callback_urls = ['{}']", callback.url));
+    let settings = format!("region = 'CN'\n{}{shop}{ADMIN}", webhook.settings(events));
+    let rig = Rig::start(database, &settings);
+    let [shop, admin] = ["shop-key", "admin-key"].map(|key| rig.client.with_key(key));
+    let private = |mut message: Value| {
+        (message["to"], message["text"]) = (PERSON.into(), "Private".into());
+        shop.send(message)
+    };
+
+    // One event has been taken, and all later ones wait.
+    private(json!({}));
+    webhook.until_count(1);
+    until_waiting(&admin, 0);
+    webhook.fail(busy);
+    shop.send(json!({ "to": OTHER, "text": "Public" }));
+    private(json!({ "key": format!("login-{PERSON}"), "reference": "order-7" }));
+    private(json!({ "callback_url": format!("{}/{PERSON}", callback.url) }));
+    private(json!({ "send_at": LATER }));
+    let kannel = format!(
+        "/cgi-bin/sendsms?user=shop&pass=shop-key&to={PERSON}&text=Private&dlr-mask=1&dlr-url={}/%25p",
+        callback.url
+    );
+    assert_eq!(rig.client.get(&kannel).status, 202);
+    rig.execute(
+        "INSERT INTO sms_send (recipient, text, priority) VALUES ('139-1234-5678', 'Private', 'bad')",
+    );
+    rig.gateway
+        .send_inbound(&format!("86{PERSON}"), "10690001", "Private");
+    let all_have_failed = |count: usize| {
+        let failed = "SELECT type FROM sms_event WHERE error IS NOT NULL";
+        eventually("the attempts", || {
+            (rig.select(failed).len() == count).then_some(())
+        });
+    };
+    all_have_failed(7);
+    assert!(tables_with(database, PERSON).contains(&"sms_event".into()));
+
+    assert_eq!(forget(&rig.site, &[], 0)["canceled"], 1);
+    for gone in ["12345678", "1234-5678", "Private"] {
+        assert_eq!(tables_with(database, gone), [""; 0], "{gone}");
+    }
+
+    // The cancel has made one more, whose first attempt may have begun before it was erased.
+    all_have_failed(6);
+    let before = webhook.requests().len();
+    webhook.mend();
+    rig.site
+        .run(&["webhook", "resend", "--state", "waiting"])
+        .success();
+    until_waiting(&admin, 0);
+    let brief = |event: &Value| {
+        let data = &event["data"];
+        json!([event["type"], data["text"], data["reference"]]).to_string()
+    };
+    let mut told = Vec::from_iter(webhook.events()[before..].iter().map(brief));
+    told.sort();
+    assert_eq!(
+        told,
+        [
+            r#"["inbound.received","",null]"#,
+            r#"["message.canceled","",null]"#,
+            r#"["message.delivered","","order-7"]"#,
+            r#"["message.delivered","",null]"#,
+            r#"["message.delivered","Public",null]"#,
+            r#"["message.failed","",null]"#,
+        ]
+    );
+    assert!(webhook.requests().iter().all(|it| it.is_signed_with(KEY)));
+    assert_eq!(callback.requests().len(), 2);
 }
 
 #[test]

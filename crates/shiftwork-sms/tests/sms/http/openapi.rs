@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::receiver::Receiver;
 use super::rig::{Rig, message, number};
 use crate::support::eventually;
 
@@ -64,6 +65,29 @@ fn a_message_is_described_once() {
     let document = Rig::sqlite("").client.get("/openapi.json").text;
     for field in ["\"possible_duplicate\":", "\"complete\":", "\"total\":"] {
         assert_eq!(document.matches(field).count(), 1, "{field}");
+    }
+}
+
+#[test]
+fn every_event_is_as_described() {
+    let receiver = Receiver::start([]);
+    let rig = Rig::sqlite(&receiver.settings(""));
+    let document = rig.client.get("/openapi.json").json(200);
+    rig.client.send(message(1, json!({})));
+    rig.gateway.send_inbound(&number(1), "10690001", "Thanks");
+    rig.site.run(&["webhook", "test"]).success();
+    for (name, kind) in [
+        ("message", "message.delivered"),
+        ("inbound", "inbound.received"),
+        ("test", "webhook.test"),
+    ] {
+        let operation = &document["webhooks"][name]["post"];
+        let schema = &operation["requestBody"]["content"]["application/json"]["schema"];
+        conforms(&document, schema, &receiver.until(kind));
+        let headers = operation["parameters"].as_array().unwrap();
+        let sent = &receiver.requests()[0].headers;
+        assert_eq!(headers.len(), 3);
+        assert!((headers.iter()).all(|it| sent.contains_key(it["name"].as_str().unwrap())));
     }
 }
 

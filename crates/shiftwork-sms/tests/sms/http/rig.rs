@@ -94,6 +94,14 @@ impl Rig {
         self.client = Client::new(&self.server.url);
     }
 
+    /// Replaces some text of the settings' file.
+    pub(crate) fn edit_settings(&self, old: &str, new: &str) {
+        let settings = std::fs::read_to_string(self.site.path("shiftwork.toml")).unwrap();
+        assert!(settings.contains(old), "{old:?} is not in the settings");
+        self.site
+            .write("shiftwork.toml", settings.replace(old, new));
+    }
+
     /// Waits until the service has logged in, and gives its account of the gateway.
     pub(crate) fn until_logged_in(&self) -> Value {
         eventually("a login", || {
