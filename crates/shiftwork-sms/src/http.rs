@@ -63,6 +63,7 @@ fn public() -> Router<Api> {
             post(send::batch).layer(DefaultBodyLimit::max(body::MAX_BATCH_BODY)),
         )
         .route("/v1/messages/{id}", get(messages::show))
+        .route("/v1/messages/{id}/parts", get(messages::parts))
         .route("/v1/messages/{id}/cancel", post(messages::cancel))
         .route("/v1/messages/{id}/retry", post(messages::retry))
         .route("/v1/inbound", get(messages::inbound))

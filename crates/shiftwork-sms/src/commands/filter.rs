@@ -23,6 +23,9 @@ pub(super) struct FilterFlags {
     /// Only messages that were tried on this gateway
     #[arg(long, value_name = "NAME")]
     gateway: Option<String>,
+    /// Only messages with a part to which the carrier gave this id
+    #[arg(long, value_name = "ID")]
+    gateway_id: Option<String>,
     /// Only messages with this error code
     #[arg(long, value_name = "CODE")]
     error: Option<String>,
@@ -69,6 +72,7 @@ impl FilterFlags {
             account: whose(service, self.campaign.as_deref(), self.account.as_deref())?,
             campaign: self.campaign,
             gateway: self.gateway,
+            gateway_id: self.gateway_id,
             reference: self.reference,
             error_code: self.error,
             priority: self.priority,

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use clap::Args;
+use serde::Serialize;
 
 use super::context::{Context, Exit};
 use super::filter::FilterFlags;
@@ -12,7 +13,7 @@ use crate::export;
 use crate::language::Language;
 use crate::message::{MessageId, Status};
 use crate::service::Service;
-use crate::storage::read::{Filter, Order};
+use crate::storage::read::{Filter, Order, Submission};
 
 /// The statuses that a message may have before it ends.
 const WAITING: [Status; 5] = [
@@ -63,6 +64,40 @@ pub(super) const MESSAGE: Fields = Fields {
     ],
 };
 
+const PART: Fields = Fields {
+    table: &[
+        "message",
+        "part",
+        "written_at",
+        "gateway",
+        "gateway_id",
+        "outcome",
+        "report",
+        "raw_report",
+    ],
+    all: &[
+        "message",
+        "part",
+        "attempt",
+        "gateway",
+        "gateway_id",
+        "written_at",
+        "answered_at",
+        "outcome",
+        "error",
+        "report",
+        "reported_at",
+        "raw_report",
+    ],
+};
+
+#[derive(Serialize)]
+struct Part {
+    message: MessageId,
+    #[serde(flatten)]
+    submission: Submission,
+}
+
 #[derive(Args)]
 pub(super) struct History {
     /// Only this message
@@ -75,6 +110,9 @@ pub(super) struct History {
     /// Only the newest N, newest first
     #[arg(long, value_name = "N")]
     limit: Option<usize>,
+    /// List each write of the messages' parts, with its answer and its report
+    #[arg(long)]
+    parts: bool,
 }
 
 impl History {
@@ -83,7 +121,7 @@ impl History {
         let records = service.records();
         let (format, zone) = (self.format.resolve(context), &service.settings().timezone);
         if let Some((name, account)) = self.filter.whole_campaign()
-            && (format == Format::Xlsx && self.limit.is_none())
+            && (format == Format::Xlsx && self.limit.is_none() && !self.parts)
         {
             let (campaign, locale) = (
                 find_campaign(&service, name, account)?,
@@ -93,17 +131,28 @@ impl History {
                 .map(|()| Exit::Done);
         }
         let mut filter = self.filter.resolve(&service)?;
-        // Whoever names a status that is not final wants to see those messages too.
-        filter.finished = filter.statuses.is_empty();
+        // Whoever names a status that is not final, or a carrier's id, wants those messages too.
+        filter.finished = filter.statuses.is_empty() && filter.gateway_id.is_none();
         let listed: Box<dyn Iterator<Item = _>> = match (self.id, self.limit) {
             (Some(id), _) => Box::new([Ok(find_message(&service, id)?)].into_iter()),
             (None, Some(_)) => Box::new(records.each_message(&filter, Order::NewestFirst)),
             (None, None) => Box::new(records.each_message(&filter, Order::OldestFirst)),
         };
 
-        let mut listing = Listing::begin(format, &MESSAGE, zone)?;
+        let fields = if self.parts { &PART } else { &MESSAGE };
+        let mut listing = Listing::begin(format, fields, zone)?;
         for message in listed.take(self.limit.unwrap_or(usize::MAX)) {
-            listing.add(&message?)?;
+            if self.parts {
+                let message = message?.id;
+                for submission in records.timeline(message)? {
+                    listing.add(&Part {
+                        message,
+                        submission,
+                    })?;
+                }
+            } else {
+                listing.add(&message?)?;
+            }
             if listing.is_unread() {
                 break;
             }

@@ -66,6 +66,10 @@ fn show_message(context: &Context, service: &Service, id: MessageId) -> Result<(
             .flatten()
             .collect();
         writeln!(words, "{when}  {what}  {}", printable(&details.join(", ")))?;
+        if let Some((at, report)) = write.reported_at.zip(write.raw_report) {
+            let (when, report) = (local(at, zone), printable(&report));
+            writeln!(words, "{when}  part {} reported: {report}", write.part)?;
+        }
     }
     if message.paused {
         words += &describe_paused_message(context, id);

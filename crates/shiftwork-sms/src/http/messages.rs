@@ -3,6 +3,8 @@
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::Response;
+use serde::Serialize;
+use utoipa::ToSchema;
 
 use super::access::Caller;
 use super::api::{Answer, Api};
@@ -11,7 +13,9 @@ use super::uri::{Name, PagingParameters, Parameters};
 use crate::message::{MessageId, Status};
 use crate::service::{Change, Service};
 use crate::settings::{Priority, Scope};
-use crate::storage::read::{AccountFilter, Filter, Inbound, InboundFilter, Message, Page};
+use crate::storage::read::{
+    AccountFilter, Filter, Inbound, InboundFilter, Message, Page, Submission,
+};
 use crate::time::{parse_end, parse_moment};
 
 /// List messages
@@ -26,6 +30,7 @@ use crate::time::{parse_end, parse_moment};
         ("campaign" = Option<String>, Query),
         ("account" = Option<String>, Query),
         ("gateway" = Option<String>, Query),
+        ("gateway_id" = Option<String>, Query, description = "The carrier's id for any of its parts"),
         ("priority" = Option<Priority>, Query),
         ("error_code" = Option<String>, Query),
         ("since" = Option<Timestamp>, Query, description = "Created at or after"),
@@ -48,6 +53,7 @@ pub(super) async fn list(
         to: query.take_number("to", api.settings())?,
         campaign: query.take("campaign")?,
         gateway: query.take("gateway")?,
+        gateway_id: query.take("gateway_id")?,
         reference: query.take("reference")?,
         error_code: query.take("error_code")?,
         account: AccountFilter::asked(account),
@@ -80,6 +86,28 @@ pub(super) async fn show(
 ) -> Answer<Message> {
     caller.need(Scope::Read)?;
     api.answer(move |api| find(api, &caller, &id)).await
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct Parts {
+    items: Vec<Submission>,
+}
+
+/// List a message's parts
+///
+/// Needs the scope `read`. Each write of a part to a gateway is an item, oldest first.
+#[utoipa::path(
+    get, path = "/v1/messages/{id}/parts", operation_id = "listParts", tag = "messages",
+    params(("id" = String, Path)),
+    responses((status = 200, description = "The parts, with their answers and reports", body = Parts)),
+)]
+pub(super) async fn parts(State(api): State<Api>, caller: Caller, Name(id): Name) -> Answer<Parts> {
+    caller.need(Scope::Read)?;
+    api.answer(move |api| {
+        let items = api.records.timeline(find(api, &caller, &id)?.id)?;
+        Ok(Parts { items })
+    })
+    .await
 }
 
 /// Cancel a message

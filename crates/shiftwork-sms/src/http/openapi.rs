@@ -14,7 +14,7 @@ use super::{campaigns, messages, opt_outs, probes, send};
     paths(
         send::one, send::batch,
         messages::list, messages::show, messages::cancel, messages::retry,
-        messages::inbound,
+        messages::parts, messages::inbound,
         campaigns::list, campaigns::show,
         campaigns::pause, campaigns::resume, campaigns::cancel, campaigns::retry,
         opt_outs::list, opt_outs::add, opt_outs::show, opt_outs::remove,

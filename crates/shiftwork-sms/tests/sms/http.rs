@@ -24,6 +24,7 @@ mod mysql;
 mod numbers;
 mod openapi;
 mod opt_outs;
+mod parts;
 mod prometheus;
 mod receiver;
 #[cfg(unix)]

@@ -5,7 +5,8 @@
 //! no index serves reads the table until its page is full.
 
 use jiff::Timestamp;
-use shiftwork_store::{Result, Tx};
+use shiftwork_carrier::GatewayId;
+use shiftwork_store::{Result, Tx, params};
 
 use super::AccountFilter;
 use super::counts::Counts;
@@ -29,6 +30,8 @@ pub(crate) struct Filter {
     pub(crate) to: Option<String>,
     pub(crate) campaign: Option<String>,
     pub(crate) gateway: Option<String>,
+    /// The id that a gateway gave any of its parts, as typed.
+    pub(crate) gateway_id: Option<String>,
     pub(crate) reference: Option<String>,
     pub(crate) error_code: Option<String>,
     pub(crate) account: AccountFilter,
@@ -50,8 +53,11 @@ pub(super) fn page(
     paging: &Paging,
 ) -> Result<Page<Message>> {
     let (now, to) = (tx.now(), filter.spellings(numbering));
+    let id_keys = filter.id_keys(tx)?;
     let read = |tx: &mut Tx, query: Query| {
-        let page = filter.narrow(query, to.as_deref()).page(paging);
+        let page = filter
+            .narrow(query, to.as_deref(), id_keys.as_deref())
+            .page(paging);
         page.read(tx, |row| Message::from_row(row, numbering, now))
     };
     let found = if filter.statuses.is_empty() {
@@ -87,9 +93,11 @@ pub(super) fn count(tx: &mut Tx, numbering: Numbering, filter: &Filter) -> Resul
     } else {
         let select = "SELECT CASE WHEN status = 'queued' AND send_at > $1 THEN 'scheduled' \
             ELSE status END, count(*) FROM sms_message";
-        let to = filter.spellings(numbering);
+        let (to, id_keys) = (filter.spellings(numbering), filter.id_keys(tx)?);
         let query = filter.source(select, None).bind(tx.now());
-        let query = filter.narrow(query, to.as_deref()).then("GROUP BY 1");
+        let query = filter
+            .narrow(query, to.as_deref(), id_keys.as_deref())
+            .then("GROUP BY 1");
         query.read(tx, |row| Ok((sql::name(row, 0)?, row.get(1)?)))?
     };
     Ok((counts
@@ -123,7 +131,8 @@ impl Filter {
             .or(by_status)
             .or(self.campaign.as_ref().map(|_| "campaign"))
             .or(self.owner().map(|_| "owner"));
-        Query::new(&match index {
+        // A carrier's id leads to the primary key.
+        Query::new(&match index.filter(|_| self.gateway_id.is_none()) {
             Some(index) => format!("{select}\n--sqlite INDEXED BY sms_message_{index}"),
             None => format!("{select}\n--sqlite NOT INDEXED"),
         })
@@ -133,8 +142,36 @@ impl Filter {
         self.to.as_ref().map(|to| numbering.spellings(to))
     }
 
-    /// Adds every condition but the status. `to` is from [`Self::spellings`].
-    fn narrow<'a>(&'a self, query: Query<'a>, to: Option<&'a [String]>) -> Query<'a> {
+    /// The keys under which the carrier's id may be stored. A report or a bill may give it in
+    /// another base than the answer did, which is tried only if no part has it as it is.
+    fn id_keys(&self, tx: &mut Tx) -> Result<Option<Vec<String>>> {
+        let Some(typed) = &self.gateway_id else {
+            return Ok(None);
+        };
+        let id = GatewayId::new(typed.trim().into());
+        // Version 1 of the schema kept letter case in its keys.
+        let keys = vec![id.key.clone(), id.exact_key().into()];
+        let select =
+            "SELECT 1 FROM sms_write WHERE id_key = ANY($1) AND id_key IS NOT NULL LIMIT 1";
+        Ok(Some(match tx.query_opt(select, params![&keys])? {
+            Some(_) => keys,
+            None => id.keys_in_other_bases(),
+        }))
+    }
+
+    /// Adds every condition but the status. The lists are from [`Self::spellings`] and
+    /// [`Self::id_keys`].
+    fn narrow<'a>(
+        &'a self,
+        mut query: Query<'a>,
+        to: Option<&'a [String]>,
+        id_keys: Option<&'a [String]>,
+    ) -> Query<'a> {
+        if id_keys.is_some() {
+            query = (query.and("id IN (SELECT message FROM sms_write WHERE id_key IS NOT NULL"))
+                .and_among("id_key", id_keys)
+                .then(")");
+        }
         let query = (self.account.narrow(query))
             .and_among("recipient", to)
             .and_if("campaign =", self.campaign.as_ref())

@@ -3,12 +3,13 @@
 use jiff::Timestamp;
 use serde::Serialize;
 use shiftwork_store::{Result, Tx, params};
+use utoipa::ToSchema;
 
 use super::sql;
 use crate::message::MessageId;
 
 /// One write of one part to a gateway, with its answer and its delivery report.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, ToSchema)]
 pub(crate) struct Submission {
     /// Counted from 1.
     pub(crate) part: u32,
