@@ -1,7 +1,8 @@
-//! The bare outbox working off a backlog with an empty handler. Every commit is synced.
+//! The bare outbox working off a backlog with an empty handler or an async one. Every commit is synced.
 //!
 //! The rows on PostgreSQL need a cluster and graphile-worker, which `bench/outbox/run` provides.
 
+mod distant;
 mod ours;
 mod plain;
 
@@ -24,6 +25,7 @@ fn main() {
     with_large_tables(&mut bench, "sqlite", Scratch::sqlite);
     if std::env::var_os("SHIFTWORK_TEST_POSTGRES").is_some() {
         beside_graphile_worker(&mut bench);
+        distant::measure(&mut bench);
         with_large_tables(&mut bench, "postgres", Scratch::postgres);
     } else {
         eprintln!("The rows on PostgreSQL are left out: run bench/outbox/run for them.");

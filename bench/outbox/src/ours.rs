@@ -1,15 +1,15 @@
-//! The outbox, with an empty handler.
+//! The outbox, with an empty handler or one that waits for a receiver.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock, mpsc};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use shiftwork_outbox::seam::{self, QueueKey};
-use shiftwork_outbox::{DispatcherBuilder, Outbox, Outcome};
+use shiftwork_outbox::{Dispatcher, DispatcherBuilder, Outbox, Outcome};
 use shiftwork_store::testing::Scratch;
 use shiftwork_store::{Dialect, Store, Tx, params};
 
-const TOPIC: &str = "bench";
+pub const TOPIC: &str = "bench";
 const NUMBERS: &str =
     "WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < $1)";
 
@@ -17,7 +17,7 @@ const NUMBERS: &str =
 pub struct Backlog {
     outbox: Outbox,
     store: Store,
-    _scratch: Scratch,
+    scratch: Scratch,
 }
 
 impl Backlog {
@@ -26,8 +26,12 @@ impl Backlog {
         Self {
             outbox: Outbox::on(store.clone()).unwrap(),
             store,
-            _scratch: scratch,
+            scratch,
         }
+    }
+
+    pub fn location(&self) -> &str {
+        self.scratch.location()
     }
 
     /// Adds items that wait.
@@ -98,6 +102,42 @@ impl Backlog {
             "each call ends one item"
         );
         (handled, handled as f64 / seconds)
+    }
+
+    /// Works off a fresh backlog with an async handler that takes `receiver`'s time. Returns the
+    /// rate a second, from the first call until all are recorded.
+    pub fn work_off_async(
+        &self,
+        items: u64,
+        receiver: Duration,
+        dispatchers: &[DispatcherBuilder],
+    ) -> f64 {
+        self.empty();
+        self.fill(items);
+        self.analyze();
+        let progress = Arc::new((AtomicU64::new(0), OnceLock::new()));
+        let ((finish, finished), seen) = (mpsc::channel(), progress.clone());
+        let handler = move |_| {
+            let (seen, finish) = (seen.clone(), finish.clone());
+            async move {
+                seen.1.get_or_init(Instant::now);
+                tokio::time::sleep(receiver).await;
+                if seen.0.fetch_add(1, Ordering::Relaxed) + 1 == items {
+                    finish.send(()).unwrap();
+                }
+                Outcome::Done
+            }
+        };
+        let start = |it: &DispatcherBuilder| it.clone().start_async(handler.clone()).unwrap();
+        let dispatchers: Vec<_> = dispatchers.iter().map(start).collect();
+        finished.recv().unwrap();
+        let any = |tx: &mut Tx| tx.query_opt("SELECT 1 FROM outbox_items LIMIT 1", params![]);
+        while self.store.read(any).unwrap().is_some() {}
+        let seconds = progress.1.get().unwrap().elapsed().as_secs_f64();
+        dispatchers.into_iter().for_each(Dispatcher::stop);
+        let handled = progress.0.load(Ordering::Relaxed);
+        assert_eq!(handled, items, "each item is handled once");
+        items as f64 / seconds
     }
 
     fn unfinished(&self) -> u64 {

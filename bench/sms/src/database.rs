@@ -2,10 +2,9 @@
 
 use std::iter;
 
+use harness::Relay;
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
 use shiftwork_store::testing::Scratch;
-
-use crate::relay::Relay;
 
 #[derive(Clone, Copy)]
 pub enum Kind {
@@ -35,14 +34,10 @@ impl Database {
             };
         };
         let scratch = Scratch::postgres();
-        let url = scratch.location();
-        let server = url.split(['@', '/']).nth(3).expect("the URL has a login");
-        let relay = Relay::start(
-            server.parse().expect("the URL has an address and a port"),
-            std::time::Duration::from_millis(millis_away),
-        );
+        let delay = std::time::Duration::from_millis(millis_away);
+        let (relay, location) = Relay::for_url(scratch.location(), delay);
         Self {
-            location: url.replace(server, &relay.address.to_string()),
+            location,
             relay: Some(relay),
             _scratch: scratch,
         }

@@ -8,7 +8,6 @@ mod client;
 mod database;
 mod kannel;
 mod process;
-mod relay;
 mod rows;
 mod service;
 mod sink;

@@ -6,11 +6,10 @@ use std::net::{TcpListener, TcpStream};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use harness::{Bench, Round, Row};
+use harness::{Bench, Relay, Round, Row};
 
 use super::{P50, P99, spread};
 use crate::process::scratch_folder;
-use crate::relay::Relay;
 
 pub fn measure(bench: &mut Bench) {
     // Shiftwork syncs before every acknowledgement and Kannel never does, so the disk decides much.

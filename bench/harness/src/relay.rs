@@ -42,6 +42,15 @@ impl Relay {
         relay
     }
 
+    /// Starts a relay for the server of a URL with a login, and returns the URL that leads through it.
+    pub fn for_url(url: &str, delay: Duration) -> (Self, String) {
+        let server = url.split(['@', '/']).nth(3).expect("the URL has a login");
+        let address = server.parse().expect("the URL has an address and a port");
+        let relay = Self::start(address, delay);
+        let url = url.replace(server, &relay.address.to_string());
+        (relay, url)
+    }
+
     /// How many connections have been made through it.
     pub fn connections(&self) -> usize {
         self.connections.load(Ordering::Relaxed)
