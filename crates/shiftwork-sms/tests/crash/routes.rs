@@ -58,6 +58,10 @@ fn run(database: Option<&str>, nodes: u64) {
     carries_traffic(&spare);
     main.set_faults(unhurried());
     carries_traffic(&main);
+    for server in &servers {
+        server.process.wait_for_line("unable to send: ");
+        server.process.wait_for_line("able to send again");
+    }
 
     // Broken, and then throttling.
     for (error, throttle) in [(1.0, 0.0), (0.0, 1.0)] {
