@@ -149,6 +149,7 @@ async function download(campaign) {
   const url = URL.createObjectURL(await response.blob());
   const file = `${campaign.name}.xlsx`;
   /** @type {HTMLElement} */ (h("a", { href: url, download: file })).click();
-  URL.revokeObjectURL(url);
+  // The browser reads it some time after the click.
+  setTimeout(() => URL.revokeObjectURL(url), 60_000);
   return t`Downloaded ${file}.`;
 }

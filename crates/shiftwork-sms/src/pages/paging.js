@@ -9,6 +9,10 @@ import { withQuery } from "./server.js";
  * @typedef {{items: T[], next: string | null, isBehind?: boolean}} Listing
  */
 
+/** A browser takes whatever a finger last touched for pointed at. A device may have a mouse as well. */
+let isTouch = false;
+addEventListener("pointerover", ({ pointerType }) => (isTouch = pointerType === "touch"));
+
 /**
  * Keeps a list's rows in place while the user points at them, has the focus there, or has just come
  * back to them. On a busy service, a row would otherwise be gone before it could be clicked.
@@ -21,8 +25,7 @@ export function steadier(keyOf, refresh = async (rows) => rows) {
   /** @type {(Listing<T> & {query: string}) | undefined} */
   let shown;
   return async ({ query, isReturn }, fresh) => {
-    // On a touch screen, whatever was last touched counts as pointed at.
-    const inUse = matchMedia("(hover: hover)").matches ? ".rows:is(:hover, :focus-within)" : ".rows:focus-within";
+    const inUse = isTouch ? ".rows:focus-within" : ".rows:is(:hover, :focus-within)";
     const isHeld = document.querySelector(inUse) || (isReturn && shown?.items.length);
     if (shown?.query !== String(query) || !isHeld) return (shown = { ...fresh, query: String(query) });
 
