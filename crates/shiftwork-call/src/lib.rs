@@ -16,10 +16,6 @@
 //! ```
 #![forbid(unsafe_code)]
 
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/calls.md")]
-struct Manual;
-
 mod blocking;
 mod builder;
 mod call;

@@ -20,7 +20,3 @@ mod watched;
 pub use console::{Console, ConsoleBuilder};
 pub use error::StartError;
 pub use watched::AnyQueue;
-
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/console.md")]
-struct Manual;

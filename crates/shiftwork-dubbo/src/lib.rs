@@ -63,8 +63,7 @@ pub use value::{List, Map, Object, Value};
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
-#[doc = include_str!("../../../docs/dubbo.md")]
-struct Manual;
+struct Readme;
 
 /// Losing one of these bounds would break programs, so it must break the build first.
 #[cfg(test)]

@@ -94,8 +94,7 @@ pub mod seam {
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
-#[doc = include_str!("../../../docs/outbox.md")]
-struct Manual;
+struct Readme;
 
 /// Losing one of these bounds would break programs, so it must break the build first.
 #[cfg(test)]

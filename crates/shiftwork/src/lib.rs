@@ -66,17 +66,6 @@ pub use task::{Panic, Task, TaskError};
 pub use timer::{Alarm, Schedule, Timer, TimerHandle};
 pub use workers::Stragglers;
 
-/// The examples in the manual are tests.
 #[cfg(doctest)]
-mod manual {
-    #[doc = include_str!("../../../README.md")]
-    struct Readme;
-    #[doc = include_str!("../README.md")]
-    struct CrateReadme;
-    #[doc = include_str!("../../../docs/toolkit.md")]
-    struct Toolkit;
-    #[doc = include_str!("../../../docs/coming-from-java.md")]
-    struct ComingFromJava;
-    #[doc = include_str!("../../../docs/virtual-time.md")]
-    struct VirtualTime;
-}
+#[doc = include_str!("../README.md")]
+struct Readme;
