@@ -56,9 +56,14 @@ fn init_writes_settings_that_pass_check_with_every_comment_taken_out() {
         _ => line,
     });
     let settings = uncommented.collect::<Vec<_>>().join("\n");
+    // There is no MySQL here, so its table is the one thing that must fail, on a port that hangs up.
+    let mysql = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let table = format!("@{}/shop", mysql.local_addr().unwrap());
+    std::thread::spawn(move || mysql.incoming().for_each(drop));
+    let settings = settings.replace("127.0.0.1:7890", &simulator.address);
     site.write(
         "shiftwork.toml",
-        settings.replace("127.0.0.1:7890", &simulator.address),
+        settings.replace("@127.0.0.1/shop", &table),
     );
     site.run(&["check"]).refused(&["line ", "SHOP_KEY"]);
     site.run(&["status"]).success();
@@ -67,7 +72,13 @@ fn init_writes_settings_that_pass_check_with_every_comment_taken_out() {
     check
         .env("SHOP_KEY", "sesame")
         .env("WEBHOOK_SECRET", "whsec_c2VjcmV0");
-    assert_eq!(Process::start(check).wait().success().json()["ok"], true);
+    let report = Process::start(check).wait().json();
+    let checks = report["checks"].as_array().unwrap().iter();
+    let failed = Vec::from_iter(checks.filter(|it| it["ok"] != true));
+    assert!(
+        matches!(failed[..], [it] if string(&it["subject"]).starts_with("intake ")),
+        "{report}"
+    );
 }
 
 #[test]
