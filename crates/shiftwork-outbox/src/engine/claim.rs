@@ -29,11 +29,12 @@ WHERE id IN (
 )";
 
 /// For all the queues, which are read one after another until there are enough items. The array
-/// has it lock just one set of rows, where a join might run the subquery again.
+/// has it lock just one set of rows, where a join might run the subquery again. Their addresses
+/// spare it a search of the primary key; a row that changed just now is left for the next commit.
 const ON_POSTGRES: &str = "
-WHERE id = ANY (ARRAY(
-    SELECT item.id FROM unnest($6, $7, $8, $9) want (queue, priority, skip, most), LATERAL (
-        SELECT id FROM outbox_items
+WHERE ctid = ANY (ARRAY(
+    SELECT item.ctid FROM unnest($6, $7, $8, $9) want (queue, priority, skip, most), LATERAL (
+        SELECT ctid FROM outbox_items
         WHERE holder IS NULL AND topic = $2 AND due <= $3 AND id + 0 = coalesce($4, id)
             AND queue = want.queue AND priority = want.priority
         ORDER BY due, id OFFSET want.skip LIMIT want.most FOR UPDATE SKIP LOCKED
