@@ -18,15 +18,15 @@ const RECEIVER: Duration = Duration::from_millis(20);
 
 /// The number of dispatchers, and each one's concurrency and queue capacity.
 const OURS: [(&str, [usize; 3]); 4] = [
-    ("two dispatchers, 2,000 at once", [2, 1000, 2000]),
-    ("2,000 at once", [1, 2000, 2000]),
+    ("two dispatchers, 4,000 at once", [2, 2000, 2000]),
+    ("4,000 at once", [1, 4000, 4000]),
     ("500 at once", [1, 500, 1000]),
     ("500 at once, no queue", [1, 500, 0]),
 ];
 /// The settings that did best, in the words of `graphile-rs`.
 const THEIRS: [(&str, &str); 2] = [
-    ("graphile_worker, 2,000", "2000 tokio-postgres 2 2000 5"),
-    ("graphile_worker, 500", "500 tokio-postgres 2 500 2"),
+    ("graphile_worker, 4,000", "4000 tokio-postgres 2 8000 20"),
+    ("graphile_worker, 500", "500 tokio-postgres 4 500 5"),
 ];
 
 pub fn measure(bench: &mut Bench) {
