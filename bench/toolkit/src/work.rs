@@ -1,9 +1,9 @@
 //! The rows that give pools the work that programs do, on a quiet machine and on a busy one.
 
 use std::hint::black_box;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, LazyLock, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -137,8 +137,17 @@ fn bursts(bench: &mut Bench, machine: Machine) {
 /// waits for that task, or sleeps for a millisecond.
 fn crowd(bench: &mut Bench, machine: Machine) {
     const THREADS: u64 = 64;
+    /// A pool can shorten its submissions by waking nobody, and this is where that shows.
+    const DELAY: Metric = Metric::lower("mean time until a task starts", "µs");
+    /// The tasks' times of starting, less their times of submission. With a sum, they capture no more.
+    static DELAYS: AtomicU64 = AtomicU64::new(0);
 
-    fn run<P: AnyPool>(round: Round, waits: bool) -> [f64; 3] {
+    fn nanos(time: Instant) -> u64 {
+        static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
+        time.saturating_duration_since(*EPOCH).as_nanos() as u64
+    }
+
+    fn run<P: AnyPool>(round: Round, waits: bool) -> [f64; 4] {
         let (pool, tasks) = (started::<P>(THREADS as usize), Tasks::of_micros(1));
         let before = tally::total();
         let (start, submissions) = together(THREADS, |_| {
@@ -148,6 +157,7 @@ fn crowd(bench: &mut Bench, machine: Machine) {
                 let (task, answer) = (tasks.next(), waits.then(|| caller.clone()));
                 let began = Instant::now();
                 pool.execute(move || {
+                    DELAYS.fetch_add(nanos(Instant::now()), Relaxed);
                     task();
                     if let Some(answer) = answer {
                         answer.0.store(true, Release);
@@ -155,6 +165,7 @@ fn crowd(bench: &mut Bench, machine: Machine) {
                     }
                 });
                 submissions.push(began.elapsed());
+                DELAYS.fetch_sub(nanos(began), Relaxed);
                 if !waits {
                     thread::sleep(Duration::from_millis(1));
                 }
@@ -167,13 +178,15 @@ fn crowd(bench: &mut Bench, machine: Machine) {
         let (elapsed, mut submissions) = (start.elapsed(), submissions.concat());
         tally::wait_for(before + submissions.len() as u64);
         let [p50, p999] = [50.0, 99.9].map(|percent| micros(percentile(&mut submissions, percent)));
-        [p50, p999, submissions.len() as f64 / micros(elapsed)]
+        let count = submissions.len() as f64;
+        let delays = micros(Duration::from_nanos(DELAYS.swap(0, Relaxed)));
+        [p50, p999, count / micros(elapsed), delays / count]
     }
 
     for (kind, waits) in [("waiting", true), ("sleeping", false)] {
         let name = format!("work/crowd/{machine}/{kind}");
         let row = with_each_pool!(
-            Row::new(&name, [P50, P999, RATE]),
+            Row::new(&name, [P50, P999, RATE, DELAY]),
             P => machine.run(move |round| run::<P>(round, waits))
         );
         let crowd = bench.measure(row);
