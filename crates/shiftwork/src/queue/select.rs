@@ -20,6 +20,9 @@ use crate::primitives::per_thread;
 use crate::task::{Task, TaskError};
 use crate::wait::{self, Deadline, Spinner};
 
+/// Room for this many arms is allocated at once.
+const USUAL_ARMS: usize = 4;
+
 /// Waits for the first of several queues and tasks, takes exactly one item or result, and gives
 /// what its handler makes of that. Among those that are ready it picks at random, unless it is
 /// [`biased`](Self::biased). A queue that is closed and drained is ready, with [`TakeError::Closed`].
@@ -36,6 +39,8 @@ use crate::wait::{self, Deadline, Spinner};
 /// assert_eq!(text?, "number 7");
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
+// A program builds one for each item. The methods that pass it on by value are inlined, because
+// copying fields that have just been written stalls the processor for longer than a take lasts.
 #[must_use = "a select does nothing until it is waited for"]
 pub struct Select<'a, R> {
     arms: Vec<Box<dyn Arm<R> + 'a>>,
@@ -81,9 +86,10 @@ impl<T, Q: Sealed<T>> Sealed<T> for &Q {
 
 impl<'a, R> Select<'a, R> {
     /// A select with no arms yet.
+    #[inline(always)]
     pub fn new() -> Self {
         Self {
-            arms: Vec::new(),
+            arms: Vec::with_capacity(USUAL_ARMS),
             biased: false,
             skips_closed: false,
             claim: None,
@@ -91,6 +97,7 @@ impl<'a, R> Select<'a, R> {
     }
 
     /// Adds a queue. Its handler gets an item, or [`TakeError::Closed`].
+    #[inline(always)]
     pub fn take<T: 'a>(
         mut self,
         queue: &'a impl Selectable<T>,
@@ -107,6 +114,7 @@ impl<'a, R> Select<'a, R> {
 
     /// Adds a task. If it is chosen, `task` becomes `None` and the handler gets the result. A `None`
     /// is never ready, so a loop can keep the arm. Like `join_timeout`, this only waits.
+    #[inline(always)]
     pub fn join<T: 'a>(
         mut self,
         task: &'a mut Option<Task<T>>,
@@ -134,10 +142,11 @@ impl<'a, R> Select<'a, R> {
     /// # Panics
     ///
     /// If it has neither a queue nor a task to wait for.
-    pub fn wait(self) -> R {
+    #[inline(always)]
+    pub fn wait(mut self) -> R {
         self.assert_can_end();
-        let outcome = self.wait_until(|| Deadline::Never);
-        outcome.expect("a wait without a deadline has a result")
+        let chosen = self.wait_until(|| Deadline::Never);
+        self.finish(chosen.expect("a wait without a deadline has a result"))
     }
 
     /// Runs the handler of an arm that is ready now, if there is one.
@@ -146,8 +155,10 @@ impl<'a, R> Select<'a, R> {
     }
 
     /// Like [`wait`](Self::wait), for at most `wait`. After a timeout nothing has been taken.
-    pub fn wait_timeout(self, wait: Duration) -> Option<R> {
-        self.wait_until(|| Deadline::after(wait))
+    #[inline(always)]
+    pub fn wait_timeout(mut self, wait: Duration) -> Option<R> {
+        let chosen = self.wait_until(|| Deadline::after(wait))?;
+        Some(self.finish(chosen))
     }
 
     /// Like [`wait`](Self::wait), on any runtime. If the future is dropped early, no item is lost.
@@ -173,13 +184,14 @@ impl<'a, R> Select<'a, R> {
         assert!(can_end, "a select has nothing to wait for");
     }
 
-    fn wait_until(mut self, deadline: impl FnOnce() -> Deadline) -> Option<R> {
+    /// Gives the number of the arm that has taken something.
+    fn wait_until(&mut self, deadline: impl FnOnce() -> Deadline) -> Option<usize> {
         per_thread! {
             static SPINNER: Spinner = Spinner::new();
         }
 
         if let Some(arm) = self.choose() {
-            return Some(self.finish(arm));
+            return Some(arm);
         }
         let deadline = deadline();
         if !deadline.has_passed() {
@@ -188,7 +200,7 @@ impl<'a, R> Select<'a, R> {
         }
         loop {
             if let Some(arm) = self.choose() {
-                return Some(self.finish(arm));
+                return Some(arm);
             }
             if deadline.has_passed() {
                 return None;
@@ -229,6 +241,7 @@ impl<'a, R> Select<'a, R> {
         (self.arms.iter_mut().enumerate()).all(|(number, arm)| arm.watch(claim, number))
     }
 
+    #[inline(always)]
     fn finish(mut self, chosen: usize) -> R {
         let chosen = self.arms.swap_remove(chosen);
         drop(self);
@@ -297,7 +310,8 @@ trait Arm<R> {
 
 struct Take<'a, T, F> {
     fifo: &'a Fifo<T>,
-    watch: Option<Watch<'a, T>>,
+    /// Boxed to keep the arm small, since most selects never sleep.
+    watch: Option<Box<Watch<'a, T>>>,
     taken: Result<T, TakeError>,
     handler: F,
 }
@@ -326,7 +340,7 @@ impl<T, R, F: FnOnce(Result<T, TakeError>) -> R> Arm<R> for Take<'_, T, F> {
         self.watch = None;
         // A close that the select has seen and passed over is no news.
         self.found() == Found::Closed || {
-            self.watch = self.fifo.watch(claim, number);
+            self.watch = self.fifo.watch(claim, number).map(Box::new);
             self.watch.is_some()
         }
     }
