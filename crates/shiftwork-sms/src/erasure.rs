@@ -16,7 +16,8 @@ use crate::storage::write::walk::BATCH;
 use crate::storage::write::{Changeset, Context};
 use crate::webhook;
 
-/// A key or a reference that holds this many of a number's last digits is taken to hold the number.
+/// A text that is no number itself, such as a key or `Ann 13912345678`, is taken to hold a number
+/// if it holds this many of its last digits.
 const TELLING_DIGITS: usize = 7;
 
 /// The digest goes too, since a short text could be found again from it. The new revision makes a
@@ -58,8 +59,7 @@ pub(crate) struct Left {
 pub(crate) fn forget(store: &Store, context: &Arc<Context>, number: &Recipient) -> Result<Erased> {
     let numbering = context.settings.numbering;
     let spellings = numbering.certain_spellings(number.handset());
-    let digits = number.as_str();
-    let last_digits = &digits[digits.len().saturating_sub(TELLING_DIGITS)..];
+    let last_digits = telling_digits(number);
 
     // First, or a row could become a message after the messages have been looked for.
     let not_taken = store.read(|tx| typed_as(tx, NOT_TAKEN, numbering, number))?;
@@ -104,6 +104,7 @@ pub(crate) fn forget(store: &Store, context: &Arc<Context>, number: &Recipient) 
         (store.write(move |tx| webhook::forget(tx, &ids, |label| holds(label, &digits)))).wait()?;
     }
 
+    let unreadable = store.read(|tx| left_out_holding(tx, last_digits))?;
     let handset = number.handset().to_owned();
     let replies = store.write(move |tx| {
         let strays = "DELETE FROM sms_stray_report WHERE handset = $1";
@@ -112,6 +113,11 @@ pub(crate) fn forget(store: &Store, context: &Arc<Context>, number: &Recipient) 
         tx.send(fragments, params![&spellings])?;
         let left_out = "DELETE FROM sms_left_out WHERE recipient = ANY($1)";
         tx.send(left_out, params![&spellings])?;
+        let (table, key) = ("sms_left_out", &["import", "line"]);
+        let rows = unreadable
+            .iter()
+            .map(|&(import, line)| params![import, line]);
+        tx.send_batch(Batch::Delete { table, key }, rows)?;
         let replies = "DELETE FROM sms_inbound WHERE sender = ANY($1)";
         tx.execute(replies, params![&spellings])
     });
@@ -119,7 +125,8 @@ pub(crate) fn forget(store: &Store, context: &Arc<Context>, number: &Recipient) 
     Ok(erased)
 }
 
-/// The ids of the rows of `select` whose second column, read as a typed number, is `number`.
+/// The ids of the rows of `select` whose second column, read as a typed number, is `number`. One
+/// that cannot be read counts if it holds the number.
 fn typed_as(
     tx: &mut Tx,
     select: &str,
@@ -135,10 +142,33 @@ fn typed_as(
         }
         for row in rows {
             after = row.get(0)?;
-            let typed = numbering.parse_any(&String::from_utf8_lossy(&row.get::<Vec<u8>>(1)?));
-            if typed.is_ok_and(|it| it.handset() == number.handset()) {
-                found.push(after);
-            }
+            let typed = String::from_utf8_lossy(&row.get::<Vec<u8>>(1)?).into_owned();
+            let is_meant = match numbering.parse_any(&typed) {
+                Ok(read) => read.handset() == number.handset(),
+                Err(_) => holds(&typed, telling_digits(number)),
+            };
+            found.extend(is_meant.then_some(after));
+        }
+    }
+}
+
+/// The import and line of each row of a file whose number could not be read, and that has `digits`
+/// in any cell.
+fn left_out_holding(tx: &mut Tx, digits: &str) -> Result<Vec<(i64, i64)>> {
+    let page = "SELECT import, line, cells FROM sms_left_out
+                WHERE (import, line) > ($1, $2) AND recipient IS NULL
+                ORDER BY import, line LIMIT 1000";
+    let (mut found, mut after) = (Vec::new(), (0_i64, 0_i64));
+    loop {
+        let rows = tx.query(page, params![after.0, after.1])?;
+        if rows.is_empty() {
+            return Ok(found);
+        }
+        for row in rows {
+            after = (row.get(0)?, row.get(1)?);
+            let cells = serde_json::from_str::<Vec<String>>(&row.get::<String>(2)?);
+            let is_meant = cells.iter().flatten().any(|cell| holds(cell, digits));
+            found.extend(is_meant.then_some(after));
         }
     }
 }
@@ -191,6 +221,11 @@ fn erase(tx: &mut Tx, ids: &[i64], digits: &str) -> Result<()> {
     }
     let reports = "UPDATE sms_write SET raw_report = NULL WHERE message = ANY($1)";
     tx.send(reports, params![ids]).map(drop)
+}
+
+fn telling_digits(number: &Recipient) -> &str {
+    let digits = number.as_str();
+    &digits[digits.len().saturating_sub(TELLING_DIGITS)..]
 }
 
 /// Whether `label` holds these digits, with or without other characters between them.

@@ -13,6 +13,7 @@ on_both_stores!(
     no_table_holds_the_number_or_its_texts_afterwards,
     a_message_with_an_open_write_is_left_until_that_is_settled,
     rows_that_hold_the_number_as_it_was_typed_are_found,
+    rows_whose_number_could_not_be_read_are_found,
     events_and_callbacks_lose_the_number_too,
 );
 
@@ -303,6 +304,32 @@ fn rows_that_hold_the_number_as_it_was_typed_are_found(database: &str) {
     }
     assert_eq!(tables_with(database, "Public"), ["sms_message", "sms_send"]);
     rig.site.run(&["forget", "nobody"]).refused(&["\"nobody\""]);
+}
+
+fn rows_whose_number_could_not_be_read_are_found(database: &str) {
+    let url = Receiver::start([]).url;
+    let webhook = format!("[webhook]\nurl = '{url}'\nsecret = 'whsec_AAAA'");
+    let rig = Rig::start(database, &webhook);
+    rig.execute(&format!(
+        "INSERT INTO sms_send (recipient, text)
+         VALUES ('Ann {PERSON}', 'Private'), ('Bo {OTHER}', 'Public')"
+    ));
+    rig.client.until_count(2, "failed");
+    let rows = format!(
+        "to,text\n{OTHER},Hello\n{PERSON} (work),Private\nPrivate,{PERSON}\n{OTHER} (work),Public\n"
+    );
+    rig.site.write("bad.csv", rows);
+    (rig.site
+        .run(&["send", "--file", "bad.csv", "--no-wait", "--skip-invalid"]))
+    .success();
+    let all = ["sms_event", "sms_left_out", "sms_message"];
+    assert_eq!(tables_with(database, "Private"), all);
+
+    assert_eq!(forget(&rig.site, &[], 0)["messages"], 1);
+    for gone in ["Private", "12345678"] {
+        assert_eq!(tables_with(database, gone), [""; 0], "{gone}");
+    }
+    assert_eq!(tables_with(database, "Public"), all);
 }
 
 /// Before `region` was set, numbers were stored as they were typed.
