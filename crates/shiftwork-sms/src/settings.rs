@@ -99,10 +99,14 @@ impl Settings {
                 .next()
                 .and_then(|key| key.split('[').next())
                 .unwrap_or("");
-            let cause = match error.inner().message() {
-                // That message would show the value, which may be a password.
-                message if message.ends_with("expected a string") => "this must be text in quotes",
-                message => message,
+            // The parser's words quote the value, which may be a password or a URL that holds one.
+            let message = error.inner().message();
+            let cause = match message.rsplit_once(", expected ") {
+                Some((_, "a string")) => "this must be text in quotes".into(),
+                Some((value, expected)) if value.contains("://") => {
+                    format!("expected {expected}, and not a URL")
+                }
+                _ => message.to_owned(),
             };
             malformed(error.inner(), format!("{key}: {cause}"))
         })?;

@@ -115,6 +115,15 @@ fn a_bad_setting_is_reported_with_its_line_and_cause() {
 }
 
 #[test]
+fn a_url_in_the_wrong_place_is_not_quoted() {
+    let error = parse("intake = 'mysql://sms:hunter2@db/shop'").unwrap_err();
+    assert_eq!(
+        error.to_string(),
+        "etc/sms.toml, line 1: intake: expected a sequence, and not a URL"
+    );
+}
+
+#[test]
 fn a_secret_from_the_environment_is_needed_only_where_it_is_used() {
     let text = GATEWAY.replace("password = \"888888\"", "password_env = 'SHIFTWORK_UNSET'");
     assert!(
