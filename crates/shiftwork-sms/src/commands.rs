@@ -92,7 +92,7 @@ enum Command {
     Retry(control::Choice),
     /// Move a campaign's waiting messages to another time
     Reschedule(schedule::Reschedule),
-    /// Count the parts submitted, by day, gateway and campaign
+    /// Count the parts submitted, by day, gateway, account and campaign
     Usage(usage::Usage),
     /// Keep the list of numbers that get no bulk messages
     Optout(opt_out::OptOut),

@@ -40,11 +40,12 @@ impl RouteFlags {
         // Prefixes that go alike share a line.
         let mut alike = BTreeMap::<String, Vec<_>>::new();
         let routes = Priority::ALL.map(|it| Choices::by_prefix(settings, it, account));
-        for prefix in BTreeMap::from_iter(routes.into_iter().flatten()).into_keys() {
-            let shown = if prefix.is_empty() {
-                "any other number"
-            } else {
-                prefix
+        let routes = BTreeMap::from_iter(routes.into_iter().flatten());
+        for &prefix in routes.keys() {
+            let shown = match prefix {
+                "" if routes.len() == 1 => "any number",
+                "" => "any other number",
+                _ => prefix,
             };
             (alike
                 .entry(in_words(settings, prefix, account)?)

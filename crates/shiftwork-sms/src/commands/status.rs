@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use anyhow::Result;
 use clap::Args;
-use indicatif::HumanCount;
+use indicatif::{HumanCount, HumanDuration};
 use jiff::tz::TimeZone;
 use serde_json::json;
 
@@ -19,6 +19,7 @@ use super::webhook;
 use crate::message::{CampaignId, MessageId};
 use crate::service::Service;
 use crate::storage::read::{Campaign, Filter, Paging};
+use crate::storage::write::outages;
 use crate::time::local;
 
 const RECENT_CAMPAIGNS: usize = 10;
@@ -117,6 +118,16 @@ fn show_counts(context: &Context, service: &Service, filter: &Filter) -> Result<
         pauses.push(pause_json(&pause));
     }
     let mut value = json!({"total": counts.total(), "counts": counts, "campaigns": campaigns, "pauses": pauses});
+    let mut unable = service.store().read(outages::all)?;
+    unable.sort();
+    for (name, time) in &unable {
+        let time = HumanDuration(*time);
+        writeln!(
+            words,
+            "Gateway {name}: unable to send for {time}. The log says why"
+        )?;
+    }
+    value["unable_gateways"] = unable.into_iter().map(|(name, _)| name).collect();
     let mut backlogs = webhook::failing(service)?;
     backlogs.retain(|it| {
         account.is_none() || it.receiver.account().is_none_or(|it| Some(it) == account)

@@ -99,7 +99,10 @@ impl Sender {
             // A signature would not cover the URL, which is all that this request says.
             None => with_timeout(self.0.get(url), webhook).call(),
         };
-        let mut response = answer.map_err(|it| Failure::new(Blame::Receiver, it.to_string()))?;
+        let mut response = answer.map_err(|error| match error {
+            ureq::Error::Io(io) => Failure::new(Blame::Receiver, io.to_string()),
+            other => Failure::new(Blame::Receiver, other.to_string()),
+        })?;
         // The status is the answer. Reading the body only lets the connection be used again.
         let mut rest = response.body_mut().with_config().limit(64 * 1024).reader();
         let _ = io::copy(&mut rest, &mut io::sink());

@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
 use serde_json::{Value, json};
-use shiftwork_carrier::simulator::{Family, Options, Reaction, Simulator};
+use shiftwork_carrier::simulator::{Family, Faults, Options, Reaction, Simulator};
 use shiftwork_store::on_both_stores;
 
 use super::rig::{LATER, Rig, message, plain};
@@ -242,4 +242,28 @@ fn metrics_show_how_late_each_priority_is(database: &str) {
         assert_eq!(of(&format!("{name}_count"), "normal"), 0.);
     }
     assert_eq!(rig.metric("http_answers_total{status=\"202\"}"), 2.);
+}
+
+#[test]
+fn status_names_a_gateway_for_as_long_as_it_is_unable() {
+    let rig = Rig::sqlite("");
+    let until_unable = |names: Value| {
+        eventually("the gateway's state", || {
+            let status = rig.site.run(&["status", "--json"]).success().json();
+            (status["unable_gateways"] == names).then_some(())
+        });
+    };
+    rig.reload("", "reconnect = '10ms'");
+    rig.until_logged_in();
+    rig.gateway.set_faults(Faults {
+        refuse_logins: true,
+        ..Faults::default()
+    });
+    rig.gateway.disconnect();
+    until_unable(json!(["main"]));
+    let words = rig.site.run(&["status"]).success().stdout;
+    assert!(words.contains("Gateway main: unable to send"), "{words}");
+
+    rig.gateway.set_faults(Faults::default());
+    until_unable(json!([]));
 }
