@@ -12,7 +12,7 @@ pub(crate) use sheet::{Cell, Sheet};
 
 use crate::language::Language;
 use crate::message::CampaignId;
-use crate::storage::read::{FileColumns, Outcome, Records, ResultRow};
+use crate::storage::read::{FileColumns, Records, ResultRow, RowOutcome};
 
 const OUTCOME: [&str; 7] = [
     "Status",
@@ -71,12 +71,12 @@ fn merge_columns(files: &[FileColumns]) -> (Vec<&str>, HashMap<i64, Vec<usize>>)
     (all, places)
 }
 
-fn outcome_cells(outcome: Outcome, language: Language) -> Vec<Cell> {
+fn outcome_cells(outcome: RowOutcome, language: Language) -> Vec<Cell> {
     let word = |english| Cell::Text(language.word(english).to_owned());
     let cause = |english: &str| Cell::Text(language.cause(english));
     match outcome {
-        Outcome::LeftOut(why) => vec![word("left out"), cause(&why)],
-        Outcome::Stored(message) => vec![
+        RowOutcome::LeftOut(why) => vec![word("left out"), cause(&why)],
+        RowOutcome::Stored(message) => vec![
             word(message.status.as_str()),
             message.error.as_deref().map_or(Cell::Empty, cause),
             message.sent_at.map_or(Cell::Empty, Cell::Time),

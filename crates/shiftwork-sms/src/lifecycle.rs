@@ -261,7 +261,7 @@ impl Progress {
     }
 
     /// Queues again, at no cost, a message whose refusal was held and was no fault of its own.
-    pub(crate) fn excuse_refusal(&mut self) {
+    pub(crate) fn dismiss_refusal(&mut self) {
         if self.refusal_run.take().is_some() {
             self.give_attempt_back();
             self.unbind();

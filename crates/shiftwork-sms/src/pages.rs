@@ -27,15 +27,14 @@ struct Traffic {
     history: Recent<Counts>,
 }
 
-/// `routes` are the pages' own. The sampling lasts until the console that is given them stops.
-pub(crate) fn pages(records: Records, routes: Router) -> io::Result<Pages> {
+/// The sampling lasts until the console that is given them stops.
+pub(crate) fn pages(records: Records) -> io::Result<Pages> {
     // While the database does not answer, the charts have a gap and the API reports the cause.
     let sample = move || records.counts(&Filter::default()).ok();
     let history = Arc::new(History::record("console-counts", sample)?);
     let routes = Router::new()
         .route("/console/traffic", get(traffic))
-        .with_state(history)
-        .merge(routes);
+        .with_state(history);
     Ok(Pages {
         assets: SCRIPTS,
         routes,

@@ -83,11 +83,12 @@ struct ServerRow {
     store: Store,
     id: i64,
     url: String,
-    exchange: Mutex<Exchange>,
+    requests: Mutex<Requests>,
 }
 
+/// The numbers of the last request that was seen and of the last that was answered, with its answer.
 #[derive(Clone, Default)]
-struct Exchange {
+struct Requests {
     asked: i64,
     answered: i64,
     answer: Option<String>,
@@ -99,7 +100,7 @@ impl Listener {
             store: store.clone(),
             id: fastrand::i64(1..),
             url,
-            exchange: Mutex::default(),
+            requests: Mutex::default(),
         });
         // A service starts on a full disk too. The chore then tries again, and logs the cause.
         let _ = row.insert(true);
@@ -113,13 +114,13 @@ impl Listener {
     }
 
     pub(crate) fn request(&self) -> Option<Request> {
-        let exchange = lock(&self.row.exchange);
-        (exchange.asked > exchange.answered).then(|| Request(exchange.asked))
+        let requests = lock(&self.row.requests);
+        (requests.asked > requests.answered).then(|| Request(requests.asked))
     }
 
     pub(crate) fn answer(&self, request: Request, answer: &Answer) {
-        let mut exchange = lock(&self.row.exchange);
-        (exchange.answered, exchange.answer) = (request.0, serde_json::to_string(answer).ok());
+        let mut requests = lock(&self.row.requests);
+        (requests.answered, requests.answer) = (request.0, serde_json::to_string(answer).ok());
     }
 }
 
@@ -132,14 +133,12 @@ impl ServerRow {
         else {
             return self.insert(false);
         };
-        lock(&self.exchange).asked = row.get(0)?;
-        let (
-            id,
-            Exchange {
-                answered, answer, ..
-            },
-        ) = (self.id, lock(&self.exchange).clone());
+        lock(&self.requests).asked = row.get(0)?;
+        let Requests {
+            answered, answer, ..
+        } = lock(&self.requests).clone();
         if answered > row.get(1)? {
+            let id = self.id;
             let update = "UPDATE sms_server SET answered = $2, answer = $3 WHERE id = $1";
             let written = self
                 .store
@@ -151,7 +150,7 @@ impl ServerRow {
 
     /// At the start it takes the place of a row that a killed process has left for the same address.
     fn insert(&self, is_start: bool) -> Result<()> {
-        let (id, url, asked) = (self.id, self.url.clone(), lock(&self.exchange).asked);
+        let (id, url, asked) = (self.id, self.url.clone(), lock(&self.requests).asked);
         let inserted = self.store.write(move |tx| {
             let delete = "DELETE FROM sms_server WHERE host = $1 AND url = $2";
             tx.send_if(is_start, |tx| tx.send(delete, params![&host(), &url]))?;

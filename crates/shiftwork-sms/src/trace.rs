@@ -139,22 +139,15 @@ impl Traces {
 
 impl Entry {
     fn write(self) {
-        let (
-            Source {
-                gateway,
-                connection,
-                link,
-            },
-            target,
-        ) = (&*self.source, &*self.target);
-        let frame = trace::describe(&self.bytes, link, target.trace.reveal);
+        let (source, target, gateway) = (&self.source, &self.target, &self.source.gateway);
+        let frame = trace::describe(&self.bytes, &source.link, target.trace.reveal);
         let lost = target.lost.swap(0, Ordering::Relaxed);
         let gap = (lost > 0).then(|| format!("# {lost} frames of {gateway} are missing\n"));
         let text = format!(
             "{}{:.6} {gateway}/{}{} {} {}\n  {}\n",
             gap.unwrap_or_default(),
             self.at,
-            connection + 1,
+            source.connection + 1,
             if self.is_receiver { "r" } else { "" },
             if self.is_sent { "sent" } else { "received" },
             frame.fields,

@@ -10,13 +10,13 @@ mod review;
 
 use std::fs::File;
 use std::io::{Seek, SeekFrom, Write};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use anyhow::{Result, bail, ensure};
 use jiff::Timestamp;
 use serde::Serialize;
 
-pub(crate) use choices::Choices;
+pub(crate) use choices::FileChoices;
 pub(crate) use registry::{MAX_SIZE, Uploads};
 use review::Review;
 
@@ -24,6 +24,7 @@ use crate::files::{self, Doubt};
 use crate::intake::Intake;
 use crate::intake::campaign::{self, LeftOut, LeftOutRows, Plan, Run, Unapplied};
 use crate::message::Draft;
+use crate::process::lock;
 
 pub(crate) struct Upload {
     pub(crate) account: Option<String>,
@@ -46,7 +47,7 @@ pub(crate) struct Status {
     check: u32,
     /// How far the check or the storing has come.
     rows: u64,
-    choices: Choices,
+    choices: FileChoices,
     sheets: Vec<String>,
     columns: Vec<String>,
     error: Option<String>,
@@ -74,7 +75,7 @@ impl Upload {
     fn new(id: String, account: Option<String>, file_name: String, size: u64) -> Result<Self> {
         let status = Status {
             id,
-            choices: Choices::for_file(&file_name),
+            choices: FileChoices::for_file(&file_name),
             file_name,
             ..Status::default()
         };
@@ -106,7 +107,7 @@ impl Upload {
     }
 
     /// Calls off a check that is under way, and gives the job for a new one.
-    pub(crate) fn check(self: &Arc<Self>, choices: Choices) -> Result<Job> {
+    pub(crate) fn check(self: &Arc<Self>, choices: FileChoices) -> Result<Job> {
         let mut status = lock(&self.status);
         let has_begun = matches!(status.state, State::Storing | State::Started);
         ensure!(!has_begun, "the campaign has been started already");
@@ -249,8 +250,4 @@ fn named(columns: &[String]) -> Vec<String> {
         .take(files::KEPT_COLUMNS)
         .filter(can_be_named);
     names.cloned().collect()
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

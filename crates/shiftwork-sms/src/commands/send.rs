@@ -265,7 +265,7 @@ impl Send {
         let records = service.records();
         let filter = Filter::of(campaign);
         // What a finished campaign failed to send is not this run's failure.
-        let excused = if run == Run::Append {
+        let unsent_before = if run == Run::Append {
             not_out(&records.counts(&filter)?)
         } else {
             0
@@ -313,7 +313,7 @@ impl Send {
             &value,
             format!("Campaign {campaign}: {size}\n{}", count_lines(&counts)),
         )?;
-        let complete = not_out(&counts) <= excused;
+        let complete = not_out(&counts) <= unsent_before;
         if !complete && !self.simulate {
             advise(context, service, campaign)?;
         }

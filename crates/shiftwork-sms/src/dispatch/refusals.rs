@@ -62,9 +62,9 @@ fn decide(
 ) {
     let other = moves::untried(entry, availability, at);
     match (blame, other) {
-        (Blame::Account, _) => entry.progress.excuse_refusal(),
+        (Blame::Account, _) => entry.progress.dismiss_refusal(),
         (Blame::Gateway, Some(other)) if ends || entry.progress.priority == Priority::Urgent => {
-            entry.progress.excuse_refusal();
+            entry.progress.dismiss_refusal();
             entry.progress.redirect(&other.name, at);
         }
         _ if ends => entry.progress.confirm_refusal(at),

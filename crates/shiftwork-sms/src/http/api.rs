@@ -20,6 +20,9 @@ const PATIENCE: Duration = Duration::from_secs(20);
 /// How many pages above the default size are read at once. One of long texts takes 100 MB.
 const LONG_PAGES: usize = 2;
 
+/// Why a pool with a full queue refuses work.
+pub(super) const BUSY: &str = "too many requests are waiting";
+
 pub(super) type Answer<T> = Result<Json<T>, Refusal>;
 
 #[derive(Clone)]
@@ -106,7 +109,7 @@ impl Api {
     ) -> Result<Task<T>, Refusal> {
         let api = self.clone();
         let task = self.pool.try_submit(move || work(&api));
-        task.map_err(|_| Refusal::unavailable("too many requests are waiting"))
+        task.map_err(|_| Refusal::unavailable(BUSY))
     }
 }
 

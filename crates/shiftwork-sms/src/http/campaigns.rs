@@ -40,7 +40,7 @@ pub(super) async fn list(
     params(("name" = String, Path), AccountParameter),
     responses((status = 200, description = "The campaign", body = Campaign)),
 )]
-pub(super) async fn show(State(api): State<Api>, named: Named) -> Answer<Campaign> {
+pub(super) async fn show(State(api): State<Api>, named: NamedCampaign) -> Answer<Campaign> {
     api.answer(move |api| read(api, &named.find(api)?)).await
 }
 
@@ -50,7 +50,7 @@ pub(super) async fn show(State(api): State<Api>, named: Named) -> Answer<Campaig
     params(("name" = String, Path), AccountParameter),
     responses((status = 200, description = "The campaign", body = Campaign)),
 )]
-pub(super) async fn pause(State(api): State<Api>, named: Named) -> Answer<Campaign> {
+pub(super) async fn pause(State(api): State<Api>, named: NamedCampaign) -> Answer<Campaign> {
     change(&api, named, |service, id| {
         Ok(service.pause(&Target::Campaign(id))?)
     })
@@ -63,7 +63,7 @@ pub(super) async fn pause(State(api): State<Api>, named: Named) -> Answer<Campai
     params(("name" = String, Path), AccountParameter),
     responses((status = 200, description = "The campaign", body = Campaign)),
 )]
-pub(super) async fn resume(State(api): State<Api>, named: Named) -> Answer<Campaign> {
+pub(super) async fn resume(State(api): State<Api>, named: NamedCampaign) -> Answer<Campaign> {
     change(&api, named, |service, id| {
         Ok(service.resume(&Target::Campaign(id))?)
     })
@@ -78,7 +78,7 @@ pub(super) async fn resume(State(api): State<Api>, named: Named) -> Answer<Campa
     params(("name" = String, Path), AccountParameter),
     responses((status = 200, description = "The campaign", body = Campaign)),
 )]
-pub(super) async fn cancel(State(api): State<Api>, named: Named) -> Answer<Campaign> {
+pub(super) async fn cancel(State(api): State<Api>, named: NamedCampaign) -> Answer<Campaign> {
     change(&api, named, |service, id| {
         Ok(service.cancel_all(&Selection::of(&id))?)
     })
@@ -100,7 +100,7 @@ pub(super) async fn cancel(State(api): State<Api>, named: Named) -> Answer<Campa
     ),
     responses((status = 200, description = "The campaign", body = Campaign)),
 )]
-pub(super) async fn retry(State(api): State<Api>, mut named: Named) -> Answer<Campaign> {
+pub(super) async fn retry(State(api): State<Api>, mut named: NamedCampaign) -> Answer<Campaign> {
     let query = &mut named.query;
     let (gateway, error_code) = (query.take("gateway")?, query.take("error_code")?);
     let statuses = query.take_list("status")?;
@@ -124,14 +124,14 @@ pub(super) async fn retry(State(api): State<Api>, mut named: Named) -> Answer<Ca
 }
 
 /// The campaign that a request names, for a caller who may reach it.
-pub(super) struct Named {
+pub(super) struct NamedCampaign {
     name: String,
     account: Option<String>,
     /// The rest of the query.
     pub(super) query: Parameters,
 }
 
-impl FromRequestParts<Api> for Named {
+impl FromRequestParts<Api> for NamedCampaign {
     type Rejection = Refusal;
 
     async fn from_request_parts(request: &mut Parts, api: &Api) -> Result<Self, Refusal> {
@@ -147,7 +147,7 @@ impl FromRequestParts<Api> for Named {
     }
 }
 
-impl Named {
+impl NamedCampaign {
     /// Another account's campaign is answered like one that does not exist.
     pub(super) fn find(&self, api: &Api) -> Result<CampaignId, Refusal> {
         let mut all = (api.records).campaigns_named(&self.name, self.account.as_deref())?;
@@ -171,7 +171,7 @@ struct AccountParameter {
 /// Acts on a campaign, and answers with what has become of it.
 async fn change<T>(
     api: &Api,
-    mut named: Named,
+    mut named: NamedCampaign,
     act: impl FnOnce(&Service, CampaignId) -> Result<T, Refusal> + Send + 'static,
 ) -> Answer<Campaign> {
     std::mem::take(&mut named.query).finish()?;

@@ -57,7 +57,7 @@ pub(super) async fn one(
         Err(unfit) => {
             let first = move |api: &Api| {
                 let _counted = memory;
-                excuse(api, &caller, vec![*unfit], |_| String::new())
+                replay_or_refuse(api, &caller, vec![*unfit], |_| String::new())
             };
             api.answer(first).await?.0
         }
@@ -124,8 +124,8 @@ fn store_all(
     }
     let path = |place: usize| format!("messages[{place}].");
     let (places, unfit): (Vec<_>, _) = unfit.into_iter().unzip();
-    let excused = excuse(api, caller, unfit, |index| path(places[index]))?;
-    let mut answers = BTreeMap::from_iter(places.into_iter().zip(excused));
+    let replays = replay_or_refuse(api, caller, unfit, |index| path(places[index]))?;
+    let mut answers = BTreeMap::from_iter(places.into_iter().zip(replays));
 
     let (places, fit): (Vec<_>, _) = fit.into_iter().unzip();
     let stored = api.service.intake().submit(fit).join()?;
@@ -173,21 +173,19 @@ struct Unfit {
 
 /// What was good the first time may have expired since, or lost its gateway, so a repeat still
 /// gets its message. Any other is refused, and `path` leads to it in the body.
-fn excuse(
+fn replay_or_refuse(
     api: &Api,
     caller: &Caller,
     unfit: Vec<Unfit>,
     path: impl Fn(usize) -> String,
 ) -> Result<Vec<Accepted<Message>>, Refusal> {
     let firsts = by_key(api, caller, unfit.iter().flat_map(|message| &message.keys))?;
-    let excuse = |(
-        index,
-        Unfit {
+    let answer = |(index, message): (usize, Unfit)| {
+        let Unfit {
             invalid,
             keys,
             fingerprint,
-        },
-    )| {
+        } = message;
         let is_repeated = |first: &&Message| {
             fingerprint.is_none_or(|it: Fingerprint| {
                 it.repeats(&first.fingerprint(api.settings().numbering))
@@ -200,7 +198,7 @@ fn excuse(
         let refusal = || Refusal::invalid(&(path(index) + invalid.field), invalid.cause);
         first.map(replay).ok_or_else(refusal)
     };
-    unfit.into_iter().enumerate().map(excuse).collect()
+    unfit.into_iter().enumerate().map(answer).collect()
 }
 
 /// `path` leads to one of the submitted messages in the body.

@@ -1,6 +1,6 @@
 //! Gathers the requests that arrive while the writer is busy, to be stored as one batch.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use jiff::Timestamp;
 use shiftwork::task::Promise;
@@ -8,6 +8,7 @@ use shiftwork_store::{Error, Result, Tx};
 
 use super::admission::{Admission, Admitted, NotAdmitted};
 use crate::message::{Checked, MessageId};
+use crate::process::lock;
 use crate::settings::Settings;
 use crate::storage::write::time;
 
@@ -126,8 +127,4 @@ impl Decisions {
         });
         Ok(stored.collect())
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -85,7 +85,7 @@ impl<'a> World<'a> {
             96..98 => drop(message.withdraw(at)),
             98..100 => drop(message.retry(at)),
             100..102 => message.confirm_refusal(at),
-            102..104 => message.excuse_refusal(),
+            102..104 => message.dismiss_refusal(),
             104..106 => message.unbind(),
             _ => message.redirect(GATEWAYS[self.rng.usize(..2)], at),
         }

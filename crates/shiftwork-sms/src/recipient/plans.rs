@@ -4,8 +4,6 @@
 //! would refuse each range that a carrier opens after this program was built. Those lists only
 //! choose between two readings, and recognise numbers that are not mobiles.
 
-use std::sync::PoisonError;
-
 use phonenumber::Metadata;
 use phonenumber::metadata::{DATABASE, Descriptor};
 
@@ -184,7 +182,7 @@ fn has_length(kind: &Descriptor, number: &str) -> bool {
 fn matches(kind: &Descriptor, national: &str) -> bool {
     let whole = format!("^(?x:{})$", kind.national_number().as_str());
     let cache = DATABASE.cache();
-    let mut cache = cache.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut cache = crate::process::lock(&cache);
     cache.set_capacity(PATTERNS);
     (cache.compile(&whole)).is_ok_and(|pattern| pattern.is_match(national))
 }

@@ -32,7 +32,7 @@ impl Front {
             tuning: false,
             watched,
             collector: Some(Box::new(Metrics::new(service))),
-            pages: pages::pages(service.records(), Router::new())?,
+            pages: pages::pages(service.records())?,
         };
         let mounted = Mounted {
             handlers: Handlers::new(service)?,

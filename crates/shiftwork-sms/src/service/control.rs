@@ -133,7 +133,7 @@ impl Service {
     fn on_target(&self, target: &Target, act: fn(&mut Tx, &Target) -> Result<()>) -> Result<bool> {
         let exists = match target {
             Target::Service => true,
-            Target::Gateway(name) => self.settings().gateways.iter().any(|it| it.name == *name),
+            Target::Gateway(name) => self.settings().gateway(name).is_some(),
             Target::Campaign(campaign) => {
                 let (select, key) = ("SELECT 1 FROM sms_campaign WHERE key = $1", campaign.key());
                 (self.store).read(|tx| Ok(tx.query_opt(select, params![&key])?.is_some()))?

@@ -190,7 +190,7 @@ impl AccountTable {
             let cause = "give parts a second, at least 1. For fewer, use `daily_parts`";
             return Err(Fault::new("rate", cause));
         }
-        let is_unknown = |name: &&String| settings.gateways.iter().all(|it| it.name != **name);
+        let is_unknown = |name: &&String| settings.gateway(name).is_none();
         if let Some(name) = account.gateways.iter().flatten().find(is_unknown) {
             let cause = format!("there is no gateway {name:?}");
             return Err(Fault::new("gateways", cause));

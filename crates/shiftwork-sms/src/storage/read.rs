@@ -33,7 +33,7 @@ pub(crate) use self::inbound::{Inbound, InboundFilter};
 pub(crate) use self::message::Message;
 pub(crate) use self::page::{Order, Page, Paging};
 pub(crate) use self::remaining::Remaining;
-pub(crate) use self::result::{FileColumns, Outcome, ResultRow};
+pub(crate) use self::result::{FileColumns, ResultRow, RowOutcome};
 pub(crate) use self::search::Filter;
 pub(crate) use self::timeline::Submission;
 pub(crate) use self::usage::{Usage, UsageFilter};

@@ -14,7 +14,7 @@ use crate::settings::{Priority, Settings};
 /// An empty field is one that was left to the service.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct Choices {
+pub(crate) struct FileChoices {
     campaign: String,
     text: String,
     sheet: String,
@@ -24,7 +24,7 @@ pub(crate) struct Choices {
     pub(super) unique: bool,
 }
 
-impl Choices {
+impl FileChoices {
     pub(super) fn for_file(name: &str) -> Self {
         let stem = Path::new(name).file_stem().unwrap_or_default();
         Self {

@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::{Upload, lock};
+use super::Upload;
+use crate::process::lock;
 
 /// Room for the most rows that a file may have.
 pub(crate) const MAX_SIZE: u64 = 1 << 30;

@@ -1,7 +1,9 @@
 //! How a loop shows that it goes round.
 
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
+
+use crate::process::lock;
 
 static ALL: Mutex<Vec<Weak<Watched>>> = Mutex::new(Vec::new());
 
@@ -22,7 +24,7 @@ impl Heartbeat {
             name: name.into(),
             missed: AtomicU32::new(0),
         });
-        let mut all = lock();
+        let mut all = lock(&ALL);
         all.retain(|it| it.strong_count() > 0);
         all.push(Arc::downgrade(&watched));
         Self(watched)
@@ -45,9 +47,5 @@ impl Drop for Heartbeat {
 
 /// The loops of this process that are being watched.
 pub(super) fn all() -> Vec<Arc<Watched>> {
-    lock().iter().filter_map(Weak::upgrade).collect()
-}
-
-fn lock() -> MutexGuard<'static, Vec<Weak<Watched>>> {
-    ALL.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&ALL).iter().filter_map(Weak::upgrade).collect()
 }

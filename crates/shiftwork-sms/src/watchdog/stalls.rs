@@ -96,7 +96,7 @@ impl Rounds {
         if takes_reads && self.service.store().check().is_ok() {
             return (missed >= self.limit).then_some(name);
         }
-        self.excuse_waiters();
+        self.reset_missed_rounds();
         if !takes_reads {
             self.writer.rounds = 0;
         }
@@ -123,8 +123,8 @@ impl Rounds {
         overdue.collect()
     }
 
-    /// Any of them may be waiting for the database.
-    fn excuse_waiters(&mut self) {
+    /// Any loop or link may be waiting for the database.
+    fn reset_missed_rounds(&mut self) {
         for watched in heartbeat::all() {
             watched.missed.store(0, Ordering::Relaxed);
         }

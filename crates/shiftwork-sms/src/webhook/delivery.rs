@@ -6,7 +6,7 @@
 
 use std::collections::BTreeMap;
 use std::mem;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
@@ -21,6 +21,7 @@ use super::flow::{BATCH, Flow, THREADS};
 use super::receiver::Receiver;
 use super::request::{Blame, Failure, Sender};
 use super::table::{LIFETIME, TOPIC};
+use crate::process::lock;
 use crate::settings::Settings;
 
 /// How often to look for events that were not announced, such as a command's on SQLite.
@@ -124,7 +125,7 @@ impl Drop for Delivery {
 
 impl Shared {
     fn news(&self) -> MutexGuard<'_, News> {
-        self.news.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.news)
     }
 }
 

@@ -133,7 +133,7 @@ fn kannel_reports(
     let (message, writes) = (&change.message, change.writes);
     let mask = message.dlr_mask.unwrap_or_default();
     let gateway = message.gateway.as_deref().unwrap_or_default();
-    let link = settings.gateways.iter().find(|it| it.name == gateway);
+    let link = settings.gateway(gateway);
     let sender = link.map(|it| settings.sender(it, message.account.as_deref(), None).text);
     let firsts = (writes.iter()).filter(|it| it.part == 1 && it.outcome == Outcome::Accepted);
     // A gateway that the message has left may have accepted one too.

@@ -2,11 +2,12 @@
 
 use jiff::Timestamp;
 use serde::Serialize;
-use shiftwork_store::{Result, Row, Tx, params};
+use shiftwork_store::{Result, Tx, params};
 
 use super::receiver::Receiver;
 use crate::message::MessageId;
 use crate::storage::read::{Order, Paging};
+use crate::storage::write::time;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub(crate) enum State {
@@ -108,8 +109,8 @@ pub(crate) fn list(tx: &mut Tx, filter: &Filter, paging: &Paging) -> Result<Vec<
             url: row.get(7)?,
             attempts: row.get(8)?,
             error: row.get(9)?,
-            created_at: time(row, 10)?,
-            tried_at: time(row, 11)?,
+            created_at: row.get::<Option<i64>>(10)?.map(time),
+            tried_at: row.get::<Option<i64>>(11)?.map(time),
             body: row.get(12)?,
         })
     })
@@ -134,8 +135,8 @@ pub(crate) fn backlogs(tx: &mut Tx) -> Result<Vec<Backlog>> {
             receiver: Receiver(row.get(0)?),
             waiting: row.get(1)?,
             expired: row.get(2)?,
-            oldest_at: time(row, 3)?,
-            failed_at: time(row, 4)?,
+            oldest_at: row.get::<Option<i64>>(3)?.map(time),
+            failed_at: row.get::<Option<i64>>(4)?.map(time),
             error: row.get(5)?,
         })
     })
@@ -145,9 +146,4 @@ pub(crate) fn count_waiting(tx: &mut Tx) -> Result<u64> {
     // The first condition is that of an index, which is used only by a query that spells it out.
     let select = "SELECT count(*) FROM sms_event WHERE state <> 'delivered' AND state = 'waiting'";
     tx.query_one(select, params![])?.get(0)
-}
-
-fn time(row: &Row, column: usize) -> Result<Option<Timestamp>> {
-    let milliseconds: Option<i64> = row.get(column)?;
-    Ok(milliseconds.and_then(|it| Timestamp::from_millisecond(it).ok()))
 }

@@ -11,9 +11,9 @@ use jiff::tz::TimeZone;
 use serde::Deserialize;
 
 use crate::export;
-use crate::http::api::{Answer, Api};
+use crate::http::api::{Answer, Api, BUSY};
 use crate::http::body::Body;
-use crate::http::campaigns::Named;
+use crate::http::campaigns::NamedCampaign;
 use crate::http::refusal::Refusal;
 use crate::service::{RescheduleError, Selection, Tally};
 use crate::time::local;
@@ -27,19 +27,19 @@ pub(super) struct NewTime {
     send_at: Timestamp,
 }
 
-pub(super) async fn cancel(State(api): State<Api>, named: Named) -> Answer<Tally> {
+pub(super) async fn cancel(State(api): State<Api>, named: NamedCampaign) -> Answer<Tally> {
     let cancel = move |api: &Api| Ok(api.service.cancel_all(&Selection::of(&named.find(api)?))?);
     api.answer_at_length(cancel).await
 }
 
-pub(super) async fn retry(State(api): State<Api>, named: Named) -> Answer<Tally> {
+pub(super) async fn retry(State(api): State<Api>, named: NamedCampaign) -> Answer<Tally> {
     let retry = move |api: &Api| Ok(api.service.retry_all(&Selection::of(&named.find(api)?))?);
     api.answer_at_length(retry).await
 }
 
 pub(super) async fn reschedule(
     State(api): State<Api>,
-    named: Named,
+    named: NamedCampaign,
     Body(NewTime { send_at }, _): Body<NewTime>,
 ) -> Answer<Tally> {
     let refuse = |detail: String| Refusal::new(StatusCode::UNPROCESSABLE_ENTITY, detail);
@@ -60,7 +60,7 @@ pub(super) async fn reschedule(
 /// It is written to a scratch file and sent from there, so its size costs no memory.
 pub(super) async fn result(
     State(api): State<Api>,
-    mut named: Named,
+    mut named: NamedCampaign,
 ) -> Result<impl IntoResponse, Refusal> {
     let language = named.query.take("language")?.unwrap_or_default();
     // A browser may know a zone that this machine does not.
@@ -76,7 +76,7 @@ pub(super) async fn result(
         file.rewind().map_err(Refusal::internal)?;
         Ok(file)
     };
-    let busy = |_| Refusal::unavailable("too many requests are waiting");
+    let busy = |_| Refusal::unavailable(BUSY);
     let file = pool.try_submit(write).map_err(busy)?.await??;
 
     let chunks = std::iter::from_fn(move || {

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use shiftwork_console::seam::Problem;
 
 use crate::http::access::Caller;
-use crate::http::api::{Answer, Api, in_time};
+use crate::http::api::{Answer, Api, BUSY, in_time};
 use crate::http::body::Body;
 use crate::http::refusal::Refusal;
 use crate::http::send::refuse;
@@ -21,7 +21,7 @@ use crate::http::uri::{Name, Parameters};
 use crate::intake::campaign::LeftOut;
 use crate::message::Draft;
 use crate::settings::Scope;
-use crate::upload::{Choices, Job, MAX_SIZE, Status, Upload};
+use crate::upload::{FileChoices, Job, MAX_SIZE, Status, Upload};
 
 const LEFT_OUT_ON_A_PAGE: usize = 50;
 const LONGEST_FILE_NAME: usize = 1024;
@@ -54,9 +54,9 @@ pub(super) struct LeftOutPage {
 }
 
 /// The upload that a request names. Another account's is answered like one that does not exist.
-pub(super) struct Named(Arc<Upload>);
+pub(super) struct NamedUpload(Arc<Upload>);
 
-impl FromRequestParts<Api> for Named {
+impl FromRequestParts<Api> for NamedUpload {
     type Rejection = Refusal;
 
     async fn from_request_parts(request: &mut Parts, api: &Api) -> Result<Self, Refusal> {
@@ -99,13 +99,13 @@ pub(super) async fn add(
     .await
 }
 
-pub(super) async fn show(Named(upload): Named) -> Json<Status> {
+pub(super) async fn show(NamedUpload(upload): NamedUpload) -> Json<Status> {
     Json(upload.status())
 }
 
 pub(super) async fn receive(
     State(api): State<Api>,
-    Named(upload): Named,
+    NamedUpload(upload): NamedUpload,
     mut query: Parameters,
     piece: Result<Bytes, BytesRejection>,
 ) -> Answer<()> {
@@ -120,8 +120,8 @@ pub(super) async fn receive(
 
 pub(super) async fn check(
     State(api): State<Api>,
-    Named(upload): Named,
-    Body(choices, _): Body<Choices>,
+    NamedUpload(upload): NamedUpload,
+    Body(choices, _): Body<FileChoices>,
 ) -> Answer<Status> {
     let job = upload.check(choices).map_err(conflict)?;
     Ok(Json(run(&api, &upload, Some(job))))
@@ -129,7 +129,7 @@ pub(super) async fn check(
 
 pub(super) async fn start(
     State(api): State<Api>,
-    Named(upload): Named,
+    NamedUpload(upload): NamedUpload,
     Body(Start { check, send_at }, _): Body<Start>,
 ) -> Answer<Status> {
     let job = upload.start(check, send_at).map_err(conflict)?;
@@ -138,7 +138,7 @@ pub(super) async fn start(
 
 pub(super) async fn left_out(
     State(api): State<Api>,
-    Named(upload): Named,
+    NamedUpload(upload): NamedUpload,
     mut query: Parameters,
 ) -> Answer<LeftOutPage> {
     let offset = query.take::<u32>("offset")?.unwrap_or(0) as usize;
@@ -155,7 +155,7 @@ pub(super) async fn left_out(
 
 pub(super) async fn test(
     State(api): State<Api>,
-    Named(upload): Named,
+    NamedUpload(upload): NamedUpload,
     Body(Test { check, to, key }, _): Body<Test>,
 ) -> Answer<()> {
     let draft = Draft {
@@ -178,7 +178,7 @@ fn run(api: &Api, upload: &Upload, job: Option<Job>) -> Status {
             .try_execute(move || job(service.latest().intake())))
         .is_err()
     {
-        upload.refuse(check, &anyhow::anyhow!("too many requests are waiting"));
+        upload.refuse(check, &anyhow::anyhow!(BUSY));
     }
     upload.status()
 }

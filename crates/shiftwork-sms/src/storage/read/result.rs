@@ -22,10 +22,10 @@ pub(crate) struct ResultRow {
     /// `None` for a message that came from no file.
     pub(crate) import: Option<i64>,
     pub(crate) cells: Vec<String>,
-    pub(crate) outcome: Outcome,
+    pub(crate) outcome: RowOutcome,
 }
 
-pub(crate) enum Outcome {
+pub(crate) enum RowOutcome {
     Stored(Box<Message>),
     /// No message was made of the row, for this cause.
     LeftOut(String),
@@ -115,7 +115,7 @@ impl Records {
         let mut left_out: HashMap<i64, _> = tx.receive_map(left_out, |row| {
             Ok((
                 row.get(0)?,
-                (texts(row, 1)?, Outcome::LeftOut(row.take(2)?)),
+                (texts(row, 1)?, RowOutcome::LeftOut(row.take(2)?)),
             ))
         })?;
         let mut cells: HashMap<i64, _> =
@@ -127,7 +127,10 @@ impl Records {
         let rows = keys.iter().filter_map(|key| {
             let (cells, outcome) = match key.message {
                 0 => left_out.remove(&key.line)?,
-                id => (cells.remove(&id)?, Outcome::Stored(messages.remove(&id)?)),
+                id => (
+                    cells.remove(&id)?,
+                    RowOutcome::Stored(messages.remove(&id)?),
+                ),
             };
             Some(ResultRow {
                 import: Some(key.import).filter(|&import| import != i64::MAX),

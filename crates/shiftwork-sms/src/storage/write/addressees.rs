@@ -61,8 +61,7 @@ impl Writers {
         from: &str,
         to: &str,
     ) -> Option<String> {
-        let gateway = settings.gateways.iter().find(|it| it.name == gateway);
-        let holders = settings.accounts_with_sender(to, gateway);
+        let holders = settings.accounts_with_sender(to, settings.gateway(gateway));
         if let [only] = holders[..] {
             return Some(only.name.clone());
         }
