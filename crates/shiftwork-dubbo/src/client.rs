@@ -23,7 +23,7 @@ use crate::url::Url;
 /// # let provider = std::net::TcpListener::bind("127.0.0.1:0")?;
 /// # let address = provider.local_addr()?;
 /// let connector = Connector::new()?;
-/// let builder = Client::builder(&connector, address, Dubbo::default()).timeout(Duration::from_secs(3)).window(200);
+/// let builder = Client::builder(&connector, address).timeout(Duration::from_secs(3)).window(200);
 /// let client = Client::from(builder.build()?);
 /// let greeter = client.service("com.example.Greeter");
 /// # Ok::<(), Box<dyn std::error::Error>>(())
