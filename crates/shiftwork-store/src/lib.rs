@@ -5,6 +5,7 @@
 //! transactions and migrations, but not what the rows mean.
 //!
 //! ```
+//! # #[cfg(feature = "testing")] {
 //! use shiftwork_store::{Store, params};
 //!
 //! # let scratch = shiftwork_store::testing::Scratch::sqlite();
@@ -14,6 +15,7 @@
 //! store.write(|tx| tx.execute("INSERT INTO notes (text) VALUES ($1)", params!["hi"])).wait()?;
 //! let text: String = store.read(|tx| tx.query_one("SELECT text FROM notes", params![])?.get(0))?;
 //! assert_eq!(text, "hi");
+//! # }
 //! # Ok::<(), shiftwork_store::Error>(())
 //! ```
 //!
