@@ -58,7 +58,10 @@ pub(super) fn read(mut lines: Lines, options: &Options, visit: Visit) -> Result<
 fn separator(opening: &[Line], naming: Naming, options: &Options) -> Option<char> {
     let mut best = ((false, 0), None);
     for line in opening {
-        for separator in SEPARATORS {
+        // Those that a line lacks all leave it whole, so the first stands for them.
+        let lacking = SEPARATORS.into_iter().find(|&it| !line.text.contains(it));
+        let differs = |&it: &char| Some(it) == lacking || line.text.contains(it);
+        for separator in SEPARATORS.into_iter().filter(differs) {
             let mut record = Record::new(separator);
             record.feed(&line.text);
             let names = record.finish().unwrap_or_default();
