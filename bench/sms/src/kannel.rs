@@ -1,7 +1,6 @@
 //! Debian's Kannel, with its store file on and its logs off. All of it listens on loopback only.
 
 use std::net::SocketAddr;
-use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
@@ -12,11 +11,12 @@ use crate::sink::{Behaviour, SENDER, Sink};
 use crate::traffic::{self, Message, Recipients};
 use crate::{client, wait};
 
-const BEARERBOX: &str = "/usr/sbin/bearerbox";
-const SMSBOX: &str = "/usr/sbin/smsbox";
+const BEARERBOX: &str = "bearerbox";
+const SMSBOX: &str = "smsbox";
 
 pub fn is_installed() -> bool {
-    Path::new(BEARERBOX).exists()
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    std::env::split_paths(&path).any(|folder| folder.join(BEARERBOX).exists())
 }
 
 pub struct Kannel {
