@@ -87,7 +87,7 @@ pub mod seam {
     pub use crate::engine::{
         Claim, Claimed, Client, Commit, Engine, EngineSettings, NEVER, Node, NodeSettings, Place,
         QueueKey, Rate, Room, Route, Scope, Wakeup, add_heads, add_items, first_items, lock,
-        migrate, release_group, remove, reschedule, restore, routes_in_use,
+        lock_and_read_fences, migrate, release_group, remove, reschedule, restore, routes_in_use,
     };
     pub use crate::enqueue::enqueue_items;
 }

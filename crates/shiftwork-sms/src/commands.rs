@@ -79,7 +79,7 @@ enum Command {
     /// Have each running `serve` read its settings again, and show what changed
     Reload(reload::Reload),
     /// Count messages by status, or show one message
-    Status(status::Status),
+    Status(status::ShowStatus),
     /// List finished messages
     History(history::History),
     /// Hold a message, a campaign or a gateway; with none named, all sending

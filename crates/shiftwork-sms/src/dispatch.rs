@@ -3,6 +3,7 @@
 //! maintenance when this process gains the right to dispatch, and stops them when it must give
 //! that up.
 
+mod backoff;
 mod chores;
 mod commit;
 mod dispatcher;

@@ -7,13 +7,13 @@
 use std::sync::Arc;
 
 use serde::Serialize;
-use shiftwork_store::{Batch, Result, Store, Tx, params};
+use shiftwork_store::{Batch, Param, Result, Row, Store, Tx, params};
 
 use crate::message::{MessageId, Status};
 use crate::recipient::{Numbering, Recipient};
 use crate::schema::{COMMITTED, IN_TROUBLE};
 use crate::storage::write::walk::BATCH;
-use crate::storage::write::{Changeset, Context};
+use crate::storage::write::{Changeset, Context, history};
 use crate::webhook;
 
 /// A text that is no number itself, such as a key or `Ann 13912345678`, is taken to hold a number
@@ -113,11 +113,7 @@ pub(crate) fn forget(store: &Store, context: &Arc<Context>, number: &Recipient) 
         tx.send(fragments, params![&spellings])?;
         let left_out = "DELETE FROM sms_left_out WHERE recipient = ANY($1)";
         tx.send(left_out, params![&spellings])?;
-        let (table, key) = ("sms_left_out", &["import", "line"]);
-        let rows = unreadable
-            .iter()
-            .map(|&(import, line)| params![import, line]);
-        tx.send_batch(Batch::Delete { table, key }, rows)?;
+        history::delete_left_out(tx, &unreadable)?;
         let replies = "DELETE FROM sms_inbound WHERE sender = ANY($1)";
         tx.execute(replies, params![&spellings])
     });
@@ -134,41 +130,46 @@ fn typed_as(
     number: &Recipient,
 ) -> Result<Vec<i64>> {
     let page = format!("{select} AND id > $1 ORDER BY id LIMIT 10000");
-    let (mut found, mut after) = (Vec::new(), i64::MIN);
-    loop {
-        let rows = tx.query(&page, params![after])?;
-        if rows.is_empty() {
-            return Ok(found);
-        }
-        for row in rows {
-            after = row.get(0)?;
-            let typed = String::from_utf8_lossy(&row.get::<Vec<u8>>(1)?).into_owned();
-            let is_meant = match numbering.parse_any(&typed) {
-                Ok(read) => read.handset() == number.handset(),
-                Err(_) => holds(&typed, telling_digits(number)),
-            };
-            found.extend(is_meant.then_some(after));
-        }
-    }
+    let found = scan(tx, &page, |row| {
+        let typed = String::from_utf8_lossy(&row.get::<Vec<u8>>(1)?).into_owned();
+        Ok(match numbering.parse_any(&typed) {
+            Ok(read) => read.handset() == number.handset(),
+            Err(_) => holds(&typed, telling_digits(number)),
+        })
+    });
+    found.map(Vec::<[i64; 1]>::into_flattened)
 }
 
 /// The import and line of each row of a file whose number could not be read, and that has `digits`
 /// in any cell.
-fn left_out_holding(tx: &mut Tx, digits: &str) -> Result<Vec<(i64, i64)>> {
+fn left_out_holding(tx: &mut Tx, digits: &str) -> Result<Vec<[i64; 2]>> {
     let page = "SELECT import, line, cells FROM sms_left_out
                 WHERE (import, line) > ($1, $2) AND recipient IS NULL
                 ORDER BY import, line LIMIT 1000";
-    let (mut found, mut after) = (Vec::new(), (0_i64, 0_i64));
+    scan(tx, page, |row| {
+        let cells = serde_json::from_str::<Vec<String>>(&row.get::<String>(2)?);
+        Ok(cells.iter().flatten().any(|cell| holds(cell, digits)))
+    })
+}
+
+/// The keys of the rows that `is_meant`. A key is a row's first `N` columns, and `page` reads some
+/// of the rows after one.
+fn scan<const N: usize>(
+    tx: &mut Tx,
+    page: &str,
+    is_meant: impl Fn(&Row) -> Result<bool>,
+) -> Result<Vec<[i64; N]>> {
+    let (mut found, mut after) = (Vec::new(), [i64::MIN; N]);
     loop {
-        let rows = tx.query(page, params![after.0, after.1])?;
+        let rows = tx.query(page, after.map(Param::from))?;
         if rows.is_empty() {
             return Ok(found);
         }
         for row in rows {
-            after = (row.get(0)?, row.get(1)?);
-            let cells = serde_json::from_str::<Vec<String>>(&row.get::<String>(2)?);
-            let is_meant = cells.iter().flatten().any(|cell| holds(cell, digits));
-            found.extend(is_meant.then_some(after));
+            for (column, value) in after.iter_mut().enumerate() {
+                *value = row.get(column)?;
+            }
+            found.extend(is_meant(&row)?.then_some(after));
         }
     }
 }

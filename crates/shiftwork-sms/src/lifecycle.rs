@@ -34,7 +34,7 @@ use crate::message::Status;
 use crate::settings::{Priority, Settings, UnknownPolicy};
 
 pub(crate) use evidence::{EVIDENCE_HORIZON, Report, settle};
-pub(crate) use write::{Answer, Blame, Fault, GatewayId, Outcome, Run, Verdict, Write};
+pub(crate) use write::{Answer, Blame, Fault, GatewayId, Outcome, RefusalRun, Verdict, Write};
 
 /// Backoff stops doubling here, unless the settings start it higher.
 const LONGEST_BACKOFF: i64 = 60 * 60 * 1000;

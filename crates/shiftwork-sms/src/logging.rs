@@ -72,14 +72,14 @@ impl Drop for FlushOnDrop {
 }
 
 struct Log {
-    queue: Queue<Entry>,
+    queue: Queue<Command>,
     dropped: AtomicU64,
     level: Mutex<Level>,
     format: Mutex<LogFormat>,
     limit: Mutex<Limit>,
 }
 
-enum Entry {
+enum Command {
     Line(String),
     /// Completed when the lines before it have been dealt with.
     Flush(Promise<()>),
@@ -108,7 +108,7 @@ impl Log {
     }
 
     fn push(&self, line: String) {
-        if self.queue.try_put(Entry::Line(line)).is_err() {
+        if self.queue.try_put(Command::Line(line)).is_err() {
             self.dropped.fetch_add(1, Ordering::Relaxed);
         }
     }
@@ -124,7 +124,11 @@ impl Log {
     fn flush_within(&self, wait: Duration) {
         self.renew_limit();
         let (flushed, task) = promise();
-        if self.queue.put_timeout(Entry::Flush(flushed), wait).is_ok() {
+        if self
+            .queue
+            .put_timeout(Command::Flush(flushed), wait)
+            .is_ok()
+        {
             let _ = task.join_timeout(wait);
         }
     }
@@ -155,12 +159,12 @@ impl Log {
                 }
             }
             match entry {
-                Entry::Line(line) => {
+                Command::Line(line) => {
                     if out.write_all(line.as_bytes()).is_err() {
                         self.dropped.fetch_add(1, Ordering::Relaxed);
                     }
                 }
-                Entry::Flush(flushed) => flushed.complete(()),
+                Command::Flush(flushed) => flushed.complete(()),
             }
         }
     }

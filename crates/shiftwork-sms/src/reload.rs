@@ -20,23 +20,23 @@ const LEAVE_WITHIN: Duration = Duration::from_secs(1);
 /// What a `serve` made of its settings file.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(tag = "outcome", rename_all = "snake_case")]
-pub(crate) enum Answer {
+pub(crate) enum ReloadResult {
     Reloaded(Changes),
     Refused { error: String },
     Silent,
 }
 
 #[derive(Serialize)]
-pub(crate) struct Answered {
+pub(crate) struct ServerReload {
     pub(crate) host: String,
     pub(crate) url: String,
     #[serde(flatten)]
-    pub(crate) answer: Answer,
+    pub(crate) answer: ReloadResult,
 }
 
 /// Asks every `serve`, or those on this machine, and waits for their answers. One that gives none
 /// in time has most likely been killed, and is forgotten. If it lives, it signs in again.
-pub(crate) fn ask(store: &Store, only_here: bool, wait: Duration) -> Result<Vec<Answered>> {
+pub(crate) fn ask(store: &Store, only_here: bool, wait: Duration) -> Result<Vec<ServerReload>> {
     let asking = store.write(move |tx| {
         let ask = "UPDATE sms_server SET asked = asked + 1 WHERE host = coalesce($1, host)
                    RETURNING id, asked, host, url";
@@ -58,11 +58,11 @@ pub(crate) fn ask(store: &Store, only_here: bool, wait: Duration) -> Result<Vec<
                     store
                         .write(move |tx| tx.execute(DELETE, params![id]))
                         .wait()?;
-                    break Answer::Silent;
+                    break ReloadResult::Silent;
                 }
             }
         };
-        answers.push(Answered { host, url, answer });
+        answers.push(ServerReload { host, url, answer });
     }
     answers.sort_by(|a, b| (&a.host, &a.url).cmp(&(&b.host, &b.url)));
     Ok(answers)
@@ -118,7 +118,7 @@ impl Listener {
         (requests.asked > requests.answered).then(|| Request(requests.asked))
     }
 
-    pub(crate) fn answer(&self, request: Request, answer: &Answer) {
+    pub(crate) fn answer(&self, request: Request, answer: &ReloadResult) {
         let mut requests = lock(&self.row.requests);
         (requests.answered, requests.answer) = (request.0, serde_json::to_string(answer).ok());
     }

@@ -6,7 +6,7 @@
 use std::mem;
 use std::time::Duration;
 
-use shiftwork_store::{Batch, Dialect, Result, Row, Tx, params};
+use shiftwork_store::{Dialect, Result, Row, Tx, params};
 
 use crate::intake::mysql::OUTCOME_IS_DUE;
 use crate::message::MessageId;
@@ -83,7 +83,7 @@ struct Old {
     goes_on: bool,
     inbound: Vec<i64>,
     /// Rows of files, by their import and line.
-    left_out: Vec<(i64, i64)>,
+    left_out: Vec<[i64; 2]>,
 }
 
 impl Old {
@@ -100,7 +100,7 @@ impl Old {
                 SELECT import, line, created_at FROM sms_left_out WHERE created_at <= $1
                 ORDER BY import, line LIMIT $2
             ) oldest WHERE created_at < $3";
-        let key = |row: &Row| Ok((row.get(0)?, row.get(1)?));
+        let key = |row: &Row| Ok([row.get(0)?, row.get(1)?]);
         let left_out = tx.query_map(select, params![now, BATCH, cutoff], key)?;
         let mut old = Self {
             cutoff,
@@ -150,12 +150,7 @@ impl Old {
             "DELETE FROM sms_inbound WHERE id = ANY($1)",
             params![&self.inbound],
         )?;
-        let (table, key) = ("sms_left_out", &["import", "line"]);
-        let rows = self
-            .left_out
-            .iter()
-            .map(|&(import, line)| params![import, line]);
-        tx.send_batch(Batch::Delete { table, key }, rows)?;
+        history::delete_left_out(tx, &self.left_out)?;
         if !self.has_more() {
             // Whoever adds a message locks its campaign, so the second look sees what the first missed.
             let lock =

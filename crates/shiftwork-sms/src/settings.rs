@@ -42,7 +42,7 @@ pub(crate) use value::{Secret, Secrets};
 pub(crate) use webhook::Webhook;
 
 use crate::recipient::{Notation, Numbering, Region, Style};
-use error::Fault;
+use error::BadValue;
 use value::{Address, Count, Period, Text, Wait};
 
 #[derive(Clone, Debug)]
@@ -169,13 +169,13 @@ pub(crate) enum Database {
 }
 
 impl Database {
-    fn resolve(location: Secret, folder: &Path) -> Result<Self, Fault> {
+    fn resolve(location: Secret, folder: &Path) -> Result<Self, BadValue> {
         match location.0.split_once("://") {
             Some(("postgres" | "postgresql", _)) => Ok(Self::Postgres(location)),
             None if !matches!(location.expose(), "" | ":memory:") => {
                 Ok(Self::Sqlite(folder.join(location.0)))
             }
-            _ => Err(Fault::new(
+            _ => Err(BadValue::new(
                 "database",
                 "give a file's name or a postgres:// URL",
             )),
@@ -225,7 +225,7 @@ impl RootTable {
         document: changes::Document,
         folder: &Path,
         secrets: Secrets,
-    ) -> Result<Settings, Fault> {
+    ) -> Result<Settings, BadValue> {
         if self.database_env.is_none() {
             self.database.get_or_insert_with(|| "shiftwork.db".into());
         }
@@ -233,7 +233,7 @@ impl RootTable {
         let timezone = match &self.timezone {
             None => TimeZone::system(),
             Some(name) => TimeZone::get(name).map_err(|_| {
-                Fault::new(
+                BadValue::new(
                     "timezone",
                     format!("{name:?} is not a zone like \"Asia/Shanghai\""),
                 )
@@ -245,7 +245,7 @@ impl RootTable {
             .map(|keyword| keyword.trim().into())
             .collect();
         if opt_out_keywords.iter().any(String::is_empty) {
-            return Err(Fault::new("opt_out_keywords", "a keyword is empty"));
+            return Err(BadValue::new("opt_out_keywords", "a keyword is empty"));
         }
         let numbering = Numbering {
             region: self.region.map(|region| region.0),
@@ -253,7 +253,7 @@ impl RootTable {
         };
         if numbering.style == Style::E164 && numbering.region.is_none() {
             let cause = "\"e164\" needs `region`, to know each number's country code";
-            return Err(Fault::new("numbers", cause));
+            return Err(BadValue::new("numbers", cause));
         }
         let webhook = self
             .webhook
@@ -296,7 +296,7 @@ impl RootTable {
             send_tables: Vec::new(),
             webhook: webhook.map_err(|fault| fault.within("webhook"))?,
         };
-        let of_account = |fault: Fault, name: &str| fault.within(name).within("account");
+        let of_account = |fault: BadValue, name: &str| fault.within(name).within("account");
         for (name, table) in self.account {
             let account = table.resolve(&name, &settings, secrets);
             let account = account.map_err(|fault| of_account(fault, &name))?;
@@ -317,8 +317,8 @@ impl RootTable {
 fn resolve_each<Table, T>(
     name: &str,
     tables: Vec<Table>,
-    resolve: impl Fn(Table, &[T]) -> Result<T, Fault>,
-) -> Result<Vec<T>, Fault> {
+    resolve: impl Fn(Table, &[T]) -> Result<T, BadValue>,
+) -> Result<Vec<T>, BadValue> {
     let mut resolved = Vec::new();
     for (index, table) in tables.into_iter().enumerate() {
         resolved.push(resolve(table, &resolved).map_err(|fault| fault.within(index).within(name))?);

@@ -24,11 +24,11 @@ const CAPACITY: usize = 4096;
 const FLUSH_WITHIN: Duration = Duration::from_secs(2);
 
 pub(crate) struct Traces {
-    by_gateway: Mutex<HashMap<String, Arc<Target>>>,
-    waiting: Queue<Entry>,
+    by_gateway: Mutex<HashMap<String, Arc<Destination>>>,
+    waiting: Queue<TracedFrame>,
 }
 
-struct Target {
+struct Destination {
     trace: Trace,
     /// Frames that are missing from it since the last that was written.
     lost: AtomicU64,
@@ -41,9 +41,9 @@ struct Source {
     link: LinkSettings,
 }
 
-struct Entry {
+struct TracedFrame {
     source: Arc<Source>,
-    target: Arc<Target>,
+    target: Arc<Destination>,
     at: Timestamp,
     is_sent: bool,
     is_receiver: bool,
@@ -52,7 +52,7 @@ struct Entry {
 
 /// Writes the traces until it is dropped.
 pub(crate) struct Writer {
-    waiting: Queue<Entry>,
+    waiting: Queue<TracedFrame>,
     ended: Option<Task<()>>,
 }
 
@@ -87,7 +87,7 @@ impl Traces {
     pub(crate) fn configure(&self, settings: &Settings) {
         let targets = settings.gateways.iter().filter_map(|gateway| {
             let (trace, lost) = (gateway.trace.clone()?, AtomicU64::new(0));
-            Some((gateway.name.clone(), Arc::new(Target { trace, lost })))
+            Some((gateway.name.clone(), Arc::new(Destination { trace, lost })))
         });
         *lock(&self.by_gateway) = targets.collect();
     }
@@ -108,7 +108,7 @@ impl Traces {
             let Some(target) = lock(&traces.by_gateway).get(&source.gateway).cloned() else {
                 return;
             };
-            let entry = Entry {
+            let entry = TracedFrame {
                 source: source.clone(),
                 target: target.clone(),
                 at: Timestamp::now(),
@@ -127,7 +127,7 @@ impl Traces {
         std::thread::Builder::new()
             .name("trace".into())
             .spawn(move || {
-                waiting.iter().for_each(Entry::write);
+                waiting.iter().for_each(TracedFrame::write);
                 end.complete(());
             })?;
         Ok(Writer {
@@ -137,7 +137,7 @@ impl Traces {
     }
 }
 
-impl Entry {
+impl TracedFrame {
     fn write(self) {
         let (source, target, gateway) = (&self.source, &self.target, &self.source.gateway);
         let frame = trace::describe(&self.bytes, &source.link, target.trace.reveal);

@@ -22,7 +22,7 @@ use review::Review;
 
 use crate::files::{self, Doubt};
 use crate::intake::Intake;
-use crate::intake::campaign::{self, LeftOut, LeftOutRows, Plan, Run, Unapplied};
+use crate::intake::campaign::{self, ImportMode, LeftOut, LeftOutRows, Plan, Unapplied};
 use crate::message::Draft;
 use crate::process::lock;
 
@@ -33,12 +33,12 @@ pub(crate) struct Upload {
     file: Mutex<Option<File>>,
     /// Those of the last check.
     left_out: Mutex<Option<LeftOutRows>>,
-    status: Mutex<Status>,
+    status: Mutex<UploadView>,
 }
 
 /// What the page shows.
 #[derive(Clone, Default, Serialize)]
-pub(crate) struct Status {
+pub(crate) struct UploadView {
     id: String,
     file_name: String,
     state: State,
@@ -73,11 +73,11 @@ const STALE: &str = "the file has been checked anew since: look at the preview a
 
 impl Upload {
     fn new(id: String, account: Option<String>, file_name: String, size: u64) -> Result<Self> {
-        let status = Status {
+        let status = UploadView {
             id,
             choices: FileChoices::for_file(&file_name),
             file_name,
-            ..Status::default()
+            ..UploadView::default()
         };
         Ok(Self {
             account,
@@ -88,7 +88,7 @@ impl Upload {
         })
     }
 
-    pub(crate) fn status(&self) -> Status {
+    pub(crate) fn status(&self) -> UploadView {
         lock(&self.status).clone()
     }
 
@@ -218,19 +218,19 @@ impl Upload {
             status.rows += u64::from(status.state == State::Checking);
             Ok(())
         })?;
-        let is_new = Run::of(intake, plan.campaign(), true)? == Run::New;
+        let is_new = ImportMode::of(intake, plan.campaign(), true)? == ImportMode::New;
         ensure!(is_new, "there is a campaign of this name: choose another");
         Ok(plan)
     }
 
-    fn status_of(&self, check: u32) -> Result<MutexGuard<'_, Status>> {
+    fn status_of(&self, check: u32) -> Result<MutexGuard<'_, UploadView>> {
         let status = lock(&self.status);
         ensure!(status.check == check, STALE);
         Ok(status)
     }
 }
 
-impl Status {
+impl UploadView {
     pub(crate) fn check(&self) -> u32 {
         self.check
     }

@@ -28,7 +28,7 @@ const MAX_SKEW: i64 = 1000 * 365 * 24 * 3600 * 1000;
 
 /// An open database. Clones share it, and dropping the last waits for the writes that are queued.
 #[derive(Clone)]
-pub struct Store(Arc<Parts>, Via);
+pub struct Store(Arc<Inner>, Via);
 
 /// Which connection to PostgreSQL a write goes by, so that slow work holds up neither intake nor a
 /// lease. SQLite has one writer, and treats all as [`Via::Shared`].
@@ -42,7 +42,7 @@ pub enum Via {
     Lease,
 }
 
-struct Parts {
+struct Inner {
     id: i64,
     readers: Readers,
     common: Arc<Common>,
@@ -73,9 +73,9 @@ impl Store {
             database: database.clone(),
             skew: skew.clone(),
             announce: announcer(id, database.clone(), hints.clone()),
-            record: writer::Record::default(),
+            counters: writer::Counters::default(),
         });
-        let parts = Parts {
+        let inner = Inner {
             id,
             readers: Readers::new(database, skew),
             shared: Writer::new(common.clone(), 1, MAX_BATCH),
@@ -85,8 +85,8 @@ impl Store {
             hints,
             listening: Once::new(),
         };
-        parts.shared.grow(Some(connection))?;
-        let store = Self(Arc::new(parts), Via::Shared);
+        inner.shared.grow(Some(connection))?;
+        let store = Self(Arc::new(inner), Via::Shared);
         store.migrate("store", &[writer::RECEIPTS])?;
         Ok(store)
     }
@@ -193,7 +193,7 @@ impl Store {
 
     /// Whether the database takes writes now. Blocks for three seconds at most.
     pub fn check(&self) -> Result<()> {
-        if let Some(error) = self.0.common.record.recent_failure() {
+        if let Some(error) = self.0.common.counters.recent_failure() {
             return Err(error);
         }
         self.via(Via::Shared)
@@ -205,7 +205,7 @@ impl Store {
 
     /// What the writers have done so far.
     pub fn stats(&self) -> Stats {
-        self.0.common.record.stats()
+        self.0.common.counters.stats()
     }
 
     /// Calls `callback`, which must not wait, after commits that [`notify`](Tx::notify) `channel`.
@@ -217,7 +217,7 @@ impl Store {
         channel: &str,
         callback: impl Fn() + Send + Sync + 'static,
     ) -> Subscription {
-        let Parts {
+        let Inner {
             id,
             hints,
             listening,

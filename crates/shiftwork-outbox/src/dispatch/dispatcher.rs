@@ -103,22 +103,22 @@ impl Dispatcher {
     }
 
     pub(super) fn start(settings: Settings, executor: Executor, may_wait: MayWait) -> Result<Self> {
-        Self::start_with(settings, executor, may_wait, |parts| {
-            parts.run_engine();
+        Self::start_with(settings, executor, may_wait, |thread| {
+            thread.run_engine();
             Ok(())
         })
     }
 
     /// A dispatcher that ends by itself, once nothing is due. Its caller takes the jobs.
     pub(super) fn start_until_idle(settings: Settings, executor: Executor) -> Result<Self> {
-        let (store, patience) = (settings.store.clone(), settings.node.lease);
+        let (store, longest_wait) = (settings.store.clone(), settings.node.lease);
         let may_wait = MayWait {
             in_stop: || false,
             in_drop: || false,
         };
-        Self::start_with(settings, executor, may_wait, move |parts| {
-            parts.wait_for_turn(patience)?;
-            parts.run_until_idle(&store)
+        Self::start_with(settings, executor, may_wait, move |thread| {
+            thread.wait_until_dispatching(longest_wait)?;
+            thread.run_until_idle(&store)
         })
     }
 
@@ -126,13 +126,13 @@ impl Dispatcher {
         settings: Settings,
         executor: Executor,
         may_wait: MayWait,
-        run: impl FnOnce(&mut Parts) -> Result<()> + Send + 'static,
+        run: impl FnOnce(&mut EngineThread) -> Result<()> + Send + 'static,
     ) -> Result<Self> {
-        let mut parts = Parts::new(settings, executor)?;
-        let (shared, (promise, ended)) = (parts.shared.clone(), shiftwork::task::promise());
+        let mut thread = EngineThread::new(settings, executor)?;
+        let (shared, (promise, ended)) = (thread.shared.clone(), shiftwork::task::promise());
         let run = move || {
-            let result = run(&mut parts);
-            drop(parts);
+            let result = run(&mut thread);
+            drop(thread);
             promise.complete(result);
         };
         std::thread::Builder::new()
@@ -174,7 +174,7 @@ impl fmt::Debug for Dispatcher {
 }
 
 /// What the engine's thread owns.
-struct Parts {
+struct EngineThread {
     workers: Workers,
     node: Arc<Node>,
     inbox: Inbox,
@@ -184,7 +184,7 @@ struct Parts {
     scheduler: Arc<Scheduler>,
 }
 
-impl Parts {
+impl EngineThread {
     fn new(settings: Settings, executor: Executor) -> Result<Self> {
         let Settings {
             store,
@@ -226,10 +226,10 @@ impl Parts {
         Engine::run(&mut self.workers, &self.node, &self.inbox, wakeup, settings);
     }
 
-    fn wait_for_turn(&self, patience: Duration) -> Result<()> {
+    fn wait_until_dispatching(&self, longest_wait: Duration) -> Result<()> {
         let started = Instant::now();
         while !self.node.is_dispatching() && !self.shared.is_stopped() {
-            if started.elapsed() > patience {
+            if started.elapsed() > longest_wait {
                 return Err(Error::other(format!(
                     "cannot run what is due on {:?}: another dispatcher has the topic, or the \
                      database is unavailable",

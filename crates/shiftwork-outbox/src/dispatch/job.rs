@@ -100,9 +100,9 @@ impl Drop for Running {
 }
 
 /// Jobs that wait for a taker. Once this is dropped they end as untouched, and so do later ones.
-pub(super) struct Waiting(pub(super) Queue<Job>);
+pub(super) struct JobQueue(pub(super) Queue<Job>);
 
-impl Waiting {
+impl JobQueue {
     pub(super) fn new() -> Self {
         Self(Queue::unbounded())
     }
@@ -112,7 +112,7 @@ impl Waiting {
     }
 }
 
-impl Drop for Waiting {
+impl Drop for JobQueue {
     fn drop(&mut self) {
         self.0.close();
         self.0.iter().for_each(drop);

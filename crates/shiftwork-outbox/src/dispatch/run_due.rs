@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::dispatcher::{Dispatcher, Settings};
 use super::handler::{Delivery, Outcome};
-use super::job::{Job, Waiting};
+use super::job::{Job, JobQueue};
 use crate::error::{Error, Result};
 use crate::item::Id;
 
@@ -56,9 +56,9 @@ struct Run {
 
 impl Run {
     /// The queue is closed when nothing more is due.
-    fn start(settings: Settings) -> Result<(Self, Waiting)> {
-        let waiting = Waiting::new();
-        let for_engine = Waiting(waiting.0.clone());
+    fn start(settings: Settings) -> Result<(Self, JobQueue)> {
+        let waiting = JobQueue::new();
+        let for_engine = JobQueue(waiting.0.clone());
         let execute = move |job| for_engine.put(job);
         let run = Self {
             dispatcher: Dispatcher::start_until_idle(settings, Box::new(execute))?,

@@ -15,7 +15,7 @@ use tokio::sync::Semaphore;
 
 use super::dispatcher::{Dispatcher, MayWait, Settings};
 use super::handler::{self, Delivery, Outcome};
-use super::job::{Job, Waiting};
+use super::job::{Job, JobQueue};
 use super::workers::Shared;
 use crate::error::{Error, Result};
 
@@ -36,7 +36,7 @@ where
         },
         in_drop: || false,
     };
-    let waiting = [Waiting::new(), Waiting::new()];
+    let waiting = [JobQueue::new(), JobQueue::new()];
     let [urgent, others] = waiting.each_ref().map(|waiting| waiting.0.clone());
     let slots = Semaphore::new(settings.concurrency);
     let parts = Arc::new((urgent, others, slots, Timeouts::new(timeout), handler));
@@ -72,7 +72,7 @@ where
 /// stops the dispatcher and returns the jobs that waited.
 struct Sentinel {
     shared: Arc<Shared>,
-    _waiting: [Waiting; 2],
+    _waiting: [JobQueue; 2],
 }
 
 impl Drop for Sentinel {

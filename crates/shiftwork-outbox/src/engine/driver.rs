@@ -17,6 +17,7 @@ use super::claim::{Claim, Request, Scope, Summary};
 use super::client::{Client, Commit};
 use super::guard;
 use super::heads::Route;
+use super::membership::Membership;
 use super::node::Node;
 use super::rate::{Pacer, Rate};
 use super::shares::Shares;
@@ -49,7 +50,7 @@ pub struct EngineSettings {
 /// Drives one client.
 pub struct Engine<'a, C: Client> {
     client: &'a mut C,
-    node: &'a Node,
+    node: &'a Membership,
     inbox: &'a Inbox,
     wakeup: &'a Arc<Wakeup>,
     settings: EngineSettings,
@@ -82,7 +83,7 @@ impl<'a, C: Client> Engine<'a, C> {
     ) {
         let mut engine = Self {
             client,
-            node,
+            node: &node.membership,
             inbox,
             wakeup,
             pacer: settings.rate.as_ref().map(Pacer::new),
@@ -94,7 +95,7 @@ impl<'a, C: Client> Engine<'a, C> {
             last_commit: Duration::ZERO,
             draining_since: None,
         };
-        node.look();
+        engine.node.look();
         while engine.step() {}
     }
 
@@ -179,13 +180,14 @@ impl<'a, C: Client> Engine<'a, C> {
             .iter()
             .filter(|_| slots > 0)
             .filter_map(|route| tenant_of(&route.0));
-        let tenants = (self.tenants).slices(self.node.topic(), served, rate, &mut self.waiting);
+        let topic = &self.node.settings.topic;
+        let tenants = (self.tenants).slices(topic, served, rate, &mut self.waiting);
         (slots > 0 || waiting > 0).then(|| Request {
-            topic: self.node.topic().to_owned(),
+            topic: topic.clone(),
             held: self.settings.held,
             key: self.settings.key,
             scope: self.settings.scope.clone(),
-            holder: self.node.holder(),
+            holder: self.node.holder,
             routes,
             slots,
             shares: self.shares,
@@ -205,7 +207,7 @@ impl<'a, C: Client> Engine<'a, C> {
         if self.is_stopping() || routes.iter().all(|route| tenant_of(&route.0).is_none()) {
             return routes;
         }
-        let due = self.node.due_routes();
+        let due = guard(&self.node.due).clone();
         let due = BTreeSet::from_iter(due.iter().filter_map(|route| tenant_of(&route.0)));
         let is_due = |route: &&Route| tenant_of(&route.0).is_none_or(|it| due.contains(it));
         routes.iter().filter(is_due).cloned().collect()
@@ -231,7 +233,7 @@ impl<'a, C: Client> Engine<'a, C> {
         match result {
             Ok((attempts, summary)) => self.follow(attempts, summary, had_work),
             Err(error) => {
-                tracing::error!(topic = self.node.topic(), "cannot dispatch: {error}");
+                tracing::error!(topic = self.node.settings.topic, "cannot dispatch: {error}");
                 if self.wakeup.stopping_since().is_some() {
                     return false;
                 }
@@ -251,7 +253,7 @@ impl<'a, C: Client> Engine<'a, C> {
         started: Instant,
     ) -> Option<Result<Committed<C::Commit>>> {
         self.amend(pending);
-        let (store, for_writer) = (self.node.store().via(Via::Pool), pending.clone());
+        let (store, for_writer) = (self.node.store.via(Via::Pool), pending.clone());
         let mut result = pin!(store.write_retrying(move |tx| guard(&for_writer).run(tx)));
         let waker = Waker::from(self.wakeup.clone());
         loop {

@@ -1,5 +1,7 @@
 //! The table of items that have not ended.
 
+use std::collections::HashMap;
+
 use shiftwork_store::{Batch, Reply, Result, Row, Tx, params};
 
 use super::heads::add_heads;
@@ -118,6 +120,12 @@ pub(crate) fn insert<'a>(
 pub fn lock(tx: &mut Tx<'_>, ids: &[i64]) -> Result<Reply> {
     let sql = "SELECT id, fence FROM outbox_items WHERE id = ANY($1) ORDER BY id FOR UPDATE";
     tx.send_if(!ids.is_empty(), |tx| tx.send(sql, params![ids]))
+}
+
+/// Like [`lock`], but waits for the fences, and gives them by id.
+pub fn lock_and_read_fences(tx: &mut Tx<'_>, ids: &[i64]) -> Result<HashMap<i64, i64>> {
+    let fences = lock(tx, ids)?;
+    tx.receive_map(fences, |row| Ok((row.get(0)?, row.get(1)?)))
 }
 
 /// Deletes items, claimed or not.

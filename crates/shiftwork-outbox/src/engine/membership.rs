@@ -55,6 +55,11 @@ impl Membership {
         *guard(&self.role) == Role::Dispatching
     }
 
+    pub(super) fn may_claim(&self) -> bool {
+        self.is_dispatching() && guard(&self.tenure).lasts(Instant::now())
+    }
+
+    /// Has the watcher look at the queues.
     pub(super) fn look(&self) {
         let _ = self.hints.try_put(());
     }

@@ -37,7 +37,8 @@ pub use self::client::{Client, Commit, Room};
 pub use self::driver::{Engine, EngineSettings};
 pub use self::heads::{Route, add_heads, first_items, release_group, routes_in_use};
 pub use self::items::{
-    Claimed, NEVER, Place, QueueKey, add_items, lock, remove, reschedule, restore,
+    Claimed, NEVER, Place, QueueKey, add_items, lock, lock_and_read_fences, remove, reschedule,
+    restore,
 };
 pub(crate) use self::items::{Contents, insert};
 pub(crate) use self::lease::{Tenure, milliseconds};

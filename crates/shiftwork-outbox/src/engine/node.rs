@@ -27,7 +27,7 @@ const RENEW_EVERY: Duration = Duration::from_secs(1);
 
 /// Keeps the right to dispatch until it is dropped. What it holds then is recovered by the next.
 pub struct Node {
-    membership: Arc<Membership>,
+    pub(super) membership: Arc<Membership>,
     _subscription: Subscription,
     watcher: Option<JoinHandle<()>>,
     heartbeat: Alarm,
@@ -98,32 +98,6 @@ impl Node {
     pub(crate) fn tenure(&self) -> Arc<Tenure> {
         guard(&self.membership.tenure).clone()
     }
-
-    pub(super) fn may_claim(&self) -> bool {
-        self.is_dispatching() && self.tenure().lasts(Instant::now())
-    }
-
-    /// Has the watcher look at the queues.
-    pub(super) fn look(&self) {
-        self.membership.look();
-    }
-
-    /// The routes that were due at the last look.
-    pub(super) fn due_routes(&self) -> Arc<[Route]> {
-        guard(&self.membership.due).clone()
-    }
-
-    pub(super) fn holder(&self) -> Holder {
-        self.membership.holder
-    }
-
-    pub(super) fn store(&self) -> &Store {
-        &self.membership.store
-    }
-
-    pub(super) fn topic(&self) -> &str {
-        &self.membership.settings.topic
-    }
 }
 
 impl Drop for Node {
@@ -132,11 +106,17 @@ impl Drop for Node {
         self.heartbeat.cancel();
         self.timer.terminate();
         let _ = self.watcher.take().map(JoinHandle::join);
-        let holder = self.holder();
-        if self.membership.lock.is_none() {
+        let Membership {
+            ref store,
+            ref lock,
+            holder,
+            ..
+        } = *self.membership;
+        if lock.is_none() {
             // If this fails, the lease runs out.
-            let given_up =
-                (self.store().via(Via::Lease)).write(move |tx| lease::give_up(tx, holder));
+            let given_up = store
+                .via(Via::Lease)
+                .write(move |tx| lease::give_up(tx, holder));
             let _ = given_up.wait_timeout(RENEW_EVERY);
         }
     }

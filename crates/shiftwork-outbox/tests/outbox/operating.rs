@@ -171,9 +171,9 @@ fn pause_holds_across_a_restart(location: &str) {
     drop((dispatcher, outbox));
 
     let (outbox, _) = open(location);
-    let _dispatcher = quick(&outbox).start(receiver.accepting()).unwrap();
-    thread::sleep(SOON * 10);
+    assert_eq!(outbox.run_due(TOPIC, receiver.accepting()).unwrap(), 0);
     assert!(outbox.is_paused(TOPIC).unwrap() && receiver.calls().len() == 2);
+    let _dispatcher = quick(&outbox).start(receiver.accepting()).unwrap();
     outbox.resume(TOPIC).unwrap();
     wait_until_done(&outbox, 10);
     receiver.assert_each_once(10);

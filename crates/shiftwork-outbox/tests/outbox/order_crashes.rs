@@ -1,9 +1,7 @@
 //! Three processes with order keys and a periodic item are killed under load.
 
 use std::collections::{BTreeSet, HashMap};
-use std::fs::File;
 use std::io::Write;
-use std::path::Path;
 use std::time::{Duration, SystemTime};
 use std::{env, thread};
 
@@ -11,7 +9,7 @@ use shiftwork_outbox::{Counts, Cron, Delivery, Item, Outbox, Outcome, State};
 use shiftwork_store::testing::eventually;
 use shiftwork_store::{on_both_stores, params};
 
-use crate::process::{Logs, Process};
+use crate::process::{Logs, Process, log};
 use crate::support::*;
 
 on_both_stores!(kills_break_no_order_and_neither_lose_nor_double_an_occurrence);
@@ -139,15 +137,6 @@ fn check_order(outbox: &Outbox, logs: &Logs) -> usize {
 fn node() {
     let Ok(location) = env::var("NODE_LOCATION") else {
         return;
-    };
-    let logs = env::var("NODE_LOGS").unwrap();
-    let log = |name| {
-        let path = Path::new(&logs).join(name);
-        File::options()
-            .append(true)
-            .create(true)
-            .open(path)
-            .unwrap()
     };
     let (mut joined, attempts) = (log("joined"), log("attempts"));
     let number = joined.metadata().unwrap().len();

@@ -11,7 +11,8 @@ use crate::support::*;
 
 /// Breaks the database while attempts are running, and checks that intake is refused meanwhile,
 /// that no attempt starts, and that afterwards each item has gone out once.
-fn survives<T>(outbox: &Outbox, fail: impl FnOnce() -> T, mend: impl FnOnce(T)) {
+fn survives<T>(location: &str, fail: impl FnOnce() -> T, mend: impl FnOnce(T)) {
+    let (outbox, store) = &open(location);
     let (receiver, gate) = (Receiver::default(), Gate::new());
     outbox.enqueue_all((0..40).map(item)).unwrap();
     let settings = quick(outbox).threads(4).lease(Duration::from_secs(2));
@@ -25,7 +26,8 @@ fn survives<T>(outbox: &Outbox, fail: impl FnOnce() -> T, mend: impl FnOnce(T)) 
         outbox.enqueue(item("refused")).unwrap_err().kind(),
         ErrorKind::Unavailable
     );
-    std::thread::sleep(SOON * 10);
+    // Two of these may be the calls above.
+    eventually("the dispatcher meets it", || store.stats().failures > 2);
     assert_eq!(receiver.calls().len(), 4);
 
     mend(broken);
@@ -43,7 +45,7 @@ fn sqlite_locked_by_another_program() {
         other.execute_batch("BEGIN IMMEDIATE").unwrap();
         other
     };
-    survives(&open(scratch.location()).0, lock, drop);
+    survives(scratch.location(), lock, drop);
 }
 
 #[test]
@@ -66,9 +68,7 @@ fn postgres_locked_by_another_program() {
             .unwrap();
         psql
     };
-    survives(&open(scratch.location()).0, lock, |mut psql| {
-        drop(psql.wait())
-    });
+    survives(scratch.location(), lock, |mut psql| drop(psql.wait()));
 }
 
 #[test]
@@ -76,7 +76,7 @@ fn postgres_locked_by_another_program() {
 fn postgres_crashes_and_restarts() {
     let cluster = Cluster::start(&[]);
     survives(
-        &open(cluster.url()).0,
+        cluster.url(),
         || cluster.run("down"),
         |_| drop(cluster.run("up")),
     );
@@ -86,7 +86,7 @@ fn survives_proxy(fault: Fault) {
     let scratch = Scratch::postgres();
     let proxy = Proxy::start(scratch.location());
     survives(
-        &open(proxy.url()).0,
+        proxy.url(),
         || proxy.set(fault),
         |()| proxy.set(Fault::None),
     );

@@ -37,6 +37,16 @@ impl Logs {
     }
 }
 
+/// In a process that a test has started, opens one of its [`Logs`] for appending.
+pub(crate) fn log(name: &str) -> File {
+    let path = Path::new(&env::var("NODE_LOGS").unwrap()).join(name);
+    File::options()
+        .append(true)
+        .create(true)
+        .open(path)
+        .unwrap()
+}
+
 /// Killed, with SIGKILL, when dropped.
 pub(crate) struct Process(Child);
 
@@ -99,14 +109,6 @@ impl Drop for Process {
 fn node() {
     let Ok(location) = env::var("NODE_LOCATION") else {
         return;
-    };
-    let logs = env::var("NODE_LOGS").unwrap();
-    let log = |name| {
-        File::options()
-            .append(true)
-            .create(true)
-            .open(Path::new(&logs).join(name))
-            .unwrap()
     };
     tracing_subscriber::fmt()
         .with_writer(log("warnings"))

@@ -222,23 +222,32 @@ fn report(context: &Context, service: &Service, simulator: &Simulator) -> Result
         );
     }
     words += "\nOn the way\n";
-    for (count, what) in [
+    let (of_parts, of_messages) = (["part", "parts"], ["message", "messages"]);
+    for (count, nouns, what) in [
         (
             gateway.throttled,
-            "parts were throttled, which slowed the link and cost no attempt",
+            of_parts,
+            "met a throttle, which slowed the link and cost no attempt",
         ),
         (
             gateway.unanswered,
-            "parts lost their answers when the link was cut",
+            of_parts,
+            "got no answer, as the link was cut",
         ),
-        (retried, "messages took more than one attempt"),
+        (retried, of_messages, "took more than one attempt"),
         (
             marked,
-            "of them may have arrived twice, and are marked possible_duplicate",
+            ["of them"; 2],
+            "may have arrived twice, which possible_duplicate shows",
         ),
-        (gateway.inbound, "replies came in from handsets"),
+        (
+            gateway.inbound,
+            ["reply", "replies"],
+            "came in from handsets",
+        ),
     ] {
-        writeln!(words, "{:>7}  {what}", HumanCount(count).to_string())?;
+        let noun = nouns[usize::from(count != 1)];
+        writeln!(words, "{:>7}  {noun} {what}", HumanCount(count).to_string())?;
     }
     if let (Some(urgent), Some(bulk)) = (
         median_wait(&messages, Priority::Urgent),

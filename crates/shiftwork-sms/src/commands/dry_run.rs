@@ -12,7 +12,7 @@ use super::context::{self, Context, Exit};
 use super::listing::{Fields, Format, Listing};
 use super::output::{counted, printable};
 use super::schedule::point_out_unapplied;
-use crate::intake::campaign::{self, Plan, PlannedRow, Run, Unapplied};
+use crate::intake::campaign::{self, ImportMode, Plan, PlannedRow, Unapplied};
 use crate::message::Checked;
 use crate::opt_out;
 use crate::recipient::Recipient;
@@ -28,7 +28,7 @@ pub(super) struct DryRun {
     /// Absent while there is no database, which a dry run must not create.
     service: Option<Service>,
     totals: Totals,
-    /// How many texts each character forced into UCS-2.
+    /// How many Latin texts each character forced into UCS-2.
     forcing: BTreeMap<char, u64>,
 }
 
@@ -95,11 +95,13 @@ impl DryRun {
         plan: &Plan,
         append: bool,
     ) -> Result<()> {
-        let run = self
+        let mode = self
             .service
             .as_ref()
-            .map(|service| Run::of(service.intake(), plan.campaign(), append));
-        let continues = run.transpose()?.is_some_and(|run| run != Run::New);
+            .map(|service| ImportMode::of(service.intake(), plan.campaign(), append));
+        let continues = mode
+            .transpose()?
+            .is_some_and(|mode| mode != ImportMode::New);
         let quota =
             (self.service.iter()).try_for_each(|it| campaign::check_quota(it.intake(), plan));
         let (mut listing, settings) = (self.listing(context)?, self.settings.clone());
@@ -172,8 +174,8 @@ impl DryRun {
         }
         self.totals.messages += 1;
         self.totals.parts += u64::from(preview.parts);
-        if let Some(character) = preview.forced_by {
-            self.totals.ucs2 += 1;
+        self.totals.ucs2 += u64::from(preview.forced_by.is_some());
+        if let Some(character) = preview.avoidable() {
             *self.forcing.entry(character).or_default() += 1;
         }
     }
@@ -195,11 +197,12 @@ impl DryRun {
         let commonest: Vec<String> = (forcing.iter().take(CHARACTERS_SHOWN))
             .map(|&(character, texts)| format!("{} × {}", named(character), HumanCount(texts)))
             .collect();
+        let in_ucs2 = match commonest.is_empty() {
+            true => "in UCS-2".to_owned(),
+            false => format!("in UCS-2, forced by {}", commonest.join(", ")),
+        };
         for (count, what) in [
-            (
-                ucs2,
-                &*format!("in UCS-2, forced by {}", commonest.join(", ")),
-            ),
+            (ucs2, &*in_ucs2),
             (repeated, "to a number that an earlier row has too"),
             (opted_out, "left out: opted out"),
             (skipped, "left out: the campaign has them already"),
@@ -214,9 +217,16 @@ impl DryRun {
 }
 
 impl Preview<'_> {
+    /// The character that forced UCS-2, unless the text is in a script that needs it anyway.
+    fn avoidable(&self) -> Option<char> {
+        let letters = self.text.chars().filter(|it| it.is_alphabetic());
+        let is_latin = letters.clone().filter(char::is_ascii).count() * 2 >= letters.count();
+        self.forced_by.filter(|_| is_latin)
+    }
+
     fn in_words(&self, encoding: String) -> String {
         let mut note = encoding;
-        if let Some(character) = self.forced_by {
+        if let Some(character) = self.avoidable() {
             note += &format!(" for {}", named(character));
         }
         if self.repeated {

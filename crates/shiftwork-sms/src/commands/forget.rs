@@ -22,7 +22,7 @@ pub(super) struct Forget {
 }
 
 #[derive(Serialize)]
-struct Report {
+struct Summary {
     #[serde(flatten)]
     erased: Erased,
     opt_out_kept: bool,
@@ -44,7 +44,7 @@ impl Forget {
         for OptOut { entry, account, .. } in listed.extract_if(.., |_| self.remove_opt_out) {
             opt_out::remove(store, vec![entry], account.as_deref())?;
         }
-        let report = Report {
+        let report = Summary {
             erased,
             opt_out_kept: !listed.is_empty(),
         };
@@ -53,7 +53,7 @@ impl Forget {
     }
 }
 
-impl Report {
+impl Summary {
     fn in_words(&self) -> Result<String> {
         let Erased {
             messages,

@@ -63,7 +63,8 @@ pub(super) struct Listing {
     /// Rows of a table that wait for `widths`.
     held: Vec<Vec<String>>,
     widths: Vec<usize>,
-    sheet: Sheet,
+    /// Only for a workbook.
+    sheet: Option<Sheet>,
 }
 
 impl FormatFlag {
@@ -92,7 +93,8 @@ impl Listing {
             Format::Jsonl => {}
             Format::Xlsx => _ = output::binary()?,
         }
-        let sheet = Sheet::new(fields.all.iter().map(|&it| it.into()).collect(), zone);
+        let header = fields.all.iter().map(|&it| it.into());
+        let sheet = (format == Format::Xlsx).then(|| Sheet::new(header.collect(), zone));
         let zone = zone.clone();
         Ok(Self {
             format,
@@ -127,8 +129,8 @@ impl Listing {
             }
             Format::Xlsx => {
                 let record = serde_json::to_value(record)?;
-                let fields = self.fields.all.iter();
-                (self.sheet).add(fields.map(|field| sheet_cell(field, &record[field])))
+                let cells = self.fields.all.iter().map(|it| sheet_cell(it, &record[it]));
+                self.sheet.as_mut().map_or(Ok(()), |sheet| sheet.add(cells))
             }
             Format::Table => {
                 let record = serde_json::to_value(record)?;
@@ -174,8 +176,10 @@ impl Listing {
                 }
                 self.output.line("}")?;
             }
-            Format::Xlsx => self.sheet.finish(output::binary()?)?,
-            Format::Csv | Format::Jsonl => {}
+            Format::Csv | Format::Jsonl | Format::Xlsx => {}
+        }
+        if let Some(sheet) = self.sheet {
+            sheet.finish(output::binary()?)?;
         }
         self.output.finish()
     }

@@ -4,11 +4,24 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::message::{CampaignId, MessageId};
 use crate::service::Service;
+use crate::settings::{Account, Settings};
 use crate::storage::read::{AccountFilter, Filter, Message};
 
 pub(super) fn find_message(service: &Service, id: MessageId) -> Result<Message> {
     let message = service.records().message(id)?;
     message.with_context(|| format!("there is no message {id}"))
+}
+
+/// The account of the settings that `--account` names, if the flag is given.
+pub(super) fn find_account<'a>(
+    settings: &'a Settings,
+    name: Option<&str>,
+) -> Result<Option<&'a Account>> {
+    let find = |name| {
+        let account = settings.account(Some(name));
+        account.with_context(|| format!("--account: the settings have no account {name:?}"))
+    };
+    name.map(find).transpose()
 }
 
 /// A mistyped name must not look like a campaign with nothing in it.

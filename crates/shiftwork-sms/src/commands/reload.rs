@@ -5,7 +5,7 @@ use clap::Args;
 use serde_json::json;
 
 use super::context::{Context, Exit};
-use crate::reload::{self, Answer, Answered};
+use crate::reload::{self, ReloadResult, ServerReload};
 use crate::service;
 use crate::settings::{Change, Database, Secrets};
 use crate::time::parse_duration;
@@ -38,17 +38,17 @@ impl Reload {
         }
         let words = Vec::from_iter(answers.iter().map(describe)).join("\n");
         context.result(&json!({ "servers": answers }), words)?;
-        let any = |is: fn(&Answer) -> bool| answers.iter().any(|it| is(&it.answer));
-        if any(|it| matches!(it, Answer::Refused { .. })) {
+        let any = |is: fn(&ReloadResult) -> bool| answers.iter().any(|it| is(&it.answer));
+        if any(|it| matches!(it, ReloadResult::Refused { .. })) {
             bail!("the settings were refused");
         }
-        Ok(Exit::done_if(!any(|it| matches!(it, Answer::Silent))))
+        Ok(Exit::done_if(!any(|it| matches!(it, ReloadResult::Silent))))
     }
 }
 
-fn describe(Answered { host, url, answer }: &Answered) -> String {
+fn describe(ServerReload { host, url, answer }: &ServerReload) -> String {
     let (verdict, lines) = match answer {
-        Answer::Reloaded(found) => {
+        ReloadResult::Reloaded(found) => {
             let fixed = found.needs_restart.iter();
             let fixed = fixed.map(|it| format!("{it}: needs a restart, and stays as it was"));
             let lines = found.changes.iter().map(Change::to_string).chain(fixed);
@@ -57,8 +57,8 @@ fn describe(Answered { host, url, answer }: &Answered) -> String {
                 false => ("has reloaded", lines.collect()),
             }
         }
-        Answer::Refused { error } => ("keeps its old settings", vec![error.clone()]),
-        Answer::Silent => {
+        ReloadResult::Refused { error } => ("keeps its old settings", vec![error.clone()]),
+        ReloadResult::Silent => {
             let advice = "If it is still running, reload again. If not, it is now forgotten.";
             ("has not answered", vec![advice.into()])
         }

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, anyhow};
 use clap::Args;
 
+use super::lookup::find_account;
 use crate::routing::{self, Choices};
 use crate::settings::{Account, Gateway, Priority, Settings};
 
@@ -21,11 +22,7 @@ pub(super) struct RouteFlags {
 impl RouteFlags {
     /// A subject for each number or prefix, with its gateways in words.
     pub(super) fn describe(&self, settings: &Settings) -> Result<Vec<(String, Result<String>)>> {
-        let account = settings.account(self.account.as_deref());
-        if let Some(name) = &self.account {
-            let is_known = account.is_some();
-            ensure!(is_known, "--account: the settings have no account {name:?}");
-        }
+        let account = find_account(settings, self.account.as_deref())?;
         if !self.to.is_empty() {
             let of_number = |typed: &String| {
                 let to = settings

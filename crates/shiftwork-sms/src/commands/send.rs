@@ -13,13 +13,14 @@ use super::context::{self, Context, Exit};
 use super::dry_run::DryRun;
 use super::filter::time_flag;
 use super::input::{Checking, FileFlags};
-use super::lookup::{find_message, with_campaign};
+use super::lookup::{find_account, find_message, with_campaign};
 use super::output::{count_lines, counted, notice, printable};
 use super::rehearsal::{self, Rehearsal};
 use super::schedule::{confirm_sending_now, point_out_unapplied, warn_if_past};
-use super::watch::{Progress, Watch};
+use super::watch::{ProgressMeter, Watch};
 use crate::files::{self, Template, Visit};
-use crate::intake::campaign::{self, Plan, Repeat, Run, Unapplied};
+use crate::intake::campaign::{self, ImportMode, Plan, Repeat, Unapplied};
+use crate::lifecycle::Fault;
 use crate::message::{CampaignId, Checked, Draft, Status};
 use crate::service::{Scope, Service};
 use crate::settings::{Priority, Secrets, Settings};
@@ -157,10 +158,7 @@ impl Send {
         } else {
             Priority::Normal
         };
-        if let Some(name) = &self.account {
-            let is_known = settings.account(Some(name)).is_some();
-            ensure!(is_known, "--account: the settings have no account {name:?}");
-        }
+        find_account(settings, self.account.as_deref())?;
         Ok(Draft {
             owner: self.account.clone(),
             flash: self.flash,
@@ -261,11 +259,11 @@ impl Send {
         plan: &Plan,
     ) -> Result<Exit> {
         let campaign = plan.campaign();
-        let run = Run::of(service.intake(), campaign, self.append)?;
+        let mode = ImportMode::of(service.intake(), campaign, self.append)?;
         let records = service.records();
         let filter = Filter::of(campaign);
         // What a finished campaign failed to send is not this run's failure.
-        let unsent_before = if run == Run::Append {
+        let unsent_before = if mode == ImportMode::Append {
             not_out(&records.counts(&filter)?)
         } else {
             0
@@ -275,7 +273,7 @@ impl Send {
         let mut unapplied = Unapplied::default();
         let stored = store(service, plan, &mut unapplied, &interrupt)?;
         let skipped = plan.valid - stored;
-        if run != Run::New {
+        if mode != ImportMode::New {
             let (new, skipped) = (counted(stored, "new row"), HumanCount(skipped));
             notice!("Continuing the campaign {campaign}: {new}, and {skipped} stored before.");
             point_out_unapplied(context, plan, &unapplied, service.settings());
@@ -358,7 +356,7 @@ fn store(
     unapplied: &mut Unapplied,
     interrupt: &StopSignal,
 ) -> Result<u64> {
-    let (mut progress, mut done) = (Progress::new("Storing", 0, plan.valid), 0);
+    let (mut progress, mut done) = (ProgressMeter::new("Storing", 0, plan.valid), 0);
     campaign::import(service.intake(), plan, unapplied, |rows| {
         ensure!(
             !interrupt.is_raised(),
@@ -381,6 +379,17 @@ fn not_out(counts: &Counts) -> u64 {
 /// Says what can be done about the messages of a campaign that have not gone out.
 fn advise(context: &Context, service: &Service, campaign: &CampaignId) -> Result<()> {
     let suggest = |command: &[&str]| context.suggest(&with_campaign(command, campaign));
+    let opted_out = service.records().counts(&Filter {
+        statuses: vec![Status::Failed],
+        error_code: Some(Fault::OPTED_OUT.into()),
+        ..Filter::of(campaign)
+    })?;
+    if opted_out.total() > 0 {
+        notice!(
+            "Failed for an opt-out: {}.",
+            counted(opted_out.total(), "message")
+        );
+    }
     let remaining = service.remaining(&Scope::Campaign(campaign.clone()))?;
     if remaining.active > 0 {
         notice!("{} left to send.", counted(remaining.active, "message"));

@@ -9,7 +9,7 @@ use clap::Args;
 use tracing::Level;
 
 use super::context::{self, Context, Exit};
-use crate::reload::{Answer, Listener};
+use crate::reload::{Listener, ReloadResult};
 use crate::serve::Server;
 use crate::service::{Service, Target};
 use crate::settings::Secrets;
@@ -50,7 +50,7 @@ impl Serve {
             let request = listener.request();
             if hangup.take() || request.is_some() {
                 let answer = reload(&mut server, context);
-                let has_failed = matches!(answer, Answer::Refused { .. });
+                let has_failed = matches!(answer, ReloadResult::Refused { .. });
                 (service.process().has_reload_failed).store(has_failed, Ordering::Relaxed);
                 log(&answer);
                 if let Some(request) = request {
@@ -67,19 +67,19 @@ impl Serve {
     }
 }
 
-fn reload(server: &mut Server, context: &Context) -> Answer {
+fn reload(server: &mut Server, context: &Context) -> ReloadResult {
     let settings = context.settings(Secrets::Needed).map_err(Into::into);
     match settings.and_then(|settings| server.reload(settings)) {
-        Ok(changes) => Answer::Reloaded(changes),
-        Err(error) => Answer::Refused {
+        Ok(changes) => ReloadResult::Reloaded(changes),
+        Err(error) => ReloadResult::Refused {
             error: format!("{error:#}"),
         },
     }
 }
 
-fn log(answer: &Answer) {
+fn log(answer: &ReloadResult) {
     match answer {
-        Answer::Reloaded(found) => {
+        ReloadResult::Reloaded(found) => {
             for change in &found.changes {
                 tracing::info!("{change}");
             }
@@ -88,8 +88,10 @@ fn log(answer: &Answer) {
             }
             tracing::info!(changes = found.changes.len(), "the settings are reloaded");
         }
-        Answer::Refused { error } => tracing::error!("the old settings stay, because {error}"),
-        Answer::Silent => {}
+        ReloadResult::Refused { error } => {
+            tracing::error!("the old settings stay, because {error}")
+        }
+        ReloadResult::Silent => {}
     }
 }
 

@@ -202,7 +202,7 @@ fn check_prefixes(settings: &Settings, region: Region) -> impl Iterator<Item = F
 
 fn log_in(gateway: &Gateway) -> Result<String> {
     let link = &gateway.link;
-    shiftwork_carrier::check_login(link).with_context(|| link.address.clone())?;
+    shiftwork_carrier::check_login(link)?;
     Ok(format!(
         "logged in to {} as {} over {}",
         link.address, link.account, link.protocol

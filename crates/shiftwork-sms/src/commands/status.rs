@@ -25,7 +25,7 @@ use crate::time::local;
 const RECENT_CAMPAIGNS: usize = 10;
 
 #[derive(Args)]
-pub(super) struct Status {
+pub(super) struct ShowStatus {
     /// Show this message, with each write of its parts
     #[arg(conflicts_with = "FilterFlags")]
     id: Option<MessageId>,
@@ -33,7 +33,7 @@ pub(super) struct Status {
     filter: FilterFlags,
 }
 
-impl Status {
+impl ShowStatus {
     pub(super) fn run(self, context: &Context) -> Result<Exit> {
         let service = context.service()?;
         match self.id {

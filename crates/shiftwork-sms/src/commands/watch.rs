@@ -21,12 +21,12 @@ const POLL: Duration = Duration::from_millis(50);
 const LINE_EVERY: Duration = Duration::from_secs(5);
 
 /// A bar on a terminal, and a line now and then elsewhere.
-pub(super) struct Progress {
+pub(super) struct ProgressMeter {
     bar: ProgressBar,
     last_line: Instant,
 }
 
-impl Progress {
+impl ProgressMeter {
     pub(super) fn new(verb: &'static str, done: u64, total: u64) -> Self {
         let template = "{prefix} [{wide_bar}] {human_pos}/{human_len}, {eta} left";
         let style = ProgressStyle::with_template(template).expect("the template is valid");
@@ -55,7 +55,7 @@ impl Progress {
     }
 }
 
-impl Drop for Progress {
+impl Drop for ProgressMeter {
     fn drop(&mut self) {
         self.bar.finish_and_clear();
     }
@@ -76,7 +76,7 @@ impl Watch<'_> {
     pub(super) fn wait(&self, interrupt: &StopSignal) -> Result<()> {
         let done = |active| self.total.saturating_sub(active);
         let active = self.service.remaining(self.scope)?.active;
-        let mut progress = Progress::new("Sending", done(active), self.total);
+        let mut progress = ProgressMeter::new("Sending", done(active), self.total);
         let mut said = HashSet::new();
         while !interrupt.is_raised() {
             let obstacles = self.service.remaining(self.scope).and_then(|remaining| {

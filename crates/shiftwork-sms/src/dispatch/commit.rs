@@ -111,8 +111,14 @@ impl Commit for GatewayEvents {
         let (context, gateway) = (&*self.shared.context, self.shared.gateway(self.index));
         let (settings, name) = (&context.settings, &*gateway.name);
 
-        let (news, senders) = ((&*self.answers, &*self.reports), self.inbound.iter());
-        let lookup = Lookup::send(tx, settings, name, news, senders.filter_map(Received::lock))?;
+        let (events, senders) = ((&*self.answers, &*self.reports), self.inbound.iter());
+        let lookup = Lookup::send(
+            tx,
+            settings,
+            name,
+            events,
+            senders.filter_map(Received::lock),
+        )?;
         let fragments = inbound::ask(tx, settings, &self.inbound)?;
         let paused = tx.send_if(claim.is_some(), pauses::ask_of_gateways)?;
         let is_missing = |it: &Answered| matches!(it.answer, Answer::Missing(_));

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use shiftwork_carrier::Outcome;
 
+use super::backoff::Backoff;
 use super::status::GatewayState;
 
 /// How long a gateway may take over its first login, throttle everything, or leave a full window
@@ -64,8 +65,7 @@ pub(super) struct Health {
     /// Whether each of the latest parts failed, the newest first.
     recent: VecDeque<bool>,
     is_failing: bool,
-    /// The last rest that it was given while failing, and when that ends.
-    rest: Option<(Duration, Instant)>,
+    backoff: Backoff,
     /// The first and the last time that it throttled, since it last did anything else.
     throttled: Option<(Instant, Instant)>,
     /// The last answer, or the write that ended a time with none in flight.
@@ -80,7 +80,7 @@ impl Health {
             started: now,
             recent: VecDeque::new(),
             is_failing: false,
-            rest: None,
+            backoff: Backoff::default(),
             throttled: None,
             active_at: now,
             outage,
@@ -118,7 +118,7 @@ impl Health {
         }
         // Refusals earn no rest, as a run of them is to pause the gateway soon.
         if self.is_failing && has_failed && !matches!(outcome, Outcome::Refused(_)) {
-            self.rest_longer(now);
+            self.backoff.note_failure(now, SHORTEST_REST..=LONGEST_REST);
         }
     }
 
@@ -166,22 +166,12 @@ impl Health {
 
     /// When a failing gateway may next be tried.
     pub(super) fn rests_until(&self) -> Option<Instant> {
-        self.rest.map(|(_, until)| until)
+        self.backoff.until
     }
 
     fn recover(&mut self) {
         self.recent.clear();
-        (self.is_failing, self.rest) = (false, None);
-    }
-
-    fn rest_longer(&mut self, now: Instant) {
-        let rest = match self.rest {
-            // These are the answers to one burst, which count as one.
-            Some((_, until)) if now < until => return,
-            Some((last, _)) => LONGEST_REST.min(last * 2),
-            None => SHORTEST_REST,
-        };
-        self.rest = Some((rest, now + rest));
+        (self.is_failing, self.backoff) = (false, Backoff::default());
     }
 }
 

@@ -28,12 +28,12 @@ pub(super) fn recover(tx: &mut Tx, context: &Context, orphans: &[Claimed]) -> Re
         let mark = |changes: &mut Changeset| {
             let clock = evidence_clock::ask(changes.tx, gateway)?;
             let ids = Vec::from_iter(missing.iter().map(|it| it.message));
-            let locked = seam::lock(changes.tx, &ids)?;
-            let locked: Vec<(i64, i64)> =
-                (changes.tx).receive_map(locked, |row| Ok((row.get(0)?, row.get(1)?)))?;
+            let locked = seam::lock_and_read_fences(changes.tx, &ids)?;
             let evidence_clock = evidence_clock::at_most(changes.tx, clock)?;
-            let orphans = locked.iter().filter(|(id, fence)| fences[id] == *fence);
-            changes.change(&Vec::from_iter(orphans.map(|it| it.0)), |entry, at| {
+            let orphans = ids
+                .into_iter()
+                .filter(|id| locked.get(id) == fences.get(id));
+            changes.change(&Vec::from_iter(orphans), |entry, at| {
                 entry.misplaced = true;
                 entry.progress.recover(Moment {
                     evidence_clock,

@@ -10,13 +10,13 @@ use std::time::{Duration, Instant};
 use shiftwork_outbox::seam::Route;
 
 use super::health::{Cause, LOGIN_GRACE, Outage};
-use super::weights::Shares;
+use super::weights::WeightedCounts;
 use crate::routing::{self, Availability, Choices};
 use crate::settings::{Gateway, Priority, Settings};
 
 /// What a worker goes by, until it next asks.
 #[derive(Clone, Default)]
-pub(super) struct Plan {
+pub(super) struct Assignment {
     pub(super) availability: Arc<Availability>,
     pub(super) routes: Arc<[Route]>,
     /// For each of its routes, another gateway is able to take the messages.
@@ -30,7 +30,7 @@ pub(super) struct Router {
     /// In the order of the settings.
     gateways: Vec<Standing>,
     availability: Arc<Availability>,
-    shares: BTreeMap<Group, Shares>,
+    shares: BTreeMap<Group, WeightedCounts>,
     started: Instant,
     /// Whether it has been told of the pauses yet.
     pub(super) knows_pauses: bool,
@@ -46,7 +46,7 @@ struct Standing {
     /// Those that it takes from unless it is ahead of its share, which it is in `ahead_in`.
     routes: Vec<(Route, Option<Group>)>,
     ahead_in: Vec<Group>,
-    plan: Plan,
+    assignment: Assignment,
 }
 
 impl Router {
@@ -59,7 +59,7 @@ impl Router {
             knows_pauses: false,
             to_wake: Vec::new(),
         };
-        router.replan(settings);
+        router.reassign(settings);
         router
     }
 
@@ -86,8 +86,8 @@ impl Router {
         router
     }
 
-    pub(super) fn plan(&self, index: usize) -> &Plan {
-        &self.gateways[index].plan
+    pub(super) fn assignment(&self, index: usize) -> &Assignment {
+        &self.gateways[index].assignment
     }
 
     pub(super) fn availability(&self) -> Arc<Availability> {
@@ -127,7 +127,7 @@ impl Router {
         self.knows_pauses = true;
     }
 
-    /// Brings the plans up to date with what has been noted, and with the time.
+    /// Brings the assignments up to date with what has been noted, and with the time.
     pub(super) fn review(&mut self, settings: &Settings) {
         let mut availability = Availability::default();
         for (index, gateway) in settings.gateways.iter().enumerate() {
@@ -138,7 +138,7 @@ impl Router {
         }
         if availability != *self.availability {
             self.availability = Arc::new(availability);
-            self.replan(settings);
+            self.reassign(settings);
         }
     }
 
@@ -157,7 +157,7 @@ impl Router {
             return false;
         }
         let shares = self.shares.entry(group.clone());
-        let shares = shares.or_insert_with(|| Shares::new(choices.first.len(), now));
+        let shares = shares.or_insert_with(|| WeightedCounts::new(choices.first.len(), now));
         shares.take(&choices.first, place, &self.availability, now);
         for index in self.mark_those_ahead(settings, &group) {
             self.open_routes(index);
@@ -165,14 +165,14 @@ impl Router {
         true
     }
 
-    fn replan(&mut self, settings: &Settings) {
+    fn reassign(&mut self, settings: &Settings) {
         let availability = &self.availability;
         for (standing, gateway) in self.gateways.iter_mut().zip(&settings.gateways) {
             let routes = routing::routes(settings, gateway, availability);
             let is_another = |it: &&Gateway| it.name != gateway.name && availability.is_able(it);
             let mut choices = routes.values().flatten();
-            standing.plan.is_covered = choices.all(|it| it.all().iter().any(is_another));
-            standing.plan.availability = availability.clone();
+            standing.assignment.is_covered = choices.all(|it| it.all().iter().any(is_another));
+            standing.assignment.availability = availability.clone();
             standing.routes = Vec::from_iter(routes.into_iter().map(|(route, choices)| {
                 let weighted = choices.filter(Choices::is_weighted);
                 (route, weighted.map(|it| group(settings, &it)))
@@ -207,10 +207,10 @@ impl Router {
         let open = open.filter(|(_, group)| !group.as_ref().is_some_and(is_ahead_in));
         let open: Arc<[Route]> = open.map(|(route, _)| route.clone()).collect();
         // The watcher would find the work too, but only at its next look.
-        if open.len() > standing.plan.routes.len() {
+        if open.len() > standing.assignment.routes.len() {
             self.to_wake.push(index);
         }
-        standing.plan.routes = open;
+        standing.assignment.routes = open;
     }
 }
 

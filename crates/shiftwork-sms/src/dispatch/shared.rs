@@ -148,7 +148,9 @@ impl Shared {
             router.note_pauses(settings.gateways.iter().map(|it| pauses.paused_for(it)));
             router.review(settings);
             for (index, gateway) in settings.gateways.iter().enumerate() {
-                let has_work = due.iter().any(|it| router.plan(index).routes.contains(it));
+                let has_work = due
+                    .iter()
+                    .any(|it| router.assignment(index).routes.contains(it));
                 if has_work && !pauses.stop(gateway) {
                     router.to_wake.push(index);
                 }

@@ -25,9 +25,6 @@ use crate::settings::{Priority, Settings};
 
 const TO: &str = "13800138000";
 
-/// Long enough for a few polls. Only for showing that something does not happen.
-const A_WHILE: Duration = Duration::from_millis(500);
-
 fn simulator(family: Family, faults: Faults) -> Simulator {
     let options = Options {
         faults,

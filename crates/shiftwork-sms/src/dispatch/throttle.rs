@@ -4,8 +4,9 @@ use std::time::{Duration, Instant};
 
 use shiftwork_carrier::{Outcome, Refusal};
 
+use super::backoff::Backoff;
 use super::health::FEWEST_FAILURES;
-use crate::lifecycle::{Answer, Blame, Fault, Run};
+use crate::lifecycle::{Answer, Blame, Fault, RefusalRun};
 use crate::settings::Gateway;
 
 const SHORTEST_REST: Duration = Duration::from_millis(10);
@@ -13,10 +14,9 @@ const LONGEST_REST: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(super) struct Throttle {
-    /// While the gateway takes nothing: the last rest that it was given, and when that ends.
-    rest: Option<(Duration, Instant)>,
+    backoff: Backoff,
     /// The refusals since the last acceptance that have had the latest code, and that code.
-    run: Option<(Run, String)>,
+    run: Option<(RefusalRun, String)>,
     /// Why the gateway must be paused, until that has been stored.
     pub(super) pause: Option<String>,
 }
@@ -31,8 +31,12 @@ impl Throttle {
         is_failing: bool,
     ) -> Answer {
         match outcome {
-            Outcome::Throttled(_) | Outcome::NotSent => self.slow_down(now),
-            Outcome::Accepted(_) | Outcome::Retry(_) | Outcome::Refused(_) => self.rest = None,
+            Outcome::Throttled(_) | Outcome::NotSent => {
+                self.backoff.note_failure(now, SHORTEST_REST..=LONGEST_REST)
+            }
+            Outcome::Accepted(_) | Outcome::Retry(_) | Outcome::Refused(_) => {
+                self.backoff = Backoff::default()
+            }
             Outcome::Unknown(_) => {}
         }
         match outcome {
@@ -61,7 +65,7 @@ impl Throttle {
 
     /// When the gateway may next be given anything.
     pub(super) fn rests_until(&self) -> Option<Instant> {
-        self.rest.map(|(_, until)| until)
+        self.backoff.until
     }
 
     /// How many parts may be in flight. A gateway that takes none is tried with one at a time.
@@ -70,25 +74,15 @@ impl Throttle {
     }
 
     pub(super) fn is_slowed(&self) -> bool {
-        self.rest.is_some_and(|(rest, _)| rest > SHORTEST_REST)
+        self.backoff.wait > SHORTEST_REST
     }
 
-    fn slow_down(&mut self, now: Instant) {
-        let rest = match self.rest {
-            // These are the answers to one burst, which count as one.
-            Some((_, until)) if now < until => return,
-            Some((last, _)) => LONGEST_REST.min(last * 2),
-            None => SHORTEST_REST,
-        };
-        self.rest = Some((rest, now + rest));
-    }
-
-    fn extend_run(&mut self, refusal: &Refusal, gateway: &Gateway, is_failing: bool) -> Run {
+    fn extend_run(&mut self, refusal: &Refusal, gateway: &Gateway, is_failing: bool) -> RefusalRun {
         let Refusal { code, reason, .. } = refusal;
         self.run.take_if(|(_, its_code)| its_code != code);
         let (run, _) = self.run.get_or_insert_with(|| {
             let (id, length, blame) = (fastrand::i64(1..), 0, Blame::Unknown);
-            (Run { id, length, blame }, code.clone())
+            (RefusalRun { id, length, blame }, code.clone())
         });
         run.length += 1;
         if is_failing || run.length as usize >= FEWEST_FAILURES {

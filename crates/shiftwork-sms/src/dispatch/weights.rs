@@ -11,14 +11,14 @@ use crate::settings::Gateway;
 const LEAD: f64 = 1.0 / 8.0;
 
 /// The counts of one set of equals, which every call must give in the same order.
-pub(super) struct Shares {
+pub(super) struct WeightedCounts {
     taken: Vec<f64>,
     /// Messages taken, each counting half as much with every second that passes.
     recent: f64,
     taken_at: Instant,
 }
 
-impl Shares {
+impl WeightedCounts {
     pub(super) fn new(equals: usize, now: Instant) -> Self {
         Self {
             taken: vec![0.0; equals],
@@ -87,7 +87,7 @@ mod tests {
     fn shares_hold_at_any_pace_and_an_outage_is_not_made_up_for() {
         let settings = test_settings(&[("a", ""), ("b", "weight = 3")]);
         let (equals, mut now) = (Vec::from_iter(&settings.gateways), Instant::now());
-        let mut shares = Shares::new(2, now);
+        let mut shares = WeightedCounts::new(2, now);
         // How many the first takes, if it takes all that it may.
         let mut first_takes = |count: usize, gap: u64, availability: &Availability| {
             let is_the_firsts = |_: &usize| {

@@ -15,7 +15,7 @@ use shiftwork_store::Result;
 
 use super::commit::{GatewayEvents, Outgoing, RECIPIENT_IF_BULK};
 use super::health::{Cause, Health};
-use super::router::Plan;
+use super::router::Assignment;
 use super::shared::{Latest, Scope, Shared, WorkerHandle, cannot_start};
 use super::status::{self, GatewayState, GatewayStatus};
 use super::throttle::Throttle;
@@ -87,7 +87,7 @@ pub(super) struct GatewayWorker {
     offline: GatewayState,
     throttle: Throttle,
     health: Health,
-    plan: Plan,
+    assignment: Assignment,
     written: BTreeMap<u64, Written>,
     last_tag: u64,
     answers: VecDeque<(Answered, Option<CachedMessage>)>,
@@ -130,7 +130,7 @@ impl GatewayWorker {
             offline: GatewayState::Connecting,
             throttle: Throttle::default(),
             health: Health::new(shared.route(|it| it.outage(index)), Instant::now()),
-            plan: Plan::default(),
+            assignment: Assignment::default(),
             written: BTreeMap::new(),
             last_tag: 0,
             answers: VecDeque::new(),
@@ -301,10 +301,10 @@ impl GatewayWorker {
         let window = (self.in_flight(), self.limit());
         let outage = self.health.judge(state, window, Instant::now());
         let unable;
-        (self.plan, unable) = self.shared.route(|router| {
+        (self.assignment, unable) = self.shared.route(|router| {
             router.note_outage(settings, index, outage);
             (
-                router.plan(index).clone(),
+                router.assignment(index).clone(),
                 router.knows_pauses.then(|| router.cause(index)),
             )
         });
@@ -325,7 +325,7 @@ impl GatewayWorker {
     /// Whether it fails so much that it is given one part at a time. That would only hold up
     /// messages that have no other gateway.
     fn is_on_probation(&self) -> bool {
-        self.health.is_failing() && self.plan.is_covered
+        self.health.is_failing() && self.assignment.is_covered
     }
 
     /// How many parts may be in flight.
@@ -384,8 +384,8 @@ impl Client for GatewayWorker {
     }
 
     fn record_at(&mut self, _: Duration) -> Option<Instant> {
-        let has_news = !self.answers.is_empty() || !self.notices.is_empty();
-        (has_news || self.throttle.pause.is_some()).then(Instant::now)
+        let has_events = !self.answers.is_empty() || !self.notices.is_empty();
+        (has_events || self.throttle.pause.is_some()).then(Instant::now)
     }
 
     fn is_idle(&self) -> bool {
@@ -423,7 +423,7 @@ impl Client for GatewayWorker {
             }
         }
         commit.pause = commit.pause.take().or(self.throttle.pause.take());
-        commit.availability = self.plan.availability.clone();
+        commit.availability = self.assignment.availability.clone();
     }
 
     fn room(&self) -> Room {
@@ -433,7 +433,7 @@ impl Client for GatewayWorker {
             // An answer that is not recorded would be lost in a crash, like one that has not come.
             slots: slots.saturating_sub(self.answers.len()),
             not_before: self.throttle.rests_until().max(rests_until),
-            routes: self.plan.routes.clone(),
+            routes: self.assignment.routes.clone(),
         };
         if self.next == Some(Next::GoOn) {
             room.slots = 0;

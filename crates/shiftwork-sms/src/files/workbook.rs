@@ -3,7 +3,7 @@
 mod cell;
 mod moment;
 mod number;
-mod survey;
+mod prescan;
 
 use std::fs::File;
 use std::io::BufReader;
@@ -12,7 +12,7 @@ use anyhow::{Context, Result, bail, ensure};
 use calamine::{DataRef, Reader, SheetType, SheetVisible, Xlsx};
 
 use self::cell::Display;
-use self::survey::Survey;
+use self::prescan::Prescan;
 use super::doubt::Doubt;
 use super::lines::MAX_ROW;
 use super::options::Options;
@@ -27,10 +27,10 @@ const LONGEST_NUMBER: usize = 200;
 const UNREADABLE: &str = "this cannot be read as an XLSX workbook: save it as .xlsx or .csv";
 
 pub(super) fn read(mut file: BufReader<File>, options: &Options, visit: Visit) -> Result<()> {
-    let survey = Survey::make(&mut file)?;
+    let prescan = Prescan::make(&mut file)?;
     // Whoever filters a sheet may mean the rows that show, or may have forgotten the filter.
     ensure!(
-        options.include_hidden || !survey.hides_rows,
+        options.include_hidden || !prescan.hides_rows,
         "some rows are hidden or filtered out: copy the rows that you mean into a new workbook, \
          or take them all with --include-hidden"
     );

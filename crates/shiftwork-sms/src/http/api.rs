@@ -15,7 +15,7 @@ use crate::settings::Settings;
 use crate::storage::read::{Paging, Records};
 
 /// How long a request waits for a database that has stopped answering.
-const PATIENCE: Duration = Duration::from_secs(20);
+const ANSWER_WITHIN: Duration = Duration::from_secs(20);
 
 /// How many pages above the default size are read at once. One of long texts takes 100 MB.
 const LONG_PAGES: usize = 2;
@@ -23,7 +23,7 @@ const LONG_PAGES: usize = 2;
 /// Why a pool with a full queue refuses work.
 pub(super) const BUSY: &str = "too many requests are waiting";
 
-pub(super) type Answer<T> = Result<Json<T>, Refusal>;
+pub(super) type JsonResult<T> = Result<Json<T>, Refusal>;
 
 #[derive(Clone)]
 pub(super) struct Api {
@@ -69,7 +69,7 @@ impl Api {
     pub(super) async fn answer<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Self) -> Result<T, Refusal> + Send + 'static,
-    ) -> Answer<T> {
+    ) -> JsonResult<T> {
         in_time(self.start(work)?).await?.map(Json)
     }
 
@@ -81,9 +81,10 @@ impl Api {
     ) -> Result<Response, Refusal> {
         let mut permit = None;
         if paging.limit > Paging::default().limit {
-            let turn = tokio::time::timeout(PATIENCE, self.long_pages.clone().acquire_owned());
+            let acquired =
+                tokio::time::timeout(ANSWER_WITHIN, self.long_pages.clone().acquire_owned());
             let late = |_| Refusal::unavailable("too many long pages are being read");
-            permit = Some(turn.await.map_err(late)?);
+            permit = Some(acquired.await.map_err(late)?);
         }
         // The permit goes with the page, which is in memory until it has been encoded.
         let read = move |api: &Self| Ok((read(&api.records, &paging)?, permit));
@@ -99,7 +100,7 @@ impl Api {
     pub(super) async fn answer_at_length<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Self) -> Result<T, Refusal> + Send + 'static,
-    ) -> Answer<T> {
+    ) -> JsonResult<T> {
         self.start(work)?.await?.map(Json)
     }
 
@@ -116,6 +117,6 @@ impl Api {
 /// Awaits work on the database, but not for ever.
 pub(super) async fn in_time<T>(task: Task<T>) -> Result<T, Refusal> {
     let late = "the database has not answered in time; what was asked may still happen";
-    let outcome = tokio::time::timeout(PATIENCE, task).await;
+    let outcome = tokio::time::timeout(ANSWER_WITHIN, task).await;
     Ok(outcome.map_err(|_| Refusal::unavailable(late))??)
 }

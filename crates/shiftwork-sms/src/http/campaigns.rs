@@ -7,7 +7,7 @@ use axum::http::request::Parts;
 use utoipa::IntoParams;
 
 use super::access::Caller;
-use super::api::{Answer, Api};
+use super::api::{Api, JsonResult};
 use super::refusal::Refusal;
 use super::uri::{Name, PagingParameters, Parameters};
 use crate::message::{CampaignId, Status};
@@ -25,7 +25,7 @@ pub(super) async fn list(
     State(api): State<Api>,
     caller: Caller,
     mut query: Parameters,
-) -> Answer<Page<Campaign>> {
+) -> JsonResult<Page<Campaign>> {
     caller.need(Scope::Campaigns)?;
     let account = caller.account_filter(&mut query)?;
     let paging = query.take_paging()?;
@@ -40,7 +40,7 @@ pub(super) async fn list(
     params(("name" = String, Path), AccountParameter),
     responses((status = 200, description = "The campaign", body = Campaign)),
 )]
-pub(super) async fn show(State(api): State<Api>, named: NamedCampaign) -> Answer<Campaign> {
+pub(super) async fn show(State(api): State<Api>, named: NamedCampaign) -> JsonResult<Campaign> {
     api.answer(move |api| read(api, &named.find(api)?)).await
 }
 
@@ -50,7 +50,7 @@ pub(super) async fn show(State(api): State<Api>, named: NamedCampaign) -> Answer
     params(("name" = String, Path), AccountParameter),
     responses((status = 200, description = "The campaign", body = Campaign)),
 )]
-pub(super) async fn pause(State(api): State<Api>, named: NamedCampaign) -> Answer<Campaign> {
+pub(super) async fn pause(State(api): State<Api>, named: NamedCampaign) -> JsonResult<Campaign> {
     change(&api, named, |service, id| {
         Ok(service.pause(&Target::Campaign(id))?)
     })
@@ -63,7 +63,7 @@ pub(super) async fn pause(State(api): State<Api>, named: NamedCampaign) -> Answe
     params(("name" = String, Path), AccountParameter),
     responses((status = 200, description = "The campaign", body = Campaign)),
 )]
-pub(super) async fn resume(State(api): State<Api>, named: NamedCampaign) -> Answer<Campaign> {
+pub(super) async fn resume(State(api): State<Api>, named: NamedCampaign) -> JsonResult<Campaign> {
     change(&api, named, |service, id| {
         Ok(service.resume(&Target::Campaign(id))?)
     })
@@ -78,7 +78,7 @@ pub(super) async fn resume(State(api): State<Api>, named: NamedCampaign) -> Answ
     params(("name" = String, Path), AccountParameter),
     responses((status = 200, description = "The campaign", body = Campaign)),
 )]
-pub(super) async fn cancel(State(api): State<Api>, named: NamedCampaign) -> Answer<Campaign> {
+pub(super) async fn cancel(State(api): State<Api>, named: NamedCampaign) -> JsonResult<Campaign> {
     change(&api, named, |service, id| {
         Ok(service.cancel_all(&Selection::of(&id))?)
     })
@@ -100,7 +100,10 @@ pub(super) async fn cancel(State(api): State<Api>, named: NamedCampaign) -> Answ
     ),
     responses((status = 200, description = "The campaign", body = Campaign)),
 )]
-pub(super) async fn retry(State(api): State<Api>, mut named: NamedCampaign) -> Answer<Campaign> {
+pub(super) async fn retry(
+    State(api): State<Api>,
+    mut named: NamedCampaign,
+) -> JsonResult<Campaign> {
     let query = &mut named.query;
     let (gateway, error_code) = (query.take("gateway")?, query.take("error_code")?);
     let statuses = query.take_list("status")?;
@@ -173,7 +176,7 @@ async fn change<T>(
     api: &Api,
     mut named: NamedCampaign,
     act: impl FnOnce(&Service, CampaignId) -> Result<T, Refusal> + Send + 'static,
-) -> Answer<Campaign> {
+) -> JsonResult<Campaign> {
     std::mem::take(&mut named.query).finish()?;
     api.answer_at_length(move |api| {
         let id = named.find(api)?;

@@ -10,7 +10,7 @@ use axum::extract::State;
 use axum::routing::{get, post};
 use serde::Serialize;
 
-use super::api::{Answer, Api};
+use super::api::{Api, JsonResult};
 use super::refusal::Refusal;
 use super::uri::{Name, Parameters};
 use crate::service::{GatewayStatus, Service, Target};
@@ -72,19 +72,19 @@ struct Overview {
 
 type Switch = fn(&Service, &Target) -> shiftwork_store::Result<bool>;
 
-async fn status(State(api): State<Api>) -> Answer<Overview> {
+async fn status(State(api): State<Api>) -> JsonResult<Overview> {
     api.answer(overview).await
 }
 
-async fn pause(State(api): State<Api>) -> Answer<Overview> {
+async fn pause(State(api): State<Api>) -> JsonResult<Overview> {
     switch_service(&api, Service::pause).await
 }
 
-async fn resume(State(api): State<Api>) -> Answer<Overview> {
+async fn resume(State(api): State<Api>) -> JsonResult<Overview> {
     switch_service(&api, Service::resume).await
 }
 
-async fn gateways(State(api): State<Api>) -> Answer<List<GatewayStatus>> {
+async fn gateways(State(api): State<Api>) -> JsonResult<List<GatewayStatus>> {
     api.answer(|api| {
         let items = api.service.gateways()?;
         Ok(List { items })
@@ -92,15 +92,15 @@ async fn gateways(State(api): State<Api>) -> Answer<List<GatewayStatus>> {
     .await
 }
 
-async fn pause_gateway(State(api): State<Api>, Name(name): Name) -> Answer<GatewayStatus> {
+async fn pause_gateway(State(api): State<Api>, Name(name): Name) -> JsonResult<GatewayStatus> {
     switch_gateway(&api, name, Service::pause).await
 }
 
-async fn resume_gateway(State(api): State<Api>, Name(name): Name) -> Answer<GatewayStatus> {
+async fn resume_gateway(State(api): State<Api>, Name(name): Name) -> JsonResult<GatewayStatus> {
     switch_gateway(&api, name, Service::resume).await
 }
 
-async fn timeline(State(api): State<Api>, Name(id): Name) -> Answer<List<Submission>> {
+async fn timeline(State(api): State<Api>, Name(id): Name) -> JsonResult<List<Submission>> {
     let id = id.parse().map_err(|_| Refusal::not_found("message"))?;
     api.answer(move |api| {
         let items = api.records.timeline(id)?;
@@ -110,7 +110,7 @@ async fn timeline(State(api): State<Api>, Name(id): Name) -> Answer<List<Submiss
 }
 
 /// The rows that a list holds in place.
-async fn messages(State(api): State<Api>, mut query: Parameters) -> Answer<List<Message>> {
+async fn messages(State(api): State<Api>, mut query: Parameters) -> JsonResult<List<Message>> {
     let mut ids = query.take_list("ids")?;
     ids.truncate(Paging::default().limit);
     api.answer(move |api| {
@@ -120,7 +120,7 @@ async fn messages(State(api): State<Api>, mut query: Parameters) -> Answer<List<
     .await
 }
 
-async fn switch_service(api: &Api, switch: Switch) -> Answer<Overview> {
+async fn switch_service(api: &Api, switch: Switch) -> JsonResult<Overview> {
     api.answer(move |api| {
         switch(&api.service, &Target::Service)?;
         overview(api)
@@ -128,7 +128,7 @@ async fn switch_service(api: &Api, switch: Switch) -> Answer<Overview> {
     .await
 }
 
-async fn switch_gateway(api: &Api, name: String, switch: Switch) -> Answer<GatewayStatus> {
+async fn switch_gateway(api: &Api, name: String, switch: Switch) -> JsonResult<GatewayStatus> {
     api.answer(move |api| {
         switch(&api.service, &Target::Gateway(name.clone()))?;
         let mut gateways = api.service.gateways()?.into_iter();

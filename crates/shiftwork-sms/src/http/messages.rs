@@ -7,7 +7,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::access::Caller;
-use super::api::{Answer, Api};
+use super::api::{Api, JsonResult};
 use super::refusal::Refusal;
 use super::uri::{Name, PagingParameters, Parameters};
 use crate::message::{MessageId, Status};
@@ -83,7 +83,7 @@ pub(super) async fn show(
     State(api): State<Api>,
     caller: Caller,
     Name(id): Name,
-) -> Answer<Message> {
+) -> JsonResult<Message> {
     caller.need(Scope::Read)?;
     api.answer(move |api| find(api, &caller, &id)).await
 }
@@ -101,7 +101,11 @@ pub(super) struct Parts {
     params(("id" = String, Path)),
     responses((status = 200, description = "The parts, with their answers and reports", body = Parts)),
 )]
-pub(super) async fn parts(State(api): State<Api>, caller: Caller, Name(id): Name) -> Answer<Parts> {
+pub(super) async fn parts(
+    State(api): State<Api>,
+    caller: Caller,
+    Name(id): Name,
+) -> JsonResult<Parts> {
     caller.need(Scope::Read)?;
     api.answer(move |api| {
         let items = api.records.timeline(find(api, &caller, &id)?.id)?;
@@ -123,7 +127,7 @@ pub(super) async fn cancel(
     State(api): State<Api>,
     caller: Caller,
     Name(id): Name,
-) -> Answer<Message> {
+) -> JsonResult<Message> {
     let too_late = "it is too late to cancel this message";
     change(&api, caller, id, Service::cancel, too_late).await
 }
@@ -141,7 +145,7 @@ pub(super) async fn retry(
     State(api): State<Api>,
     caller: Caller,
     Name(id): Name,
-) -> Answer<Message> {
+) -> JsonResult<Message> {
     let too_late = "this message cannot be retried";
     change(&api, caller, id, Service::retry, too_late).await
 }
@@ -191,7 +195,7 @@ async fn change(
     id: String,
     act: fn(&Service, MessageId) -> shiftwork_store::Result<Change>,
     too_late: &'static str,
-) -> Answer<Message> {
+) -> JsonResult<Message> {
     caller.need(Scope::Send)?;
     api.answer(
         move |api| match act(&api.service, find(api, &caller, &id)?.id)? {

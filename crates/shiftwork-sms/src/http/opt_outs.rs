@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::access::Caller;
-use super::api::{Answer, Api};
+use super::api::{Api, JsonResult};
 use super::body::Body;
 use super::refusal::Refusal;
 use super::uri::{Name, Parameters};
@@ -29,7 +29,7 @@ use crate::settings::Scope;
     ),
     responses((status = 200, description = "A page of opt-outs", body = OptOuts)),
 )]
-pub(super) async fn list(State(api): State<Api>, mut whose: Whose) -> Answer<OptOuts> {
+pub(super) async fn list(State(api): State<Api>, mut whose: Whose) -> JsonResult<OptOuts> {
     let after = whose.rest.take_with("cursor", read_cursor)?;
     let limit = whose.rest.take_limit()?;
     let account = whose.finish()?;
@@ -58,7 +58,7 @@ pub(super) async fn add(
     State(api): State<Api>,
     whose: Whose,
     Body(NewOptOuts { numbers }, memory): Body<NewOptOuts>,
-) -> Answer<Added> {
+) -> JsonResult<Added> {
     let account = whose.finish()?;
     api.answer(move |api| {
         let _counted = memory;
@@ -89,7 +89,7 @@ pub(super) async fn show(
     State(api): State<Api>,
     whose: Whose,
     Name(number): Name,
-) -> Answer<OptOut> {
+) -> JsonResult<OptOut> {
     let (account, entries) = (whose.finish()?, entries(&api, &number)?);
     api.answer(move |api| {
         let found = opt_out::find(api.service.store(), api.settings().numbering, &entries)?;
@@ -111,7 +111,7 @@ pub(super) async fn remove(
     State(api): State<Api>,
     whose: Whose,
     Name(number): Name,
-) -> Answer<Removed> {
+) -> JsonResult<Removed> {
     let (account, entries) = (whose.finish()?, entries(&api, &number)?);
     api.answer(move |api| {
         match (

@@ -7,7 +7,7 @@ use axum::extract::State;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::api::{Answer, Api};
+use super::api::{Api, JsonResult};
 use super::refusal::Refusal;
 use crate::{signal, watchdog};
 
@@ -27,7 +27,7 @@ const HEALTHY: Health = Health { status: "ok" };
     get, path = "/healthz", operation_id = "getLiveness", tag = "probes", security(()),
     responses((status = 200, description = "It is", body = Health)),
 )]
-pub(super) async fn healthz() -> Answer<Health> {
+pub(super) async fn healthz() -> JsonResult<Health> {
     check_threads().map(|()| Json(HEALTHY))
 }
 
@@ -39,7 +39,7 @@ pub(super) async fn healthz() -> Answer<Health> {
     get, path = "/readyz", operation_id = "getReadiness", tag = "probes", security(()),
     responses((status = 200, description = "They can", body = Health)),
 )]
-pub(super) async fn readyz(State(api): State<Api>) -> Answer<Health> {
+pub(super) async fn readyz(State(api): State<Api>) -> JsonResult<Health> {
     *api.service.process().readiness_asked_at() = Some(Instant::now());
     check_threads()?;
     if signal::is_stopping() {

@@ -13,7 +13,7 @@ use crate::routing::{self, QueueName, Stage};
 use crate::settings::{Priority, RecipientLimit, Settings};
 use crate::storage::write::parse;
 use crate::storage::write::quota::{Charges, Limited, OverQuota};
-use crate::storage::write::{CountedUnder, Counts, TOPIC};
+use crate::storage::write::{CountChanges, CountedUnder, TOPIC};
 
 const INSERT: Batch = Batch::insert(
     "sms_message (id, recipient, sender, text, priority, campaign, reference, owner, account, key, import,
@@ -305,7 +305,7 @@ pub(crate) fn count<'a>(
     status: Status,
     additions: impl IntoIterator<Item = (CountedUnder<'a>, i64)>,
 ) -> Result<()> {
-    let mut counts = Counts::default();
+    let mut counts = CountChanges::default();
     let mut campaigns = BTreeSet::new();
     for ((account, campaign), added) in additions {
         counts.add((account, campaign), status, added);

@@ -29,14 +29,14 @@ use crate::time::local;
 
 /// What sending a file does to the campaign of that name.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Run {
+pub(crate) enum ImportMode {
     New,
     Resume,
     /// Adds rows to a campaign that has finished.
     Append,
 }
 
-impl Run {
+impl ImportMode {
     /// Refuses a finished campaign unless `append` is set.
     pub(crate) fn of(intake: &Intake, id: &CampaignId, append: bool) -> Result<Self> {
         let Some(campaign) = intake
@@ -89,7 +89,7 @@ pub(crate) fn import(
     check_quota(intake, plan)?;
     let mut import = intake.begin_import(plan.campaign())?;
     // Asked only now: until this import began, another could still have committed.
-    let is_new = Run::of(intake, plan.campaign(), true)? == Run::New;
+    let is_new = ImportMode::of(intake, plan.campaign(), true)? == ImportMode::New;
     let mut added = 0;
     read_ahead(
         plan.batches(intake.settings(), Timestamp::now())?,
@@ -123,7 +123,7 @@ pub(crate) fn check_quota(intake: &Intake, plan: &Plan) -> Result<()> {
         return Ok(());
     }
     let mut parts = plan.parts;
-    if Run::of(intake, plan.campaign(), true)? != Run::New {
+    if ImportMode::of(intake, plan.campaign(), true)? != ImportMode::New {
         parts = 0;
         for batch in plan.batches(settings, Timestamp::now())? {
             let new = without_stored(intake, plan, batch?, &mut Unapplied::default())?;

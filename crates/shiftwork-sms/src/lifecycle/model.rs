@@ -126,7 +126,7 @@ impl<'a> World<'a> {
             6 => Answer::Refused(fault),
             7 => {
                 let (id, length, blame) = (1, 1, Blame::Unknown);
-                Answer::Held(fault, Run { id, length, blame })
+                Answer::Held(fault, RefusalRun { id, length, blame })
             }
             _ => self.accept(message, gateway, part),
         };

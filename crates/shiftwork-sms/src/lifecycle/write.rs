@@ -13,14 +13,14 @@ pub(crate) enum Answer {
     /// Refused for good.
     Refused(Fault),
     /// Refused for good, but perhaps for a fault of the gateway's or the account's.
-    Held(Fault, Run),
+    Held(Fault, RefusalRun),
     /// No answer came, for the reason given.
     Missing(String),
 }
 
 /// Refusals in a row that have one code, and do not blame their messages.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Run {
+pub(crate) struct RefusalRun {
     pub(crate) id: i64,
     pub(crate) length: u32,
     pub(crate) blame: Blame,

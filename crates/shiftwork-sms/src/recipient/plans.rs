@@ -17,7 +17,7 @@ pub(super) const SHORTEST_FIXED_LINE: usize = 9;
 const PATTERNS: usize = 4096;
 
 /// Digits cut after their country code.
-struct Parts<'a> {
+struct Digits<'a> {
     code: &'a str,
     national: &'a str,
     /// The main one comes first.
@@ -27,7 +27,7 @@ struct Parts<'a> {
 /// Checks a mobile's length, and drops any prefix that was left behind its country code.
 pub(super) fn international(digits: &str) -> Result<String, RecipientError> {
     let parts = split(digits).ok_or(RecipientError::NoCountry)?;
-    let Parts { code, national, .. } = parts;
+    let Digits { code, national, .. } = parts;
     let mut plans = parts.plans.iter();
     let number = plans.find_map(|plan| subscriber(plan, national).map(str::to_owned));
     number
@@ -69,7 +69,7 @@ pub(super) fn is_assigned_mobile(digits: &str) -> bool {
 pub(super) fn is_plausible(digits: &str) -> bool {
     international(digits).is_ok_and(|number| number == digits)
         && split(digits).is_some_and(
-            |Parts {
+            |Digits {
                  national, plans, ..
              }| {
                 (plans.iter()).any(|plan| matches(plan.descriptors().general(), national))
@@ -154,14 +154,14 @@ pub(super) fn is_digits(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
-fn split(digits: &str) -> Option<Parts<'_>> {
+fn split(digits: &str) -> Option<Digits<'_>> {
     // No country code is the beginning of another.
     (1..=3)
         .filter(|_| !digits.starts_with('0'))
         .find_map(|length| {
             let (code, national) = digits.split_at_checked(length)?;
             let plans = DATABASE.by_code(&code.parse::<u16>().ok()?)?;
-            Some(Parts {
+            Some(Digits {
                 code,
                 national,
                 plans,
@@ -189,7 +189,7 @@ fn matches(kind: &Descriptor, national: &str) -> bool {
 
 fn is_in<const N: usize>(digits: &str, kinds: fn(&Metadata) -> [Option<&Descriptor>; N]) -> bool {
     split(digits).is_some_and(
-        |Parts {
+        |Digits {
              national, plans, ..
          }| {
             let fits = |plan: &&Metadata| matches(plan.descriptors().general(), national);

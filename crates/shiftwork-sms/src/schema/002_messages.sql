@@ -68,12 +68,14 @@ UPDATE sms_campaign SET name = key;
 CREATE INDEX sms_campaign_name ON sms_campaign (name);
 CREATE INDEX sms_campaign_account ON sms_campaign (account, id) WHERE account IS NOT NULL;
 
--- The counts are by account too ('' for none).
+-- The counts are by account too ('' for none). Here and in `sms_quota`, each connection to
+-- PostgreSQL has a shard of its own, so that no writer waits for another.
 CREATE TABLE sms_count_by_account (
     campaign TEXT NOT NULL,
     account TEXT NOT NULL DEFAULT '',
     status TEXT NOT NULL,
-    shard BIGINT NOT NULL,
+--sqlite shard BIGINT NOT NULL DEFAULT 0,
+--postgres shard BIGINT NOT NULL DEFAULT pg_backend_pid(),
     n BIGINT NOT NULL,
     PRIMARY KEY (campaign, account, status, shard)
 )
@@ -88,7 +90,8 @@ ALTER TABLE sms_count_by_account RENAME TO sms_count;
 CREATE TABLE sms_quota (
     account TEXT NOT NULL,
     day BIGINT NOT NULL,
-    shard BIGINT NOT NULL,
+--sqlite shard BIGINT NOT NULL DEFAULT 0,
+--postgres shard BIGINT NOT NULL DEFAULT pg_backend_pid(),
     parts BIGINT NOT NULL,
     PRIMARY KEY (account, day, shard)
 )

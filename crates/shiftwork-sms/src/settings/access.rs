@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::error::Fault;
+use super::error::BadValue;
 use super::value::{Name, Secret, Secrets};
 
 #[derive(Clone, Debug)]
@@ -39,27 +39,27 @@ impl ApiKeyTable {
         earlier: &[ApiKey],
         is_account: impl Fn(&str) -> bool,
         secrets: Secrets,
-    ) -> Result<ApiKey, Fault> {
+    ) -> Result<ApiKey, BadValue> {
         if !is_account(&self.name.0) && earlier.iter().any(|other| other.name == self.name.0) {
             let cause = "another API key has this name. Keys share one only if it is an account's";
-            return Err(Fault::new("name", cause));
+            return Err(BadValue::new("name", cause));
         }
         let key = secrets.resolve("key", self.key, self.key_env)?;
         if let Some(key) = &key {
             if key.0.is_empty() || !key.0.bytes().all(|byte| byte.is_ascii_graphic()) {
-                return Err(Fault::new(
+                return Err(BadValue::new(
                     "key",
                     "a key is ASCII letters, digits and signs",
                 ));
             }
             if key.0 == "..." {
-                return Err(Fault::new(
+                return Err(BadValue::new(
                     "key",
                     "make up a key, as with `openssl rand -hex 24`",
                 ));
             }
             if earlier.iter().any(|other| other.key == *key) {
-                return Err(Fault::new("key", "another API key has this key"));
+                return Err(BadValue::new("key", "another API key has this key"));
             }
         }
         let scopes = self
@@ -68,7 +68,7 @@ impl ApiKeyTable {
         if scopes.contains(&Scope::Campaigns) && !is_account(&self.name.0) {
             let name = &self.name.0;
             let cause = format!("`campaigns` is for an account's own, so add [account.{name:?}]");
-            return Err(Fault::new("scopes", cause));
+            return Err(BadValue::new("scopes", cause));
         }
         Ok(ApiKey {
             name: self.name.0,

@@ -5,7 +5,7 @@
 use serde::Deserialize;
 use shiftwork_carrier::Address;
 
-use super::error::Fault;
+use super::error::BadValue;
 use super::value::{Name, Secrets};
 use super::webhook::{self, Webhook, WebhookTable};
 use super::{Gateway, Priority, Settings};
@@ -117,7 +117,7 @@ impl Settings {
     }
 
     /// Refuses a sender that has another account's extension. All accounts must be resolved.
-    pub(super) fn check_senders(&self, account: &Account) -> Result<(), Fault> {
+    pub(super) fn check_senders(&self, account: &Account) -> Result<(), BadValue> {
         for sender in account.senders.iter().flatten() {
             let holders = self.accounts_with_sender(sender, &self.gateways);
             let lists_it = |it: &Account| {
@@ -126,7 +126,7 @@ impl Settings {
             };
             if let Some(other) = holders.into_iter().find(|it| !lists_it(it)) {
                 let cause = format!("{sender:?} has the extension of account {:?}", other.name);
-                return Err(Fault::new("senders", cause));
+                return Err(BadValue::new("senders", cause));
             }
         }
         Ok(())
@@ -158,8 +158,8 @@ impl AccountTable {
         name: &str,
         settings: &Settings,
         secrets: Secrets,
-    ) -> Result<Account, Fault> {
-        let name = Name::try_from(name.to_owned()).map_err(|cause| Fault::new("name", cause))?;
+    ) -> Result<Account, BadValue> {
+        let name = Name::try_from(name.to_owned()).map_err(|cause| BadValue::new("name", cause))?;
         let has_callbacks = !self.callback_urls.is_empty();
         let webhook = self.webhook.map(|it| it.resolve(has_callbacks, secrets));
         let account = Account {
@@ -175,7 +175,7 @@ impl AccountTable {
             daily_parts: self.daily_parts,
             monthly_parts: self.monthly_parts,
         };
-        let at_least_one = |key| Err(Fault::new(key, "name at least one, or leave it out"));
+        let at_least_one = |key| Err(BadValue::new(key, "name at least one, or leave it out"));
         if account.priorities.is_empty() {
             return at_least_one("priorities");
         }
@@ -188,17 +188,17 @@ impl AccountTable {
             .is_some_and(|rate| !(1.0..=1e9).contains(&rate))
         {
             let cause = "give parts a second, at least 1. For fewer, use `daily_parts`";
-            return Err(Fault::new("rate", cause));
+            return Err(BadValue::new("rate", cause));
         }
         let is_unknown = |name: &&String| settings.gateway(name).is_none();
         if let Some(name) = account.gateways.iter().flatten().find(is_unknown) {
             let cause = format!("there is no gateway {name:?}");
-            return Err(Fault::new("gateways", cause));
+            return Err(BadValue::new("gateways", cause));
         }
         if account.senders.iter().flatten().any(String::is_empty) {
-            return Err(Fault::new("senders", "a sender is empty"));
+            return Err(BadValue::new("senders", "a sender is empty"));
         }
-        check_extension(&account, settings).map_err(|cause| Fault::new("extension", cause))?;
+        check_extension(&account, settings).map_err(|cause| BadValue::new("extension", cause))?;
         Ok(account)
     }
 }

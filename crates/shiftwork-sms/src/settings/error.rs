@@ -46,13 +46,13 @@ impl SettingsError {
 
 /// A value that is well formed, but wrong beside the others.
 #[derive(Debug)]
-pub(super) struct Fault {
+pub(super) struct BadValue {
     /// Table names, places in a list of tables and last the key, as in `gateway`, `0`, `name`.
     steps: Vec<String>,
     cause: String,
 }
 
-impl Fault {
+impl BadValue {
     pub(super) fn new(key: &str, cause: impl Into<String>) -> Self {
         Self {
             steps: key.split('.').map(Into::into).collect(),

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use shiftwork_carrier::trace::Reveal;
 use shiftwork_carrier::{Alphabet, CmppSettings, LinkSettings, Protocol, SmppSettings};
 
-use super::error::Fault;
+use super::error::BadValue;
 use super::value::{Address, Count, Delay, Name, Period, Secrets};
 use super::{Priority, Trace};
 
@@ -105,18 +105,18 @@ impl GatewayTable {
         earlier: &[Gateway],
         folder: &Path,
         secrets: Secrets,
-    ) -> Result<Gateway, Fault> {
+    ) -> Result<Gateway, BadValue> {
         if earlier.iter().any(|other| other.name == self.name.0) {
-            return Err(Fault::new("name", "another gateway has this name"));
+            return Err(BadValue::new("name", "another gateway has this name"));
         }
         if self.rate.is_some_and(|rate| !(0.001..=1e9).contains(&rate)) {
-            return Err(Fault::new(
+            return Err(BadValue::new(
                 "rate",
                 "give parts a second, above zero, or leave it out",
             ));
         }
         if self.priorities.is_empty() {
-            return Err(Fault::new(
+            return Err(BadValue::new(
                 "priorities",
                 "name at least one, or leave it out",
             ));
@@ -155,7 +155,7 @@ impl GatewayTable {
         })
     }
 
-    fn link(&self, folder: &Path, secrets: Secrets) -> Result<LinkSettings, Fault> {
+    fn link(&self, folder: &Path, secrets: Secrets) -> Result<LinkSettings, BadValue> {
         let password =
             secrets.resolve("password", self.password.clone(), self.password_env.clone())?;
         let usual = LinkSettings::new(
@@ -186,7 +186,7 @@ impl GatewayTable {
         };
         link.smpp.ca_file = link.smpp.ca_file.map(|file| folder.join(file));
         link.check()
-            .map_err(|error| Fault::new(error.key, error.problem))?;
+            .map_err(|error| BadValue::new(error.key, error.problem))?;
         Ok(link)
     }
 }
@@ -199,7 +199,7 @@ impl Gateway {
 }
 
 /// Refuses a `fallback` that names no other gateway.
-pub(super) fn check_fallbacks(gateways: &[Gateway]) -> Result<(), Fault> {
+pub(super) fn check_fallbacks(gateways: &[Gateway]) -> Result<(), BadValue> {
     for (index, gateway) in gateways.iter().enumerate() {
         for name in &gateway.fallback {
             let cause = if *name == gateway.name {
@@ -209,7 +209,7 @@ pub(super) fn check_fallbacks(gateways: &[Gateway]) -> Result<(), Fault> {
             } else {
                 continue;
             };
-            return Err(Fault::new("fallback", cause)
+            return Err(BadValue::new("fallback", cause)
                 .within(index)
                 .within("gateway"));
         }
@@ -217,11 +217,14 @@ pub(super) fn check_fallbacks(gateways: &[Gateway]) -> Result<(), Fault> {
     Ok(())
 }
 
-fn prefix(typed: &str) -> Result<String, Fault> {
+fn prefix(typed: &str) -> Result<String, BadValue> {
     let digits = typed.strip_prefix('+').unwrap_or(typed);
     if digits.bytes().all(|byte| byte.is_ascii_digit()) {
         Ok(digits.into())
     } else {
-        Err(Fault::new("prefixes", format!("{typed:?} is not digits")))
+        Err(BadValue::new(
+            "prefixes",
+            format!("{typed:?} is not digits"),
+        ))
     }
 }

@@ -7,7 +7,7 @@ use mysql::{Opts, OptsBuilder, SslOpts};
 use serde::Deserialize;
 
 use super::Settings;
-use super::error::Fault;
+use super::error::BadValue;
 use super::value::{Name, Secrets};
 
 #[derive(Clone)]
@@ -77,11 +77,11 @@ impl IntakeTable {
         settings: &Settings,
         folder: &Path,
         secrets: Secrets,
-    ) -> Result<Option<SendTable>, Fault> {
+    ) -> Result<Option<SendTable>, BadValue> {
         if let Some(name) = &self.account
             && settings.account(Some(name)).is_none()
         {
-            return Err(Fault::new(
+            return Err(BadValue::new(
                 "account",
                 format!("there is no account {name:?}"),
             ));
@@ -93,13 +93,13 @@ impl IntakeTable {
         let Some(url) = secrets.resolve("database", self.database, self.database_env)? else {
             return Ok(None);
         };
-        let server = read_url(url.expose(), folder).map_err(|cause| Fault::new(key, cause));
+        let server = read_url(url.expose(), folder).map_err(|cause| BadValue::new(key, cause));
         let (server, is_tls_optional) = server?;
         let default = format!("{}.{}", server.get_db_name().unwrap_or(""), self.table.0);
         let name = self.name.map_or(default, |name| name.0);
         if earlier.iter().flatten().any(|other| other.name == name) {
             let cause = format!("another [[intake]] is called {name:?}: give this one a name");
-            return Err(Fault::new("name", cause));
+            return Err(BadValue::new("name", cause));
         }
         Ok(Some(SendTable {
             name,

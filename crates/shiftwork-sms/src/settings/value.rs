@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 
-use super::error::Fault;
+use super::error::BadValue;
 use crate::time::parse_duration;
 
 /// A password, a key, or a URL that holds one.
@@ -43,11 +43,11 @@ impl Secrets {
         key: &str,
         given: Option<String>,
         variable: Option<String>,
-    ) -> Result<Option<Secret>, Fault> {
-        let fault = |cause| Err(Fault::new(&format!("{key}_env"), cause));
+    ) -> Result<Option<Secret>, BadValue> {
+        let fault = |cause| Err(BadValue::new(&format!("{key}_env"), cause));
         match (given, variable) {
             (Some(secret), None) => Ok(Some(Secret(secret))),
-            (None, None) => Err(Fault::new(key, format!("give `{key}` or `{key}_env`"))),
+            (None, None) => Err(BadValue::new(key, format!("give `{key}` or `{key}_env`"))),
             (Some(_), Some(_)) => fault(format!("give `{key}` or `{key}_env`, not both")),
             (None, Some(_)) if self == Self::Unused => Ok(None),
             (None, Some(variable)) => match std::env::var(&variable) {

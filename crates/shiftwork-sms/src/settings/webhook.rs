@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde::Deserialize;
 
 use super::Settings;
-use super::error::Fault;
+use super::error::BadValue;
 use super::value::{Period, Secret, Secrets};
 use crate::callback::Location;
 
@@ -80,19 +80,26 @@ pub(super) struct WebhookTable {
 
 impl WebhookTable {
     /// Without `has_callbacks` to sign, it needs a URL.
-    pub(super) fn resolve(self, has_callbacks: bool, secrets: Secrets) -> Result<Webhook, Fault> {
+    pub(super) fn resolve(
+        self,
+        has_callbacks: bool,
+        secrets: Secrets,
+    ) -> Result<Webhook, BadValue> {
         let is_http = |uri: Uri| matches!(uri.scheme_str(), Some("http" | "https"));
         match &self.url {
-            None if !has_callbacks => return Err(Fault::new("url", "give a `url`")),
+            None if !has_callbacks => return Err(BadValue::new("url", "give a `url`")),
             Some(url) if !url.parse().is_ok_and(is_http) => {
-                return Err(Fault::new("url", "this is not an http:// or https:// URL"));
+                return Err(BadValue::new(
+                    "url",
+                    "this is not an http:// or https:// URL",
+                ));
             }
             _ => {}
         }
         let events = self.events.unwrap_or_else(|| EVENTS.map(Into::into).into());
         if let Some(event) = events.iter().find(|it| !EVENTS.contains(&it.as_str())) {
             let cause = format!("{event:?} is not one of {EVENTS:?}");
-            return Err(Fault::new("events", cause));
+            return Err(BadValue::new("events", cause));
         }
         let secret = secrets.resolve("secret", self.secret, self.secret_env)?;
         let key = secret.as_ref().map(signing_key).transpose()?;
@@ -106,18 +113,18 @@ impl WebhookTable {
 }
 
 /// Reads an account's `callback_urls`.
-pub(super) fn callback_urls(typed: &[String]) -> Result<Vec<Location>, Fault> {
+pub(super) fn callback_urls(typed: &[String]) -> Result<Vec<Location>, BadValue> {
     let read = |url: &String| match url.contains(['?', '#', '*']) {
         true => Err("give the start of a URL, with no query and no `*`"),
         false => url.parse(),
     };
     let locations: Result<_, _> = typed.iter().map(read).collect();
-    locations.map_err(|cause| Fault::new("callback_urls", cause))
+    locations.map_err(|cause| BadValue::new("callback_urls", cause))
 }
 
-fn signing_key(secret: &Secret) -> Result<Vec<u8>, Fault> {
+fn signing_key(secret: &Secret) -> Result<Vec<u8>, BadValue> {
     let encoded = secret.0.strip_prefix("whsec_").unwrap_or(&secret.0);
     let key = BASE64_STANDARD.decode(encoded).ok();
     let cause = "a secret is whsec_ and then base64, as from `openssl rand -base64 32`";
-    (key.filter(|key| !key.is_empty())).ok_or_else(|| Fault::new("secret", cause))
+    (key.filter(|key| !key.is_empty())).ok_or_else(|| BadValue::new("secret", cause))
 }

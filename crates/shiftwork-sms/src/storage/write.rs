@@ -34,7 +34,7 @@ use crate::routing::{self, QueueName, Stage};
 use crate::settings::Settings;
 use crate::webhook::{self, Changed};
 
-pub(crate) use counts::{CountedUnder, Counts};
+pub(crate) use counts::{CountChanges, CountedUnder};
 pub(crate) use rows::{CachedMessage, Entry, parse, time};
 
 /// The service's topic in the outbox.
@@ -165,7 +165,7 @@ impl<'a, 'c> Changeset<'a, 'c> {
         place(self.tx, &changed, at.settings)?;
         observe::after_commit(self.tx, &self.context.process, &changed);
 
-        let (mut counts, mut announced) = (Counts::default(), Vec::new());
+        let (mut counts, mut announced) = (CountChanges::default(), Vec::new());
         for entry in changed {
             let (before, now) = (entry.saved.status, entry.progress.status);
             if before != now {

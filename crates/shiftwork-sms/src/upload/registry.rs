@@ -16,9 +16,9 @@ const KEPT: Duration = Duration::from_secs(3600);
 
 /// In the order in which they were last looked at.
 #[derive(Default)]
-pub(crate) struct Uploads(Mutex<Vec<Entry>>);
+pub(crate) struct Uploads(Mutex<Vec<Registered>>);
 
-struct Entry {
+struct Registered {
     id: String,
     used_at: Instant,
     upload: Arc<Upload>,
@@ -40,7 +40,7 @@ impl Uploads {
         if own.len() >= FOR_EACH_ACCOUNT {
             all.remove(own[0]);
         }
-        all.push(Entry {
+        all.push(Registered {
             id,
             used_at: Instant::now(),
             upload: upload.clone(),

@@ -97,7 +97,8 @@ impl Outcomes {
     /// That an event was taken is true whoever holds it now. Nothing else is stored about one that
     /// has changed hands.
     fn record(&self, tx: &mut Tx) -> Result<()> {
-        let fences = lock(tx, self.ended.iter().map(|(attempt, _)| attempt.item))?;
+        let items = Vec::from_iter(self.ended.iter().map(|(attempt, _)| attempt.item));
+        let fences = seam::lock_and_read_fences(tx, &items)?;
         let now = tx.now();
         let kept_until = now + millis(KEPT.min(self.retention));
         let (mut removed, mut moved) = (Vec::new(), Vec::new());
@@ -165,14 +166,9 @@ fn split_key(item: &Claimed) -> (&str, &str) {
 
 /// Has the events that a dead node had claimed go out again at once.
 pub(super) fn recover(tx: &mut Tx<'_>, orphans: &[Claimed]) -> Result<()> {
-    let (fences, now) = (lock(tx, orphans.iter().map(|it| it.id))?, tx.now());
+    let items = Vec::from_iter(orphans.iter().map(|it| it.id));
+    let (fences, now) = (seam::lock_and_read_fences(tx, &items)?, tx.now());
     let held = (orphans.iter()).filter(|it| fences.get(&it.id) == Some(&it.fence));
     let moved: Vec<_> = held.map(|it| (it.id, (table::queue(None), now))).collect();
     seam::reschedule(tx, TOPIC, &moved)
-}
-
-/// Locks items, and gives the fence of each.
-fn lock(tx: &mut Tx, items: impl Iterator<Item = i64>) -> Result<HashMap<i64, i64>> {
-    let fences = seam::lock(tx, &Vec::from_iter(items))?;
-    tx.receive_map(fences, |row| Ok((row.get(0)?, row.get(1)?)))
 }

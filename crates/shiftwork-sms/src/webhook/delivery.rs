@@ -37,12 +37,12 @@ pub(crate) struct Delivery {
 
 struct Shared {
     wakeup: Arc<Wakeup>,
-    news: Mutex<News>,
+    updates: Mutex<Updates>,
 }
 
 /// What other threads have for the engine's.
 #[derive(Default)]
-struct News {
+struct Updates {
     settings: Option<Arc<Settings>>,
     /// The routes that were due when the watcher last looked.
     due: Option<Vec<Route>>,
@@ -61,7 +61,7 @@ impl Delivery {
             let start = || Self::start(store, settings);
             return settings.has_receivers().then(start).transpose();
         };
-        running.shared.news().settings = Some(Arc::new(settings.clone()));
+        running.shared.updates().settings = Some(Arc::new(settings.clone()));
         running.shared.wakeup.work();
         Ok(Some(running))
     }
@@ -70,7 +70,7 @@ impl Delivery {
         let inbox = Inbox::new();
         let shared = Arc::new(Shared {
             wakeup: Wakeup::new(&inbox),
-            news: Mutex::default(),
+            updates: Mutex::default(),
         });
         let node = NodeSettings {
             topic: TOPIC.into(),
@@ -80,7 +80,7 @@ impl Delivery {
         };
         let for_watcher = shared.clone();
         let on_look = move |_: &mut Tx<'_>, due: &[Route]| {
-            for_watcher.news().due = Some(due.to_vec());
+            for_watcher.updates().due = Some(due.to_vec());
             if !due.is_empty() {
                 for_watcher.wakeup.work();
             }
@@ -124,8 +124,8 @@ impl Drop for Delivery {
 }
 
 impl Shared {
-    fn news(&self) -> MutexGuard<'_, News> {
-        lock(&self.news)
+    fn updates(&self) -> MutexGuard<'_, Updates> {
+        lock(&self.updates)
     }
 }
 
@@ -207,15 +207,15 @@ impl Client for Worker {
     type Commit = Outcomes;
 
     fn poll(&mut self) {
-        let news = mem::take(&mut *self.shared.news());
-        for (attempt, answer) in news.answers {
+        let updates = mem::take(&mut *self.shared.updates());
+        for (attempt, answer) in updates.answers {
             self.note_answer(attempt, answer);
         }
-        if let Some(settings) = news.settings {
+        if let Some(settings) = updates.settings {
             self.settings = settings;
             self.flows.values_mut().for_each(Flow::reset);
         }
-        if let Some(due) = news.due {
+        if let Some(due) = updates.due {
             self.due = due;
         }
         self.start_requests();
@@ -291,7 +291,7 @@ impl Job {
 
     fn finish(&mut self, answer: Result<(), Failure>) {
         if let Some(attempt) = self.0.take() {
-            self.1.news().answers.push((attempt, answer));
+            self.1.updates().answers.push((attempt, answer));
             self.1.wakeup.poll();
         }
     }

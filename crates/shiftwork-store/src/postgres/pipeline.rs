@@ -8,7 +8,7 @@ use futures_util::future::{BoxFuture, ready};
 use tokio_postgres::SimpleQueryMessage;
 
 use super::session::Session;
-use super::statement::{Answer, Statement};
+use super::statement::{DriverResult, Statement};
 use super::url::Postgres;
 use crate::batch::Batch;
 use crate::connection::{Access, Connection, Sink};
@@ -110,7 +110,7 @@ impl Pipeline {
                 .then(|| send(client.simple_query(begin)))
                 .transpose()?;
             let running = statements.iter().map(|it| send(it.run(client)));
-            let running = running.collect::<Answer<Vec<_>>>()?;
+            let running = running.collect::<DriverResult<Vec<_>>>()?;
             let last = then.map(|(sql, _)| send(client.batch_execute(sql)));
             let last = last.transpose()?;
             match begun {
@@ -217,8 +217,8 @@ impl Connection for Pipeline {
 /// The driver sends a request when it is first polled. One that it cannot send fails here, so that
 /// no `COMMIT` follows a statement which the server never saw.
 fn send<'a, T: Send + 'a>(
-    request: impl Future<Output = Answer<T>> + Send + 'a,
-) -> Answer<BoxFuture<'a, Answer<T>>> {
+    request: impl Future<Output = DriverResult<T>> + Send + 'a,
+) -> DriverResult<BoxFuture<'a, DriverResult<T>>> {
     let mut request = request.boxed();
     match (&mut request).now_or_never() {
         Some(answer) => Ok(ready(Ok(answer?)).boxed()),

@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::reply::Reply;
 use crate::value::{Param, Row, Value};
 
-pub(super) type Answer<T> = Result<T, tokio_postgres::Error>;
+pub(super) type DriverResult<T> = Result<T, tokio_postgres::Error>;
 type Typed = (Box<dyn ToSql + Send + Sync>, Type);
 
 /// It owns its values, so that it can wait for the next round trip.
@@ -38,7 +38,7 @@ impl Statement {
 
     /// Fills the reply, and returns how many rows the statement gave or changed. It is sent when
     /// this is first polled.
-    pub(super) async fn run(&self, client: &Client) -> Answer<u64> {
+    pub(super) async fn run(&self, client: &Client) -> DriverResult<u64> {
         let values = self.values.iter();
         let values = values.map(|(value, kind)| (&**value as &(dyn ToSql + Sync), kind.clone()));
         let values: Vec<_> = values.collect();
@@ -97,7 +97,7 @@ fn array(rows: &[&[Param<'_>]], column: usize) -> Option<Typed> {
     }
 }
 
-fn row(found: &tokio_postgres::Row) -> Answer<Row> {
+fn row(found: &tokio_postgres::Row) -> DriverResult<Row> {
     let values = found.columns().iter().enumerate().map(|(at, column)| {
         let value = match *column.type_() {
             Type::INT8 => found.try_get::<_, Option<i64>>(at)?.map(Value::Int),
@@ -116,5 +116,5 @@ fn row(found: &tokio_postgres::Row) -> Answer<Row> {
         };
         Ok(value.unwrap_or_default())
     });
-    values.collect::<Answer<_>>().map(Row)
+    values.collect::<DriverResult<_>>().map(Row)
 }

@@ -11,7 +11,7 @@ pub(super) struct Turnstile(File);
 
 impl Turnstile {
     /// It serves fairness alone, so a stopped process that stands in it must not stop the others.
-    const PATIENCE: Duration = Duration::from_millis(10);
+    const LONGEST_WAIT: Duration = Duration::from_millis(10);
 
     pub(super) fn new(file: File) -> Self {
         Self(file)
@@ -19,7 +19,7 @@ impl Turnstile {
 
     pub(super) fn pass<T>(&self, take_write_lock: impl FnOnce() -> T) -> T {
         let arrived = Instant::now();
-        while self.0.try_lock().is_err() && arrived.elapsed() < Self::PATIENCE {
+        while self.0.try_lock().is_err() && arrived.elapsed() < Self::LONGEST_WAIT {
             std::thread::sleep(Duration::from_micros(200));
         }
         let result = take_write_lock();

@@ -48,11 +48,11 @@ pub(crate) struct Common {
     pub(crate) skew: Arc<AtomicI64>,
     /// Is given each channel that a commit notifies, after that commit.
     pub(crate) announce: Announce,
-    pub(crate) record: Record,
+    pub(crate) counters: Counters,
 }
 
 #[derive(Default)]
-pub(crate) struct Record {
+pub(crate) struct Counters {
     commits: AtomicU64,
     writes: AtomicU64,
     failures: AtomicU64,
@@ -60,7 +60,7 @@ pub(crate) struct Record {
     last_failure: Mutex<Option<(Instant, Error)>>,
 }
 
-impl Record {
+impl Counters {
     pub(crate) fn stats(&self) -> Stats {
         Stats {
             commits: self.commits.load(Ordering::Relaxed),
@@ -222,7 +222,7 @@ impl Work {
             match self.committer.last_receipt_is_stored() {
                 Ok(true) => self.in_doubt.drain(..).for_each(Job::finish),
                 Ok(false) => drop(self.set_aside.splice(..0, self.in_doubt.drain(..))),
-                Err(error) => return self.common.record.note_failure(&error),
+                Err(error) => return self.common.counters.note_failure(&error),
             }
         }
         // Writes that share a commit take their locks in no common order.
@@ -240,19 +240,19 @@ impl Work {
         match self.committer.commit(&mut batch) {
             Ok(channels) => {
                 let Common {
-                    record, announce, ..
+                    counters, announce, ..
                 } = &*self.common;
-                record.commits.fetch_add(1, Ordering::Relaxed);
-                (record.writes).fetch_add(batch.len() as u64, Ordering::Relaxed);
+                counters.commits.fetch_add(1, Ordering::Relaxed);
+                (counters.writes).fetch_add(batch.len() as u64, Ordering::Relaxed);
                 if batch.iter().any(|job| job.on_outage() == OnOutage::Retry) {
-                    (record.most_round_trips)
+                    (counters.most_round_trips)
                         .fetch_max(self.committer.round_trips(), Ordering::Relaxed);
                 }
                 batch.into_iter().for_each(Job::finish);
                 channels.iter().for_each(|channel| announce(channel));
             }
             Err(Failure { error, in_doubt }) => {
-                self.common.record.note_failure(&error);
+                self.common.counters.note_failure(&error);
                 let kept = if in_doubt {
                     &mut self.in_doubt
                 } else {

@@ -138,12 +138,13 @@ fn a_change_to_a_message_in_flight_is_seen_with_its_answer(database: &str) {
     let written = process.count("sms_write");
 
     process.wait_for(id, Status::Queued);
-    std::thread::sleep(A_WHILE);
-    assert_eq!(main.accepted().len(), written);
     main.set_faults(Faults::default());
+    // The rest of a long text would go before a new one.
+    process.wait_for(process.send(draft(TO, "later")), Status::Sent);
+    assert_eq!(main.accepted().len(), written + 1);
     assert_eq!(process.service.resume_message(id).unwrap(), Change::Done);
     process.wait_for(id, Status::Sent);
-    assert_each_once(&main.accepted(), 9);
+    assert_each_once(&main.accepted(), 9 + 1);
 }
 
 fn nothing_leaves_outside_its_hours(database: &str) {
@@ -179,8 +180,10 @@ fn nothing_leaves_outside_its_hours(database: &str) {
         priority: Priority::Bulk,
         ..draft(TO, "new")
     });
+    // The retry is now due, so the claim that takes the next message has room for all three.
+    process.service.store().step_clock(60_000);
     process.wait_for(process.send(draft(TO, "any time")), Status::Delivered);
-    std::thread::sleep(A_WHILE);
+    assert_eq!(process.count("sms_message WHERE status = 'queued'"), 2);
     assert_eq!(texts(&main.accepted()), ["any time"]);
     drop(process);
     Process::serve(database, &open_from(-1)).wait_for_count(3, Status::Delivered);

@@ -114,8 +114,9 @@ fn a_held_message_is_repeated_only_on_request(database: &str) {
 }
 
 fn time_logged_out_does_not_count(database: &str) {
-    let main = cmpp();
-    let process = Process::serve(database, &gateway("main", &main, SOON));
+    let (main, other) = (cmpp(), cmpp());
+    let settings = gateway("other", &other, "prefixes = [\"139\"]") + &gateway("main", &main, SOON);
+    let process = Process::serve(database, &settings);
     eventually("the login", || main.stats().connections == 1);
     main.set_faults(Faults {
         refuse_logins: true,
@@ -125,9 +126,15 @@ fn time_logged_out_does_not_count(database: &str) {
     let id = process.send(draft(TO, "its report waits at the gateway"));
 
     process.wait_for(id, Status::Unknown);
-    std::thread::sleep(A_WHILE);
+    // A whole wait begins and ends on a gateway that is logged in.
+    other.script([Reaction::CutBefore]);
+    process.wait_for(
+        process.send(draft("13900139000", "lost")),
+        Status::Delivered,
+    );
     assert!(process.field::<i64>(id, "evidence_deadline") >= 100);
-    assert_eq!(process.count("sms_evidence_clock WHERE reading > 0"), 0);
+    let running = "SELECT gateway FROM sms_evidence_clock WHERE reading > 0";
+    assert_eq!(process.column::<String>(running), ["other"]);
 }
 
 fn two_nodes_do_not_count_the_same_time_twice(database: &str) {
@@ -223,7 +230,7 @@ fn a_report_after_a_restart_finds_its_part(database: &str) {
     let main = simulator(
         Family::Cmpp,
         Faults {
-            report_delay: A_WHILE,
+            report_delay: Duration::from_millis(500),
             ..Faults::default()
         },
     );

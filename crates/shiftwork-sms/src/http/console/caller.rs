@@ -5,7 +5,7 @@ use axum::extract::State;
 use serde::Serialize;
 
 use crate::http::access::Caller;
-use crate::http::api::{Answer, Api};
+use crate::http::api::{Api, JsonResult};
 use crate::service::GatewayState;
 use crate::settings::Scope;
 
@@ -17,7 +17,7 @@ pub(super) struct Rights {
 }
 
 #[derive(Serialize)]
-pub(super) struct Health {
+pub(super) struct Alerts {
     paused: bool,
     /// Those that the caller may use.
     gateways: Vec<GatewayHealth>,
@@ -31,7 +31,7 @@ struct GatewayHealth {
     unable: Option<String>,
 }
 
-pub(super) async fn rights(State(api): State<Api>, caller: Caller) -> Answer<Rights> {
+pub(super) async fn rights(State(api): State<Api>, caller: Caller) -> JsonResult<Rights> {
     caller.need(Scope::Campaigns)?;
     let accounts = api.settings().accounts.keys().cloned();
     let accounts = accounts.filter_map(|name| caller.account_for(Some(name)).ok()?);
@@ -41,7 +41,7 @@ pub(super) async fn rights(State(api): State<Api>, caller: Caller) -> Answer<Rig
     }))
 }
 
-pub(super) async fn health(State(api): State<Api>, caller: Caller) -> Answer<Health> {
+pub(super) async fn health(State(api): State<Api>, caller: Caller) -> JsonResult<Alerts> {
     caller.need(Scope::Campaigns)?;
     let own = caller.account_for(None)?;
     api.answer(move |api| {
@@ -54,7 +54,7 @@ pub(super) async fn health(State(api): State<Api>, caller: Caller) -> Answer<Hea
             state: status.state,
             paused: status.paused,
         });
-        Ok(Health {
+        Ok(Alerts {
             paused: api.service.pause_of_all()?.is_some(),
             gateways: gateways.collect(),
         })

@@ -11,7 +11,7 @@ use jiff::tz::TimeZone;
 use serde::Deserialize;
 
 use crate::export;
-use crate::http::api::{Answer, Api, BUSY};
+use crate::http::api::{Api, BUSY, JsonResult};
 use crate::http::body::Body;
 use crate::http::campaigns::NamedCampaign;
 use crate::http::refusal::Refusal;
@@ -27,12 +27,12 @@ pub(super) struct NewTime {
     send_at: Timestamp,
 }
 
-pub(super) async fn cancel(State(api): State<Api>, named: NamedCampaign) -> Answer<Tally> {
+pub(super) async fn cancel(State(api): State<Api>, named: NamedCampaign) -> JsonResult<Tally> {
     let cancel = move |api: &Api| Ok(api.service.cancel_all(&Selection::of(&named.find(api)?))?);
     api.answer_at_length(cancel).await
 }
 
-pub(super) async fn retry(State(api): State<Api>, named: NamedCampaign) -> Answer<Tally> {
+pub(super) async fn retry(State(api): State<Api>, named: NamedCampaign) -> JsonResult<Tally> {
     let retry = move |api: &Api| Ok(api.service.retry_all(&Selection::of(&named.find(api)?))?);
     api.answer_at_length(retry).await
 }
@@ -41,7 +41,7 @@ pub(super) async fn reschedule(
     State(api): State<Api>,
     named: NamedCampaign,
     Body(NewTime { send_at }, _): Body<NewTime>,
-) -> Answer<Tally> {
+) -> JsonResult<Tally> {
     let refuse = |detail: String| Refusal::new(StatusCode::UNPROCESSABLE_ENTITY, detail);
     refuse_past(send_at).map_err(|error| refuse(error.to_string()))?;
     api.answer_at_length(move |api| {

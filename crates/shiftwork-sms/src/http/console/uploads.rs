@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use shiftwork_console::seam::Problem;
 
 use crate::http::access::Caller;
-use crate::http::api::{Answer, Api, BUSY, in_time};
+use crate::http::api::{Api, BUSY, JsonResult, in_time};
 use crate::http::body::Body;
 use crate::http::refusal::Refusal;
 use crate::http::send::refuse;
@@ -21,7 +21,7 @@ use crate::http::uri::{Name, Parameters};
 use crate::intake::campaign::LeftOut;
 use crate::message::Draft;
 use crate::settings::Scope;
-use crate::upload::{FileChoices, Job, MAX_SIZE, Status, Upload};
+use crate::upload::{FileChoices, Job, MAX_SIZE, Upload, UploadView};
 
 const LEFT_OUT_ON_A_PAGE: usize = 50;
 const LONGEST_FILE_NAME: usize = 1024;
@@ -79,7 +79,7 @@ pub(super) async fn add(
     State(api): State<Api>,
     caller: Caller,
     Body(new, _): Body<NewUpload>,
-) -> Answer<Status> {
+) -> JsonResult<UploadView> {
     caller.need(Scope::Campaigns)?;
     let account = caller.account_for(new.account)?;
     if account.is_some() && api.settings().account(account.as_deref()).is_none() {
@@ -99,7 +99,7 @@ pub(super) async fn add(
     .await
 }
 
-pub(super) async fn show(NamedUpload(upload): NamedUpload) -> Json<Status> {
+pub(super) async fn show(NamedUpload(upload): NamedUpload) -> Json<UploadView> {
     Json(upload.status())
 }
 
@@ -108,7 +108,7 @@ pub(super) async fn receive(
     NamedUpload(upload): NamedUpload,
     mut query: Parameters,
     piece: Result<Bytes, BytesRejection>,
-) -> Answer<()> {
+) -> JsonResult<()> {
     let (offset, piece) = (query.take("offset")?, piece.map_err(Problem::from)?);
     api.answer(move |_| {
         upload
@@ -122,7 +122,7 @@ pub(super) async fn check(
     State(api): State<Api>,
     NamedUpload(upload): NamedUpload,
     Body(choices, _): Body<FileChoices>,
-) -> Answer<Status> {
+) -> JsonResult<UploadView> {
     let job = upload.check(choices).map_err(conflict)?;
     Ok(Json(run(&api, &upload, Some(job))))
 }
@@ -131,7 +131,7 @@ pub(super) async fn start(
     State(api): State<Api>,
     NamedUpload(upload): NamedUpload,
     Body(Start { check, send_at }, _): Body<Start>,
-) -> Answer<Status> {
+) -> JsonResult<UploadView> {
     let job = upload.start(check, send_at).map_err(conflict)?;
     Ok(Json(run(&api, &upload, job)))
 }
@@ -140,7 +140,7 @@ pub(super) async fn left_out(
     State(api): State<Api>,
     NamedUpload(upload): NamedUpload,
     mut query: Parameters,
-) -> Answer<LeftOutPage> {
+) -> JsonResult<LeftOutPage> {
     let offset = query.take::<u32>("offset")?.unwrap_or(0) as usize;
     api.answer(move |_| {
         let items = upload.left_out(offset, LEFT_OUT_ON_A_PAGE + 1);
@@ -157,7 +157,7 @@ pub(super) async fn test(
     State(api): State<Api>,
     NamedUpload(upload): NamedUpload,
     Body(Test { check, to, key }, _): Body<Test>,
-) -> Answer<()> {
+) -> JsonResult<()> {
     let draft = Draft {
         key: Some(key),
         ..upload.test_message(check, to).map_err(conflict)?
@@ -170,7 +170,7 @@ pub(super) async fn test(
 }
 
 /// The page follows the job by the upload's status.
-fn run(api: &Api, upload: &Upload, job: Option<Job>) -> Status {
+fn run(api: &Api, upload: &Upload, job: Option<Job>) -> UploadView {
     let (service, check) = (api.service.clone(), upload.status().check());
     if let Some(job) = job
         && (api

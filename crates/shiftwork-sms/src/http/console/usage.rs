@@ -8,7 +8,7 @@ use jiff::{Timestamp, ToSpan};
 use serde::Serialize;
 
 use crate::http::access::Caller;
-use crate::http::api::{Answer, Api};
+use crate::http::api::{Api, JsonResult};
 use crate::http::refusal::Refusal;
 use crate::http::uri::Parameters;
 use crate::settings::Scope;
@@ -35,7 +35,7 @@ pub(super) async fn show(
     State(api): State<Api>,
     caller: Caller,
     mut query: Parameters,
-) -> Answer<Month> {
+) -> JsonResult<Month> {
     caller.need(Scope::Campaigns)?;
     let only = caller.account_filter(&mut query)?;
     let today = api.settings().timezone.to_datetime(Timestamp::now()).date();

@@ -72,7 +72,7 @@ struct Spot {
 
 /// Line, place, number and text as typed, and the row's cells.
 #[derive(Serialize, Deserialize)]
-struct Kept(u32, u32, String, String, Box<RawValue>);
+struct SpooledRow(u32, u32, String, String, Box<RawValue>);
 
 impl Plan {
     /// Checks the rows that `read` visits. With `unique`, only a number's first good row is kept.
@@ -174,7 +174,7 @@ impl Plan {
                 .context(SCRATCH)?;
             kept.read_exact(&mut record).context(SCRATCH)?;
             position = spot.end();
-            let Kept(line, place, to, text, cells) = serde_json::from_slice(&record)?;
+            let SpooledRow(line, place, to, text, cells) = serde_json::from_slice(&record)?;
             let mut message = self.draft(to, text).check(settings, now)?;
             let cells = Box::<str>::from(cells).into();
             message.file_row = Some(FileRow { line, cells });
@@ -222,7 +222,7 @@ impl Plan {
             self.first = Some(self.draft(row.to.clone(), text.clone()));
         }
         let cells = to_raw_value(&row.cells)?;
-        let record = serde_json::to_vec(&Kept(row.line, place, row.to, text, cells))?;
+        let record = serde_json::to_vec(&SpooledRow(row.line, place, row.to, text, cells))?;
         self.valid += 1;
         self.parts += u64::from(message.parts);
         self.spots.push(Spot {

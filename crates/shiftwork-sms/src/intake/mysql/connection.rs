@@ -58,7 +58,7 @@ pub(super) struct NewRow {
 
 /// What a row is to be told. Times are Unix milliseconds.
 #[derive(Clone, Default)]
-pub(super) struct Outcome {
+pub(super) struct RowUpdate {
     pub(super) row: RowKey,
     pub(super) message: i64,
     /// Of the message when this was read. It is not written.
@@ -73,7 +73,7 @@ pub(super) struct Outcome {
     pub(super) finished_at: Option<i64>,
 }
 
-impl Outcome {
+impl RowUpdate {
     /// For a row that has the key of `message`, and sends nothing.
     pub(super) fn duplicate(row: RowKey, message: i64) -> Self {
         Self {
@@ -138,7 +138,7 @@ impl Connection {
         };
         this.check_times()?;
         this.lock_new(&[])?;
-        let nothing = this.update_statement(&[Outcome::default()]) + " WHERE FALSE";
+        let nothing = this.update_statement(&[RowUpdate::default()]) + " WHERE FALSE";
         this.query(&nothing)?;
         this.query("ROLLBACK")?;
         Ok(this)
@@ -190,7 +190,7 @@ impl Connection {
     }
 
     /// Writes to rows that are locked, and ends the transaction. Returns what the server took.
-    pub(super) fn commit(&mut self, outcomes: &[Outcome]) -> Result<Vec<Outcome>> {
+    pub(super) fn commit(&mut self, outcomes: &[RowUpdate]) -> Result<Vec<RowUpdate>> {
         self.update(outcomes)?;
         self.query("COMMIT")?;
         let taken = (outcomes.iter()).filter(|it| !self.refused.contains_key(&it.row.id));
@@ -217,7 +217,7 @@ impl Connection {
     }
 
     /// One statement for all. If the server refuses it, halving finds the rows that are at fault.
-    fn update(&mut self, outcomes: &[Outcome]) -> Result<()> {
+    fn update(&mut self, outcomes: &[RowUpdate]) -> Result<()> {
         if outcomes.is_empty() {
             return Ok(());
         }
@@ -246,14 +246,14 @@ impl Connection {
     }
 
     /// The hints keep the server from scanning the table, which would wait for others' locks.
-    fn update_statement(&self, outcomes: &[Outcome]) -> String {
+    fn update_statement(&self, outcomes: &[RowUpdate]) -> String {
         let rows = outcomes.iter().map(|it| {
             let values = it
                 .literals()
                 .map(|(name, value)| format!(", {value} AS {name}"));
             format!("SELECT {} AS id{}", it.row.id, values.concat())
         });
-        let set = (Outcome::default().literals()).map(|(name, _)| format!("t.{name} = o.{name}"));
+        let set = (RowUpdate::default().literals()).map(|(name, _)| format!("t.{name} = o.{name}"));
         format!(
             "UPDATE ({}) o STRAIGHT_JOIN {} t FORCE INDEX (PRIMARY) ON t.id = o.id SET {}",
             Vec::from_iter(rows).join(" UNION ALL "),

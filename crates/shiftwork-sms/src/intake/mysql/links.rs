@@ -7,7 +7,7 @@ use std::collections::HashSet;
 
 use shiftwork_store::{Batch, Result, Row, Tx, params};
 
-use super::connection::{NewRow, Outcome, RowKey};
+use super::connection::{NewRow, RowKey, RowUpdate};
 use crate::intake::Intake;
 use crate::intake::submit::Taken;
 use crate::intake::table::{self, BATCH};
@@ -31,7 +31,7 @@ pub(super) fn store(
     intake: &Intake,
     source: &SendTable,
     rows: &[NewRow],
-) -> Result<Vec<Outcome>> {
+) -> Result<Vec<RowUpdate>> {
     let keys = (rows.iter()).map(|it| params![&it.key.inserted_at, it.key.id, &source.name]);
     let known = tx.send_batch(Batch::Select(BY_ROW), keys)?;
     let known: Vec<_> = tx.receive_map(known, |row| read_link(row))?;
@@ -51,7 +51,7 @@ pub(super) fn store(
                 messages.push(id.0);
             }
             // It needs no link: if it is read again, its key is found again.
-            Taken::Repeats(first) => duplicates.push(Outcome::duplicate(key.clone(), first.0)),
+            Taken::Repeats(first) => duplicates.push(RowUpdate::duplicate(key.clone(), first.0)),
         }
     }
     tx.send_batch(LINK, links)?;
@@ -68,13 +68,13 @@ pub(super) fn changed(tx: &mut Tx, name: &str, after: i64) -> Result<Vec<(RowKey
     tx.query_map(&select, params![name, after], read_link)
 }
 
-pub(super) fn outcomes(tx: &mut Tx, messages: &[i64]) -> Result<Vec<Outcome>> {
+pub(super) fn outcomes(tx: &mut Tx, messages: &[i64]) -> Result<Vec<RowUpdate>> {
     let select = "SELECT intake_row, intake_inserted_at, id, revision, status, parts, gateway,
             possible_duplicate, error_code, error, sent_at, finished_at
         FROM sms_message WHERE id = ANY($1)";
     tx.query_map(select, params![messages], |row| {
         let (key, message) = read_link(row)?;
-        Ok(Outcome {
+        Ok(RowUpdate {
             row: key,
             message,
             revision: row.get(3)?,
@@ -91,7 +91,7 @@ pub(super) fn outcomes(tx: &mut Tx, messages: &[i64]) -> Result<Vec<Outcome>> {
 }
 
 /// A message that is being changed is passed over: its outcome will be due again anyway.
-pub(super) fn mark_written(tx: &mut Tx, outcomes: &[Outcome]) -> Result<()> {
+pub(super) fn mark_written(tx: &mut Tx, outcomes: &[RowUpdate]) -> Result<()> {
     let ids = Vec::from_iter(outcomes.iter().map(|it| it.message));
     let lock = "SELECT id FROM sms_message WHERE id = ANY($1) FOR UPDATE SKIP LOCKED";
     let locked = tx.send(lock, params![&ids])?;

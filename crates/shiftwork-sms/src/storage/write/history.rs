@@ -1,8 +1,8 @@
-//! Deletes messages from history.
+//! Deletes from history: messages, and the rows of files that became none.
 
-use shiftwork_store::{Result, Tx, params};
+use shiftwork_store::{Batch, Result, Tx, params};
 
-use super::counts::Counts;
+use super::counts::CountChanges;
 use super::rows::parse;
 use crate::message::{MessageId, Status};
 
@@ -17,7 +17,7 @@ pub(crate) fn delete(tx: &mut Tx, ids: &[MessageId]) -> Result<u64> {
         Ok((row.get::<i64>(0)?, account, campaign, status))
     })?;
 
-    let mut counts = Counts::default();
+    let mut counts = CountChanges::default();
     for (_, account, campaign, status) in &deleted {
         counts.add((account.as_deref(), campaign.as_deref()), *status, -1);
     }
@@ -28,4 +28,11 @@ pub(crate) fn delete(tx: &mut Tx, ids: &[MessageId]) -> Result<u64> {
         params![&ids],
     )?;
     Ok(ids.len() as u64)
+}
+
+/// Deletes rows that were left out of their files, given the import and the line of each.
+pub(crate) fn delete_left_out(tx: &mut Tx, rows: &[[i64; 2]]) -> Result<()> {
+    let (table, key) = ("sms_left_out", &["import", "line"]);
+    let rows = rows.iter().map(|&[import, line]| params![import, line]);
+    tx.send_batch(Batch::Delete { table, key }, rows).map(drop)
 }

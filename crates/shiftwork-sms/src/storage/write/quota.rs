@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
-use shiftwork_store::{Batch, Dialect, Reply, Result, Tx, params};
+use shiftwork_store::{Batch, Reply, Result, Tx, params};
 
 use super::rows::time;
 use crate::lifecycle::{Outcome, Progress};
@@ -20,8 +20,11 @@ const USED: &str = "
 SELECT account, day, CAST(sum(parts) AS BIGINT) FROM sms_quota WHERE account = ANY($1)
 GROUP BY account, day";
 
-const ON_CONFLICT: &str =
-    "ON CONFLICT (account, day, shard) DO UPDATE SET parts = sms_quota.parts + excluded.parts";
+const ADD: Batch = Batch::Insert {
+    into: "sms_quota (account, day, parts)",
+    on_conflict: "ON CONFLICT (account, day, shard)
+                  DO UPDATE SET parts = sms_quota.parts + excluded.parts",
+};
 
 /// Parts by account and day: what has been used, or changes to that.
 #[derive(Clone, Default)]
@@ -151,19 +154,8 @@ impl Charges {
     /// Adds these changes to what is stored.
     pub(crate) fn save(&self, tx: &mut Tx) -> Result<()> {
         let changes = self.0.iter().filter(|(_, parts)| **parts != 0);
-        let changes = changes.map(|((account, day), parts)| (account.as_str(), *day, *parts));
-        let into = "sms_quota (account, day, parts, shard)";
-        if tx.dialect() == Dialect::Sqlite {
-            let (on_conflict, rows) = (ON_CONFLICT, changes.map(|it| params![it.0, it.1, it.2, 0]));
-            return (tx.send_batch(Batch::Insert { into, on_conflict }, rows)).map(drop);
-        }
-        // Each connection has a shard of its own, so that no writer waits for another here.
-        let add = format!(
-            "INSERT INTO {into} SELECT *, pg_backend_pid() FROM unnest($1, $2, $3) {ON_CONFLICT}"
-        );
-        let (accounts, days, parts): (Vec<_>, Vec<_>, Vec<_>) = changes.collect();
-        let columns = params![&accounts, &days, &parts];
-        (tx.send_if(!parts.is_empty(), |tx| tx.send(&add, columns))).map(drop)
+        let rows = changes.map(|((account, day), parts)| params![account, *day, *parts]);
+        tx.send_batch(ADD, rows).map(drop)
     }
 }
 

@@ -143,7 +143,8 @@ fn opted_out_numbers_get_no_bulk_until_they_are_removed_and_retried() {
     assert_eq!([&again["added"], &again["already_listed"]], [0, 2]);
 
     site.write("sale.csv", short_csv(2));
-    site.run(&["send", "--file", "sale.csv"]).exits(1);
+    let advice = site.run(&["send", "--file", "sale.csv"]).exits(1).stderr;
+    assert!(advice.contains("opt-out: 1 message."), "{advice}");
     site.run(&CODE).success();
     assert!(
         received(&gateway)

@@ -102,6 +102,20 @@ fn the_dry_run_shows_what_then_goes_out() {
         (0.into(), 0)
     );
 
+    let chinese = [
+        "send",
+        "--to",
+        "13800138000",
+        "--text",
+        "您的订单已发货，请您耐心等候，注意查收",
+        "--dry-run",
+    ];
+    let table = site.run(&chinese).success().stdout;
+    assert!(
+        table.contains("1 in UCS-2\n") && !table.contains("U+"),
+        "{table}"
+    );
+
     site.run(&dry_run[..3]).exits(1);
     assert_eq!(preview["parts"], gateway.accepted().len());
     assert_eq!(column("text")[1], received(&gateway)["13800138001"].text());

@@ -24,7 +24,7 @@ const PER_STYLE: u64 = 1024;
 const TOO_LARGE: &str = "it unpacks to more than 1 GiB: save it as CSV";
 
 #[derive(Default)]
-pub(super) struct Survey {
+pub(super) struct Prescan {
     /// Whether any sheet has a hidden row.
     pub(super) hides_rows: bool,
     unpacked: u64,
@@ -33,13 +33,13 @@ pub(super) struct Survey {
 
 /// What calamine keeps of a part, which its root element tells.
 #[derive(Clone, Copy, PartialEq)]
-enum Kept {
+enum Retained {
     Strings,
     Elements,
     Nothing,
 }
 
-impl Survey {
+impl Prescan {
     /// Fails if the workbook is over a limit.
     pub(super) fn make(file: impl Read + Seek) -> Result<Self> {
         let mut archive = zip::ZipArchive::new(file).context(UNREADABLE)?;
@@ -50,20 +50,20 @@ impl Survey {
         }
         ensure!(claimed <= MAX_UNPACKED, TOO_LARGE);
 
-        let mut survey = Self::default();
+        let mut prescan = Self::default();
         for index in 0..archive.len() {
             let name = archive.by_index_raw(index)?.name_raw().to_ascii_lowercase();
             if name.ends_with(b".xml") || name.ends_with(b".rels") {
-                survey.read(archive.by_index(index).context(UNREADABLE)?)?;
+                prescan.read(archive.by_index(index).context(UNREADABLE)?)?;
             }
         }
-        Ok(survey)
+        Ok(prescan)
     }
 
     fn read(&mut self, part: impl Read) -> Result<()> {
         let mut xml = quick_xml::Reader::from_reader(BufReader::new(part.take(MAX_CELL)));
         xml.config_mut().check_end_names = false;
-        let (mut kept, mut is_sheet) = (Kept::Nothing, false);
+        let (mut kept, mut is_sheet) = (Retained::Nothing, false);
         let (mut buffer, mut depth) = (Vec::new(), 0_usize);
         // The depth of the cell or string that is open, whose pieces share one allowance.
         let mut cell = None;
@@ -84,7 +84,7 @@ impl Survey {
             let event = match event {
                 Ok(Event::Eof) => return Ok(()),
                 // Other programs add parts of their own, in UTF-16 too, which calamine never opens.
-                Err(_) if !is_sheet && kept == Kept::Nothing => return Ok(()),
+                Err(_) if !is_sheet && kept == Retained::Nothing => return Ok(()),
                 event => event.context(UNREADABLE)?,
             };
 
@@ -92,12 +92,13 @@ impl Survey {
                 Event::Start(element) | Event::Empty(element) => {
                     let name = element.local_name();
                     if depth == 0 {
-                        (kept, is_sheet) = (Kept::of(name.as_ref()), name.as_ref() == "worksheet");
+                        (kept, is_sheet) =
+                            (Retained::of(name.as_ref()), name.as_ref() == "worksheet");
                     }
                     self.held += match (kept, name.as_ref()) {
-                        (Kept::Strings, "si") => PER_STRING,
-                        (Kept::Elements, "xf") => PER_STYLE + 2 * longest_copied,
-                        (Kept::Elements, _) => PER_ELEMENT + size,
+                        (Retained::Strings, "si") => PER_STRING,
+                        (Retained::Elements, "xf") => PER_STYLE + 2 * longest_copied,
+                        (Retained::Elements, _) => PER_ELEMENT + size,
                         _ => 0,
                     };
                     match name.as_ref() {
@@ -114,7 +115,7 @@ impl Survey {
                     cell = cell.filter(|&opened| opened < depth);
                     depth = depth.saturating_sub(1);
                 }
-                _ if kept != Kept::Nothing => self.held += size,
+                _ if kept != Retained::Nothing => self.held += size,
                 _ => {}
             }
             // The sizes in a ZIP's directory need not be true.
@@ -129,7 +130,7 @@ impl Survey {
     }
 }
 
-impl Kept {
+impl Retained {
     fn of(root: &str) -> Self {
         match root {
             "sst" => Self::Strings,
