@@ -31,7 +31,7 @@ pub(crate) struct StoredRest {
 }
 
 /// Whether a topic is paused, and its rest, in one round trip.
-pub(crate) fn holds(tx: &mut Tx<'_>, topic: &str) -> Result<(bool, Option<StoredRest>)> {
+pub(crate) fn pause_and_rest(tx: &mut Tx<'_>, topic: &str) -> Result<(bool, Option<StoredRest>)> {
     let sql = "SELECT ends_at, changed_at FROM outbox_rests WHERE topic = $1";
     let rest = tx.send(sql, params![topic])?;
     let is_paused = is_paused(tx, topic)?;
@@ -110,8 +110,8 @@ struct Waiting {
     is_stalled: bool,
 }
 
-/// Locks an item and has `act` change it, which is told of it if it is waiting. Then the next with
-/// its order key may go.
+/// Locks an item's order key and then the item, and calls `act`, with `Some` if the item is stored
+/// and unclaimed. Then unblocks the key's next item.
 fn change(
     tx: &mut Tx<'_>,
     id: i64,
@@ -121,7 +121,7 @@ fn change(
                UNION ALL
                SELECT topic, order_key FROM outbox_history WHERE id = $1 AND order_key IS NOT NULL";
     let ordered = tx.send(sql, params![id])?;
-    // An order key is locked before its item. An item with none is done with in this round trip.
+    // An order key must be locked before its item, so this locks only an item that has none.
     let mut waiting = lock_waiting(tx, id, "AND order_key IS NULL")?;
     let ordered: Vec<(String, String)> =
         tx.receive_map(ordered, |row| Ok((row.take(0)?, row.take(1)?)))?;
@@ -133,7 +133,7 @@ fn change(
     order_keys.advance(tx).map(|()| is_changed)
 }
 
-/// Items of the seam have no payload, and are not the operator's to touch from here.
+/// Items with no payload belong to the SMS service, and are left alone.
 fn lock_waiting(tx: &mut Tx<'_>, id: i64, condition: &str) -> Result<Option<Waiting>> {
     let sql = format!(
         "SELECT unanswered, queue NOT IN ('', 'blocked'), holder IS NULL AND payload IS NOT NULL

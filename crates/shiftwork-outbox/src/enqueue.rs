@@ -8,6 +8,9 @@ use crate::order::{BLOCKED, OrderKeys};
 use crate::state::{READY, place};
 use crate::{keys, locks};
 
+/// The bytes of payload after which a statement is full. PostgreSQL takes none of over 1 GB.
+const STATEMENT_FULL: usize = 16 << 20;
+
 /// Enqueues items with no key or order key inside a transaction of the caller's, at no round trip's
 /// cost.
 pub fn enqueue_items(tx: &mut Tx<'_>, items: &[Item]) -> Result<()> {
@@ -25,8 +28,15 @@ pub(crate) fn store(tx: &mut Tx<'_>, items: &[Item]) -> Result<Vec<Enqueued>> {
     tx.lock(locks_for(items))?;
     let order_keys = items.iter().map(|it| (&*it.topic, it.order_key.as_deref()));
     let order_keys = OrderKeys::lock(tx, order_keys)?;
-    let ids = insert(tx, items)?;
-    let ids: Vec<i64> = tx.receive_map(ids, |row| row.get(0))?;
+    let (mut ids, mut size) = (Vec::new(), 0);
+    let fills_a_statement = |item: &Item| {
+        size = size % STATEMENT_FULL + item.payload.len();
+        size >= STATEMENT_FULL
+    };
+    for some in items.split_inclusive(fills_a_statement) {
+        let inserted = insert(tx, some)?;
+        ids.extend(tx.receive_map::<i64, Vec<_>>(inserted, |row| row.get(0))?);
+    }
     let results = keys::assign(tx, items, &ids)?;
     order_keys.advance(tx).map(|()| results)
 }

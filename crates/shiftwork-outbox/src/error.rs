@@ -18,7 +18,7 @@ pub enum ErrorKind {
     /// The database is down, locked, stalled or full. Trying later may work.
     ///
     /// If a connection broke just as it committed, the change was made all the same. Give items a
-    /// [key](crate::Item::key), and trying again is always safe.
+    /// [key](crate::Item::key), and trying again is safe, unless they [replace](crate::Item::replace).
     Unavailable,
     /// An item, a setting or the database's location or login is wrong.
     Invalid,

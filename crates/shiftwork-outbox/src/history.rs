@@ -63,7 +63,7 @@ fn move_to_history(tx: &mut Tx<'_>, ids: &[i64], state: State, attempts: u32) ->
 /// Moves an item that is not done back to the send table, blocked if it has an order key. Returns
 /// its topic and priority, if there was one.
 pub(crate) fn revive(tx: &mut Tx<'_>, id: i64) -> Result<Option<Row>> {
-    // The time serves as a fence that is later than any which the item has had.
+    // The new fence is the time, above any count of claims, so an old holder's outcome is ignored.
     let revived = tx.query_opt(
         "INSERT INTO outbox_items (id, topic, queue, priority, due, fence, created_at, unanswered,
              possible_duplicate, key, order_key, payload)

@@ -4,20 +4,23 @@
 //! replacements count in the order of the rows.
 
 use std::collections::BTreeSet;
+use std::ops::ControlFlow;
+use std::sync::Arc;
 
-use shiftwork_store::{Result, Row, Tx, params};
+use shiftwork_store::{Result, Row, Store, Tx, params};
 
 use crate::enqueue;
 use crate::item::{Enqueued, Item, When};
 
 const BATCH: usize = 256;
 
-/// The condition is `Tx::try_lock`, without a round trip of its own.
+/// On PostgreSQL it gives no rows unless it gets the topic's lock, which it tries without waiting.
+/// A row that the application has locked must not hold up a dispatcher's commit.
 const OLDEST: &str = "
 SELECT id, payload, payload_bytes, key, priority, due_at_ms, expires_at_ms, order_key, replaces
 FROM outbox_intake WHERE topic = $2
     --postgres AND (SELECT pg_try_advisory_xact_lock(hashtextextended($1, 0)))
-ORDER BY id LIMIT $3 FOR UPDATE";
+ORDER BY id LIMIT $3 FOR UPDATE SKIP LOCKED";
 
 /// Rows that have been deleted, and must be stored in the same transaction.
 #[derive(Default)]
@@ -63,27 +66,51 @@ pub(crate) fn move_batch(tx: &mut Tx<'_>, topic: &str, last_row: i64) -> Result<
     Ok(taken.is_short_of(last_row))
 }
 
-/// Stores items behind the rows that their topics have now, which may have the same keys.
-pub(crate) fn store_behind(tx: &mut Tx<'_>, items: &[Item]) -> Result<Vec<Enqueued>> {
-    let mut all = Vec::new();
+/// Stores items behind the rows up to the id `up_to` that their topics have, which may have the same
+/// keys. Many rows take several commits. It never blocks, and gives the result to `then`.
+pub(crate) fn store_behind(
+    store: Store,
+    items: Arc<[Item]>,
+    up_to: i64,
+    then: impl FnOnce(Result<Vec<Enqueued>>) + Send + 'static,
+) {
+    let same = items.clone();
+    store.clone().write_then(
+        move |tx| try_store_behind(tx, &same, up_to),
+        move |step| match step {
+            Ok(ControlFlow::Continue(up_to)) => store_behind(store, items, up_to, then),
+            Ok(ControlFlow::Break(stored)) => then(Ok(stored)),
+            Err(error) => then(Err(error)),
+        },
+    );
+}
+
+/// Moves a batch of each topic's rows, and stores the items too if none is left. Otherwise it gives
+/// the last row to wait for, so that rows which come later cannot keep the items waiting for ever.
+pub(crate) fn try_store_behind(
+    tx: &mut Tx<'_>,
+    items: &[Item],
+    up_to: i64,
+) -> Result<ControlFlow<Vec<Enqueued>, i64>> {
+    let (mut all, mut awaited) = (Vec::new(), None);
     for topic in items.iter().map(|it| &it.topic).collect::<BTreeSet<_>>() {
-        let Some(last_row) = last_row(tx, topic)? else {
-            continue;
-        };
-        let mut taken = take(tx, topic)?;
-        while taken.is_short_of(last_row) {
-            enqueue::store(tx, &taken.items)?;
-            taken = take(tx, topic)?;
+        if let Some(last_row) = last_row(tx, topic)?.map(|it| it.min(up_to)) {
+            let mut taken = take(tx, topic)?;
+            awaited = awaited.max(taken.is_short_of(last_row).then_some(last_row));
+            all.append(&mut taken.items);
         }
-        // The last batch goes with the items, so that their locks are taken in one call.
-        all.append(&mut taken.items);
     }
     let earlier = all.len();
-    if earlier == 0 {
-        return enqueue::store(tx, items);
+    if let Some(last_row) = awaited {
+        return enqueue::store(tx, &all).map(|_| ControlFlow::Continue(last_row));
+    } else if earlier == 0 {
+        return enqueue::store(tx, items).map(ControlFlow::Break);
     }
+    // The last rows go with the items, so that their locks are taken in one call.
     all.extend_from_slice(items);
-    Ok(enqueue::store(tx, &all)?.split_off(earlier))
+    Ok(ControlFlow::Break(
+        enqueue::store(tx, &all)?.split_off(earlier),
+    ))
 }
 
 fn take(tx: &mut Tx<'_>, topic: &str) -> Result<Taken> {

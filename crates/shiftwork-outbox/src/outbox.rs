@@ -19,7 +19,7 @@ use crate::{control, enqueue, history, intake, keys, metrics};
 /// An outbox in one database. Clones share its connections.
 ///
 /// Its methods block, except for the `_async` ones and [`wake`](Self::wake). Those that change
-/// something return once the change is on disk, and calls from many threads share one commit.
+/// something return once the change is on disk, and plain enqueues share their commits.
 /// Any of them may fail as [`Unavailable`](crate::ErrorKind::Unavailable), and those that take an
 /// item or a topic as [`Invalid`](crate::ErrorKind::Invalid).
 ///
@@ -294,8 +294,9 @@ impl Outbox {
         items.iter().try_for_each(Item::check)?;
         if sees_intake || items.iter().any(Item::needs_locks) {
             // In a shared commit the locks of several writes would be taken out of order.
-            let store = self.store.via(Via::Pool);
-            return Ok(store.write(move |tx| intake::store_behind(tx, &items)));
+            let (store, (complete, stored)) = (self.store.via(Via::Pool), Pending::promised());
+            intake::store_behind(store, items.into(), i64::MAX, complete);
+            return Ok(stored);
         }
         Ok(self.store.write(move |tx| enqueue::store(tx, &items)))
     }

@@ -10,10 +10,9 @@ pub enum Dialect {
 }
 
 /// A spelling comes before any shorter one that it contains.
-const FOR_SQLITE: [(&str, &str); 11] = [
+const FOR_SQLITE: [(&str, &str); 10] = [
     ("--sqlite ", ""),
     ("= ANY($", "IN rarray($"),
-    ("<> ALL($", "NOT IN rarray($"),
     ("FOR UPDATE SKIP LOCKED", ""),
     ("FOR UPDATE", ""),
     ("FOR KEY SHARE", ""),

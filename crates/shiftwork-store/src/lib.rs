@@ -26,7 +26,7 @@
 //! | Spelling | On SQLite |
 //! |---|---|
 //! | `$1` | the same parameter |
-//! | `= ANY($1)`, `<> ALL($1)` | in, or not in, a list parameter |
+//! | `= ANY($1)` | in a list parameter |
 //! | `FOR UPDATE`, `FOR UPDATE SKIP LOCKED`, `FOR KEY SHARE` | dropped: there is one writer |
 //! | `GREATEST(`, `LEAST(` | `max(`, `min(`, which differ if given NULL |
 //! | `BIGSERIAL PRIMARY KEY` | a row id that is never reused |

@@ -24,7 +24,7 @@ impl<T: Send + 'static> Pending<T> {
     }
 
     /// A result that comes when the returned function is called.
-    pub(crate) fn promised() -> (impl FnOnce(Result<T>) + Send + 'static, Self) {
+    pub fn promised() -> (impl FnOnce(Result<T>) + Send + 'static, Self) {
         let (promise, task) = shiftwork::task::promise();
         let complete = move |result| {
             promise.complete(result);

@@ -31,11 +31,11 @@ const MAX_SKEW: i64 = 1000 * 365 * 24 * 3600 * 1000;
 pub struct Store(Arc<Inner>, Via);
 
 /// Which connection to PostgreSQL a write goes by, so that slow work holds up neither intake nor a
-/// lease. SQLite has one writer, and treats all as [`Via::Shared`].
+/// lease. SQLite has one writer, and treats all as [`Via::GroupCommit`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Via {
     /// Writes run in order, and all that wait share one commit.
-    Shared,
+    GroupCommit,
     /// Each write has a transaction to itself, beside others, so it may wait for locks.
     Pool,
     /// Each write has a transaction to itself, on a connection that is kept for renewing leases.
@@ -86,12 +86,12 @@ impl Store {
             listening: Once::new(),
         };
         inner.shared.grow(Some(connection))?;
-        let store = Self(Arc::new(inner), Via::Shared);
+        let store = Self(Arc::new(inner), Via::GroupCommit);
         store.migrate("store", &[writer::RECEIPTS])?;
         Ok(store)
     }
 
-    /// The same store, with its writes going another way. A new store's are [`Via::Shared`].
+    /// The same store, with its writes going another way. A new store's are [`Via::GroupCommit`].
     pub fn via(&self, via: Via) -> Self {
         Self(self.0.clone(), via)
     }
@@ -143,6 +143,9 @@ impl Store {
         }
         let mut connection = self.database().connect(Access::Write)?;
         connection.control("PRAGMA temp_store = FILE")?;
+        // Otherwise a rename checks the application's own views, triggers and indexes too, and
+        // fails on one that needs a collation or an extension of the application's.
+        connection.control("PRAGMA writable_schema = ON")?;
         let mut tx = Tx::begin(&mut *connection, 0)?;
         let is_upgraded = upgrade(&mut tx)?;
         tx.commit().map(|()| is_upgraded)
@@ -196,7 +199,7 @@ impl Store {
         if let Some(error) = self.0.common.counters.recent_failure() {
             return Err(error);
         }
-        self.via(Via::Shared)
+        self.via(Via::GroupCommit)
             .write(|tx| tx.execute("DELETE FROM shiftwork_receipts WHERE writer = 0", params![]))
             .wait_timeout(CHECK_TIMEOUT)
             .unwrap_or_else(|_| Err(Error::unavailable("it does not answer")))
@@ -258,7 +261,7 @@ impl Store {
 
     fn writer(&self) -> &Writer {
         match (self.dialect(), self.1) {
-            (Dialect::Sqlite, _) | (_, Via::Shared) => &self.0.shared,
+            (Dialect::Sqlite, _) | (_, Via::GroupCommit) => &self.0.shared,
             (_, Via::Pool) => &self.0.pool,
             (_, Via::Lease) => &self.0.lease,
         }

@@ -14,8 +14,6 @@ macro_rules! params {
 pub enum Param<'a> {
     /// `BIGINT`.
     Int(Option<i64>),
-    /// `DOUBLE PRECISION`.
-    Real(Option<f64>),
     /// `BOOLEAN`.
     Bool(Option<bool>),
     /// `TEXT`.
@@ -49,7 +47,6 @@ macro_rules! param_from {
 param_from!(Int(i64::from): i64, i32, u32, u16, u8);
 // These are counts and limits, for which the largest BIGINT means the same as anything larger.
 param_from!(Int(|count| i64::try_from(count).unwrap_or(i64::MAX)): u64, usize);
-param_from!(Real(f64::from): f64);
 param_from!(Bool(bool::from): bool);
 param_from!(Text(AsRef::as_ref): &'a str, &'a String);
 param_from!(Bytes(AsRef::as_ref): &'a [u8], &'a Vec<u8>);
@@ -74,7 +71,6 @@ pub enum Value {
     #[default]
     Null,
     Int(i64),
-    Real(f64),
     Text(String),
     Bytes(Vec<u8>),
 }
@@ -131,7 +127,6 @@ column!(u16: Value::Int(n) => n.try_into().ok());
 column!(u8: Value::Int(n) => n.try_into().ok());
 column!(usize: Value::Int(n) => n.try_into().ok());
 column!(bool: Value::Int(n) => Some(n != 0));
-column!(f64: Value::Real(x) => Some(x), Value::Int(n) => Some(n as f64));
 column!(String: Value::Text(text) => Some(text));
 column!(Vec<u8>: Value::Bytes(bytes) => Some(bytes), Value::Text(text) => Some(text.into_bytes()));
 

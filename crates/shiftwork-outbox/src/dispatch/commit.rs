@@ -29,6 +29,18 @@ pub(super) struct Outcomes {
     pub(super) asked: Instant,
     pub(super) ended: Vec<(Claimed, Ending)>,
     pub(super) drains_intake: bool,
+    /// The database's clock, once it has run.
+    pub(super) now: i64,
+}
+
+impl Outcomes {
+    /// The rests that handlers have asked for.
+    pub(super) fn rests(&self) -> impl Iterator<Item = Duration> {
+        self.ended.iter().filter_map(|(_, ending)| match ending {
+            Ending::Handled(Outcome::Throttled(wait)) => Some(*wait),
+            _ => None,
+        })
+    }
 }
 
 impl Commit for Outcomes {
@@ -58,17 +70,14 @@ impl Commit for Outcomes {
         let mut items = claim.map_or(Ok(Vec::new()), |claim| claim.take(tx, |_| Some(0)))?;
 
         let now = tx.now();
-        // It is too late to lock an order key. An expired item that has one is past its deadline,
-        // so it comes back untouched, and ends in the next commit.
+        self.now = now;
+        // To end an ordered item takes its key's lock, which must come before any item's. So an
+        // expired one is handed on, refused by `Job::begin`, and ended by the next commit.
         let expired = items.extract_if(.., |it| it.order_key.is_none() && is_expired(it, now));
         let expired: Vec<_> = expired.map(|item| item.id).collect();
         history::give_up(tx, &expired, State::Expired)?;
-        // This goes with the `COMMIT`, so a frozen node cannot be holding its row.
-        let rests = self.ended.iter().filter_map(|(_, ending)| match ending {
-            Ending::Handled(Outcome::Throttled(wait)) => Some(*wait),
-            _ => None,
-        });
-        if let Some(wait) = rests.max() {
+        // This is sent with the `COMMIT`, so a node that freezes cannot keep the rest's row locked.
+        if let Some(wait) = self.rests().max() {
             control::rest(tx, topic, wait)?;
         }
         let attempt = |item: Claimed| {

@@ -80,7 +80,8 @@ impl Dispatcher {
     ///
     /// If the database is unavailable, this waits for it. Where waiting could hold up a handler,
     /// it returns at once and the stop goes on in the background: in a handler and, if that is
-    /// async, in any task or with a current-thread runtime. Dropping a dispatcher is the same,
+    /// async, in any task, `spawn_blocking` too, or with a current-thread runtime. Use
+    /// [`stop_async`](Self::stop_async) there. Dropping a dispatcher is like this method,
     /// except that it never waits for async handlers.
     pub fn stop(mut self) {
         let ended = self.begin_stop();

@@ -11,43 +11,71 @@ use crate::engine::guard;
 
 /// A longer rest counts as this, so that adding it to the time cannot overflow.
 const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
-/// The database tells the time in whole milliseconds, twice.
-const ROUNDING: Duration = Duration::from_millis(2);
 
 #[derive(Default)]
 pub(super) struct Rest(Mutex<Known>);
 
+/// Times that are numbers are on the database's clock.
 #[derive(Default)]
 struct Known {
-    /// When a handler of this dispatcher last asked for a rest, and the latest end asked for.
-    own: Option<(Instant, Instant)>,
+    /// The latest end that a handler of this dispatcher has asked for.
+    own_end: Option<Instant>,
+    /// How many of those requests have yet to be committed, and when the last one was.
+    uncommitted: usize,
+    committed_at: i64,
+    /// The stored rest as it was last read.
     stored_end: Option<Instant>,
+    changed_at: i64,
 }
 
 impl Rest {
     /// No attempt starts before this.
     pub(super) fn ends_at(&self) -> Option<Instant> {
-        let known = guard(&self.0);
-        known.stored_end.max(known.own.map(|(_, end)| end))
+        let mut known = guard(&self.0);
+        if known.uncommitted == 0 && known.changed_at >= known.committed_at {
+            known.own_end = None;
+        }
+        known.stored_end.max(known.own_end)
     }
 
     /// Takes in what a handler of this dispatcher has said.
     pub(super) fn begin(&self, wait: Duration) {
-        let (mut known, now) = (guard(&self.0), Instant::now());
-        let end = known.own.map_or(now, |(_, end)| end);
-        known.own = Some((now, end.max(now + wait.min(LONGEST))));
+        let mut known = guard(&self.0);
+        known.own_end = known.own_end.max(Some(Instant::now() + wait.min(LONGEST)));
+        known.uncommitted += 1;
+    }
+
+    /// Notes that one such request was stored, by a commit that began at `now`.
+    pub(super) fn note_commit(&self, now: i64) {
+        let mut known = guard(&self.0);
+        (known.uncommitted, known.committed_at) = (known.uncommitted - 1, now);
     }
 
     /// Takes in the stored rest. The database's clock showed `now` at `instant`.
     pub(super) fn follow(&self, stored: StoredRest, (now, instant): (i64, Instant)) {
-        let span = |milliseconds: i64| u64::try_from(milliseconds).map(Duration::from_millis);
+        let left = Duration::from_millis(stored.ends_at.abs_diff(now));
         let mut known = guard(&self.0);
-        let left = span(stored.ends_at - now)
-            .ok()
-            .filter(|left| !left.is_zero());
-        known.stored_end = left.map(|left| instant + left.min(LONGEST));
-        // A row that has changed since the handler spoke takes that into account.
-        let age = span(now - stored.changed_at).unwrap_or_default();
-        (known.own).take_if(|(asked, _)| *asked + age <= instant + ROUNDING);
+        known.stored_end = (stored.ends_at > now).then(|| instant + left.min(LONGEST));
+        known.changed_at = stored.changed_at;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rest_is_over_if_the_clock_has_passed_it_before_its_row_is_first_read() {
+        let (rest, hour) = (Rest::default(), 3_600_000);
+        let stored = |changed_at| StoredRest {
+            ends_at: changed_at + hour,
+            changed_at,
+        };
+        rest.begin(Duration::from_secs(3600));
+        rest.note_commit(5 * hour);
+        rest.follow(stored(hour), (6 * hour, Instant::now()));
+        assert!(rest.ends_at().is_some(), "that row was an earlier rest's");
+        rest.follow(stored(5 * hour), (6 * hour, Instant::now()));
+        assert_eq!(rest.ends_at(), None);
     }
 }

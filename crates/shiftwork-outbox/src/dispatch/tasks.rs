@@ -39,17 +39,17 @@ where
     let waiting = [JobQueue::new(), JobQueue::new()];
     let [urgent, others] = waiting.each_ref().map(|waiting| waiting.0.clone());
     let slots = Semaphore::new(settings.concurrency);
-    let parts = Arc::new((urgent, others, slots, Timeouts::new(timeout), handler));
+    let common = Arc::new((urgent, others, slots, Timeouts::new(timeout), handler));
 
     let (spawner, (alive, ended)) = (runtime.clone(), shiftwork::task::promise::<()>());
     let execute = move |job: Job| {
         let _alive = &alive;
-        let queue = if job.is_urgent() { &parts.0 } else { &parts.1 };
-        let _ = queue.put(job);
+        let (urgent, others, ..) = &*common;
+        let _ = if job.is_urgent() { urgent } else { others }.put(job);
         // A task takes the job that is first once it has a slot, so an urgent one overtakes.
-        let parts = parts.clone();
+        let common = common.clone();
         spawner.spawn(async move {
-            let (urgent, others, slots, timeouts, handler) = &*parts;
+            let (urgent, others, slots, timeouts, handler) = &*common;
             let _slot = slots.acquire().await;
             if let Ok(job) = urgent.try_take().or_else(|_| others.try_take()) {
                 timeouts.run(job, handler).await;

@@ -51,7 +51,7 @@ impl Shared {
 
     /// Adds to the watcher's look at the queues, and wakes the engine if it has anything to do.
     pub(super) fn look(&self, tx: &mut Tx<'_>, is_due: bool) -> shiftwork_store::Result<()> {
-        let (is_paused, rest) = control::holds(tx, &self.topic)?;
+        let (is_paused, rest) = control::pause_and_rest(tx, &self.topic)?;
         if let Some(rest) = rest {
             self.rest.follow(rest, tx.clock());
         }
@@ -201,6 +201,7 @@ impl Client for Workers {
             tenure: self.node.tenure(),
             asked: Instant::now(),
             ended: Vec::new(),
+            now: 0,
             drains_intake: self.shared.has_intake.swap(false, Ordering::SeqCst),
         }
     }
@@ -240,7 +241,9 @@ impl Client for Workers {
     }
 
     fn finish(&mut self, commit: &mut Outcomes, is_committed: bool) {
-        if !is_committed {
+        if is_committed {
+            (commit.rests()).for_each(|_| self.shared.rest.note_commit(commit.now));
+        } else {
             self.has_failed = true;
             self.ended.append(&mut commit.ended);
         }

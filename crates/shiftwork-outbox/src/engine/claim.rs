@@ -206,7 +206,7 @@ impl<'a> Claim<'a> {
         }));
         let is_full = items.len() == slots;
         self.has_more = is_full || found >= self.request.head_limit();
-        // The one head of a backlog can stay as it is.
+        // If one head filled every slot, its queue probably has more due, so that head can stay.
         if !is_full || found > 1 {
             let firsts = heads::delete(tx, topic, &due, held)?;
             self.served = Some((due, firsts));
@@ -222,7 +222,7 @@ impl<'a> Claim<'a> {
     ) -> Result<Summary> {
         let Request { topic, slice, .. } = self.request;
         let served = self.served;
-        let replaced = served.map(|(heads, firsts)| heads::replace(tx, topic, &heads, firsts));
+        let replaced = served.map(|(heads, firsts)| heads::reinsert(tx, topic, &heads, firsts));
         // An attempt that waits for its tenant's rate gets a slot of the engine's own afterwards.
         let (mut tenants, mut unpaced) = (Vec::new(), attempts.clone().count());
         for (name, slice) in &self.request.tenants {

@@ -2,7 +2,7 @@
 //!
 //! A *head* is a row that says when a queue is worth looking at. Whoever makes an item wait adds a
 //! head in the same commit, so a head may be early but is never late. Whoever serves a queue deletes
-//! the heads that it can see, then reads when the first item is due, and adds one head for that. An
+//! heads that it can see, then reads when the first item is due, and adds one head for that. An
 //! item that this read misses comes with a head that the delete missed too, so no lock is needed.
 //!
 //! The heads of a group that is held are *parked* when they are met, and cost nothing from then on.
@@ -36,14 +36,15 @@ const DELETE_ON_SQLITE: Batch = Batch::Delete {
     key: &["topic", "group_name", "queue", "priority"],
 };
 
-/// A head that is locked is being replaced by another node.
+/// A head that is locked is being replaced by another node. A queue that was long left alone has a
+/// head for each commit that added to it, so those go a bounded number at a time.
 const DELETE_ON_POSTGRES: &str = "
 DELETE FROM outbox_heads WHERE ctid = ANY (ARRAY(
     SELECT head.ctid FROM unnest($2, $3, $4) served (group_name, queue, priority), LATERAL (
         SELECT ctid FROM outbox_heads
         WHERE (topic, group_name, queue, priority)
             = ($1, served.group_name, served.queue, served.priority)
-        FOR UPDATE SKIP LOCKED
+        LIMIT 1000 FOR UPDATE SKIP LOCKED
     ) head
 ))";
 
@@ -125,7 +126,7 @@ pub(super) fn first_of_each_route(tx: &mut Tx<'_>, topic: &str) -> Result<Vec<(R
     Ok(firsts.into_iter().flatten().collect())
 }
 
-/// Deletes the heads of some queues. The reply is for [`replace`].
+/// Deletes the heads of some queues. The reply is for [`reinsert`].
 pub(super) fn delete(tx: &mut Tx<'_>, topic: &str, heads: &[Head], held: &str) -> Result<Reply> {
     let held_groups = heads.iter().filter(|head| head.is_held);
     tx.lock(held_groups.map(|head| group_lock(topic, &head.queue.group)))?;
@@ -153,7 +154,12 @@ pub(super) fn delete(tx: &mut Tx<'_>, topic: &str, heads: &[Head], held: &str) -
 
 /// Adds one head for each of the queues whose heads were deleted, unless it is empty. One that is
 /// still due goes behind the others, so that all get their turn. Returns whether any is not parked.
-pub(super) fn replace(tx: &mut Tx<'_>, topic: &str, heads: &[Head], firsts: Reply) -> Result<bool> {
+pub(super) fn reinsert(
+    tx: &mut Tx<'_>,
+    topic: &str,
+    heads: &[Head],
+    firsts: Reply,
+) -> Result<bool> {
     let (now, mut new) = (tx.now(), Vec::new());
     for (head, row) in heads.iter().zip(tx.receive(firsts)?) {
         // Only a group that was seen to be held has been locked.

@@ -149,7 +149,7 @@ pub fn reschedule(tx: &mut Tx<'_>, topic: &str, items: &[(i64, Place)]) -> Resul
 
 /// Puts back, under their old ids, items that were removed.
 pub fn restore(tx: &mut Tx<'_>, topic: &str, items: &[(i64, Place)]) -> Result<()> {
-    // The time serves as a fence that is later than any which the item has had.
+    // The new fence is the time, above any count of claims, so an old holder's outcome is ignored.
     let now = tx.now();
     let rows = items.iter().map(|(id, (queue, due))| {
         params![
@@ -174,7 +174,7 @@ pub(super) fn holders(tx: &mut Tx<'_>, topic: &str) -> Result<Reply> {
 }
 
 /// Up to `limit` of the items that `holders` have claimed. They are not locked.
-pub(super) fn held_by(
+pub(super) fn claimed_by(
     tx: &mut Tx<'_>,
     topic: &str,
     holders: &[i64],

@@ -90,7 +90,7 @@ impl Membership {
             let (topic, dead) = (self.settings.topic.clone(), dead.to_vec());
             let recover = self.recover.clone();
             let recovered = self.store.via(Via::Pool).write(move |tx| {
-                let orphans = items::held_by(tx, &topic, &dead, RECOVERY_BATCH)?;
+                let orphans = items::claimed_by(tx, &topic, &dead, RECOVERY_BATCH)?;
                 recover(tx, &orphans).map(|()| orphans.len())
             });
             has_more = recovered.wait()? == RECOVERY_BATCH;

@@ -13,10 +13,10 @@ use super::guard;
 use super::heads::{self, Route};
 use super::membership::Membership;
 
-/// After a look it rests for this long, or for four times as long as the look took. Hints come with
+/// After a look it sleeps for this long, or for four times as long as the look took. Hints come with
 /// every commit, and an engine that is busy finds its work without them.
-const SHORTEST_REST: Duration = Duration::from_millis(1);
-const LONGEST_REST: Duration = Duration::from_millis(50);
+const SHORTEST_GAP: Duration = Duration::from_millis(1);
+const LONGEST_GAP: Duration = Duration::from_millis(50);
 
 /// Runs until `hints` is closed.
 pub(super) fn start(
@@ -47,9 +47,9 @@ pub(super) fn start(
                 Ok(next) => wait = next.map_or(wait, Duration::from_millis).min(wait),
                 Err(error) => membership.report("cannot look for work", &error),
             }
-            let rest = (started.elapsed() * 4).clamp(SHORTEST_REST, LONGEST_REST);
-            thread::sleep(rest.min(wait));
-            wait = wait.saturating_sub(rest);
+            let gap = (started.elapsed() * 4).clamp(SHORTEST_GAP, LONGEST_GAP);
+            thread::sleep(gap.min(wait));
+            wait = wait.saturating_sub(gap);
         }
     };
     let thread = thread::Builder::new().name("outbox-watcher".into());

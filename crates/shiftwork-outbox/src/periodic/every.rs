@@ -54,10 +54,4 @@ impl Outbox {
         let series = Series::new(name.into(), cron, item, makes_up)?;
         self.scheduler.add(&self.store, series)
     }
-
-    /// Has this outbox enqueue no more of a periodic item, and tells whether it had one by that
-    /// name. Other nodes go on, and what is enqueued stays.
-    pub fn stop_every(&self, name: &str) -> bool {
-        self.scheduler.remove(name)
-    }
 }

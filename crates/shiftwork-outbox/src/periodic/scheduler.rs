@@ -43,10 +43,6 @@ impl Scheduler {
         Ok(())
     }
 
-    pub(super) fn remove(&self, name: &str) -> bool {
-        guard(&self.entries).remove(name).is_some()
-    }
-
     /// Enqueues all that is due, on this thread.
     pub(crate) fn enqueue_due(&self, store: &Store) -> Result<()> {
         enqueue_due(store, &self.entries).map(drop)

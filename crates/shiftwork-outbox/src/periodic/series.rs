@@ -1,5 +1,6 @@
 //! One periodic item, and the transaction that enqueues its occurrences.
 
+use std::ops::ControlFlow;
 use std::time::{Duration, SystemTime};
 
 use shiftwork::timer::Cron;
@@ -90,10 +91,15 @@ impl Series {
             )?;
         }
         let items: Vec<_> = plan.occurrences.iter().map(|&at| self.at(at)).collect();
-        match self.item.needs_locks() {
-            true => intake::store_behind(tx, &items)?,
-            false => enqueue::store(tx, &items)?,
-        };
+        if self.item.needs_locks() {
+            // Occurrences must be committed with their spans, however many rows come before them.
+            let mut up_to = i64::MAX;
+            while let ControlFlow::Continue(row) = intake::try_store_behind(tx, &items, up_to)? {
+                up_to = row;
+            }
+        } else {
+            enqueue::store(tx, &items)?;
+        }
         Ok(Progress {
             joined_at: plan.joined_at,
             checked_at: tx.now(),

@@ -68,3 +68,34 @@ fn postgres_old_snapshot_loses_nothing_and_a_vacuum_makes_claims_cheap_again() {
     wait_until_done(&outbox, ITEMS as u64 + 1);
     receiver.assert_each_once(ITEMS + 1);
 }
+
+#[test]
+#[ignore = "needs PostgreSQL: run scripts/interop postgres"]
+fn postgres_heads_of_a_long_pause_go_a_bounded_number_at_a_time() {
+    let scratch = Scratch::postgres();
+    let (outbox, store) = open(scratch.location());
+    outbox.enqueue(item("first")).unwrap();
+    let as_after_many_commits = "
+        INSERT INTO outbox_heads (topic, group_name, queue, priority, copy, route, due, parked)
+        SELECT topic, group_name, queue, priority, -n, route, due, parked
+        FROM outbox_heads, generate_series(1, 20000) n";
+    let added = store.write(move |tx| tx.execute(as_after_many_commits, params![]));
+    let (added, before) = (added.wait().unwrap(), store.stats().commits);
+
+    let done = outbox.run_due(TOPIC, |_| shiftwork_outbox::Outcome::Done);
+    assert_eq!(done.unwrap(), 1);
+    assert!(store.stats().commits - before >= added / 1000);
+    let left = store.read(|tx| tx.query("SELECT 1 FROM outbox_heads", params![]));
+    assert_eq!(left.unwrap().len(), 0);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: run scripts/interop postgres"]
+fn postgres_large_payloads_keep_their_order_over_several_statements() {
+    let scratch = Scratch::postgres();
+    let (outbox, _) = open(scratch.location());
+    let large = |n: u8| shiftwork_outbox::Item::new(TOPIC, vec![n; 3 << 20]);
+    let ids = outbox.enqueue_all((0..13).map(large)).unwrap();
+    let firsts = ids.iter().map(|&id| record(&outbox, id).payload[0]);
+    assert!(firsts.eq(0..13) && ids.is_sorted());
+}

@@ -13,6 +13,7 @@ on_both_stores!(
     statement_carries_all_of_an_item,
     row_is_found_cancelled_and_replaced_at_once,
     list_and_counts_agree_on_rows,
+    item_goes_behind_many_rows_that_move_in_small_commits,
     wake_has_a_row_sent_without_the_poll,
     row_with_a_bad_order_key_or_nothing_to_replace_is_refused,
 );
@@ -91,6 +92,16 @@ fn row_is_found_cancelled_and_replaced_at_once(location: &str) {
     assert_eq!((counts.queued, counts.cancelled), (1203, 4));
 }
 
+fn item_goes_behind_many_rows_that_move_in_small_commits(location: &str) {
+    let (outbox, store) = open(location);
+    commit_own(&store, (0..1100).map(|n| item(n).order_key("ada")));
+    let before = store.stats().commits;
+    let last = outbox.enqueue(item("last").order_key("ada")).unwrap();
+    assert_eq!(store.stats().commits - before, 1100_u64.div_ceil(256));
+    let all = outbox.list(TOPIC, State::Queued, None, 2000).unwrap();
+    assert_eq!((all.len(), all[1100].id), (1101, last));
+}
+
 fn list_and_counts_agree_on_rows(location: &str) {
     let (outbox, store) = open(location);
     commit_own(&store, (0..300).map(item));
@@ -167,4 +178,26 @@ fn sqlite_transaction_that_reads_first_succeeds_beside_a_busy_dispatcher() {
     }
     wait_until_done(&outbox, 100);
     receiver.assert_each_once(100);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: run scripts/interop postgres"]
+fn postgres_row_that_the_application_has_locked_holds_up_no_other() {
+    let scratch = Scratch::postgres();
+    let ((outbox, store), receiver) = (open(scratch.location()), Receiver::default());
+    commit_own(&store, ["locked", "free"].map(item));
+    let (application, gate) = (open(scratch.location()).1, shiftwork::Queue::bounded(0));
+    let held = gate.clone();
+    let transaction = application.write(move |tx| {
+        tx.execute("DELETE FROM outbox_intake WHERE id = 1", params![])?;
+        Ok([(); 2].map(|()| held.take().is_ok()))
+    });
+    gate.put(()).unwrap();
+
+    let _dispatcher = quick(&outbox).start(receiver.accepting()).unwrap();
+    receiver.wait_for_calls(1);
+    gate.close();
+    // It could not commit if the server had dropped it for being idle so long.
+    transaction.wait().unwrap();
+    assert_eq!(receiver.calls(), ["free"]);
 }

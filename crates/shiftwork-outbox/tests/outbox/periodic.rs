@@ -78,9 +78,6 @@ fn each_occurrence_is_enqueued_once_by_three_nodes(location: &str) {
         });
         assert_eq!(nodes[0].hours(), Vec::from_iter(1..=hour));
     }
-    assert!(nodes[0].outbox.stop_every("tick") && !nodes[0].outbox.stop_every("tick"));
-    nodes[0].run_until(301);
-    assert_eq!(nodes[0].hours().len(), 300);
 }
 
 fn missed_occurrences_are_made_up_once_or_skipped(location: &str) {

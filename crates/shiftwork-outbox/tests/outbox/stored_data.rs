@@ -50,6 +50,26 @@ fn upgrade_is_refused_while_a_node_of_version_1_is_at_work(location: &str) {
     );
 }
 
+#[test]
+fn sqlite_upgrade_leaves_alone_what_only_the_application_can_read() {
+    let scratch = Scratch::sqlite();
+    let version_1 = include_str!("../../src/schema/001_outbox.sql");
+    let store = Store::open(scratch.location()).unwrap();
+    store.migrate("outbox", &[version_1]).unwrap();
+    let application = rusqlite::Connection::open(scratch.location()).unwrap();
+    let own = "CREATE TABLE names (name TEXT);
+               CREATE VIEW old AS SELECT * FROM a_table_that_is_gone;
+               CREATE INDEX sorted ON names (name COLLATE nocase);
+               PRAGMA writable_schema = ON;
+               UPDATE sqlite_schema SET sql = replace(sql, 'nocase', 'pinyin') WHERE name = 'sorted'";
+    application.execute_batch(own).unwrap();
+
+    let outbox = Outbox::open(scratch.location()).unwrap();
+    outbox.enqueue(item("new")).unwrap();
+    let kept = "SELECT count(*) FROM sqlite_schema WHERE name IN ('old', 'sorted')";
+    assert_eq!(application.query_row(kept, [], |row| row.get(0)), Ok(2));
+}
+
 fn newer_database_is_refused(location: &str) {
     let upgrade = "UPDATE shiftwork_versions SET version = version + 1 WHERE owner = 'outbox'";
     open(location)

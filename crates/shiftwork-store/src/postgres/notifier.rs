@@ -4,8 +4,9 @@
 //! writes that notified would commit one at a time. A hint may be lost: those who listen poll too.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use shiftwork::Queue;
+use shiftwork::{Queue, Task};
 
 use super::url::Postgres;
 use crate::connection::{Access, Connection, Database};
@@ -15,15 +16,20 @@ use crate::tx::Tx;
 
 /// Hints beyond so many are dropped. They wait only while the server is slow.
 const MAX_WAITING: usize = 1024;
+/// How long a process that ends just after a write waits for its hints to go out.
+const FINISH_WITHIN: Duration = Duration::from_secs(1);
 
 /// A thread with a connection of its own, which ends when this is dropped.
-pub(crate) struct Notifier(Queue<String>);
+pub(crate) struct Notifier {
+    channels: Queue<String>,
+    ended: Option<Task<()>>,
+}
 
 impl Notifier {
     /// `writer` tells this store's hints from those of others.
     pub(crate) fn start(database: Arc<Postgres>, writer: i64) -> Self {
         let channels = Queue::bounded(MAX_WAITING);
-        let waiting = channels.clone();
+        let (waiting, (end, ended)) = (channels.clone(), shiftwork::task::promise());
         let run = move || {
             let (mut connection, mut batch) = (None, Vec::new());
             while waiting.take_batch(&mut batch, MAX_WAITING).is_ok() {
@@ -36,22 +42,25 @@ impl Notifier {
                     let _ = notify(&mut **connection, &payloads);
                 }
             }
+            end.complete(());
         };
         let thread = std::thread::Builder::new().name("store-notifier".into());
         if let Err(error) = thread.spawn(run) {
             tracing::warn!("cannot notify, so other processes find new work by polling: {error}");
         }
-        Self(channels)
+        let ended = Some(ended);
+        Self { channels, ended }
     }
 
     pub(crate) fn notify(&self, channel: &str) {
-        let _ = self.0.try_put(channel.to_owned());
+        let _ = self.channels.try_put(channel.to_owned());
     }
 }
 
 impl Drop for Notifier {
     fn drop(&mut self) {
-        self.0.close();
+        self.channels.close();
+        let _ = self.ended.take().map(|it| it.join_timeout(FINISH_WITHIN));
     }
 }
 

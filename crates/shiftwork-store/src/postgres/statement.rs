@@ -63,7 +63,6 @@ impl Statement {
 fn typed(param: &Param<'_>) -> Typed {
     match *param {
         Param::Int(value) => (Box::new(value), Type::INT8),
-        Param::Real(value) => (Box::new(value), Type::FLOAT8),
         Param::Bool(value) => (Box::new(value), Type::BOOL),
         Param::Text(value) => (Box::new(value.map(str::to_owned)), Type::TEXT),
         Param::Bytes(value) => (Box::new(value.map(<[u8]>::to_vec)), Type::BYTEA),
@@ -89,7 +88,6 @@ fn array(rows: &[&[Param<'_>]], column: usize) -> Option<Typed> {
     }
     match rows[0][column] {
         Param::Int(_) => gather!(Int, i64::from, INT8_ARRAY),
-        Param::Real(_) => gather!(Real, f64::from, FLOAT8_ARRAY),
         Param::Bool(_) => gather!(Bool, bool::from, BOOL_ARRAY),
         Param::Text(_) => gather!(Text, str::to_owned, TEXT_ARRAY),
         Param::Bytes(_) => gather!(Bytes, <[u8]>::to_vec, BYTEA_ARRAY),
@@ -110,7 +108,6 @@ fn row(found: &tokio_postgres::Row) -> DriverResult<Row> {
             Type::BOOL => found
                 .try_get::<_, Option<bool>>(at)?
                 .map(|b| Value::Int(b.into())),
-            Type::FLOAT8 => found.try_get::<_, Option<f64>>(at)?.map(Value::Real),
             Type::BYTEA => found.try_get::<_, Option<Vec<u8>>>(at)?.map(Value::Bytes),
             _ => found.try_get::<_, Option<String>>(at)?.map(Value::Text),
         };

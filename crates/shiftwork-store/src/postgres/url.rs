@@ -135,7 +135,7 @@ fn config(parameters: Parameters) -> Result<Config> {
             | ("keepalives_count", "0") => continue,
             ("keepalives_count", count) => ("keepalives_retries", count),
             ("target_session_attrs", "primary") => ("target_session_attrs", "read-write"),
-            ("target_session_attrs", "standby" | "prefer-standby") => {
+            ("target_session_attrs", "standby" | "prefer-standby" | "read-only") => {
                 return Err(wrong(
                     "a standby takes no writes: set target_session_attrs=primary",
                 ));

@@ -331,7 +331,6 @@ fn bind(statement: &mut Statement<'_>, params: &[Param<'_>]) -> rusqlite::Result
         .zip(params)
         .try_for_each(|(at, param)| match *param {
             Param::Int(value) => statement.raw_bind_parameter(at, value),
-            Param::Real(value) => statement.raw_bind_parameter(at, value),
             Param::Bool(value) => statement.raw_bind_parameter(at, value),
             Param::Text(value) => statement.raw_bind_parameter(at, value),
             Param::Bytes(value) => statement.raw_bind_parameter(at, value),
@@ -347,7 +346,7 @@ fn value(found: ValueRef<'_>) -> Value {
     match found {
         ValueRef::Null => Value::Null,
         ValueRef::Integer(number) => Value::Int(number),
-        ValueRef::Real(number) => Value::Real(number),
+        ValueRef::Real(number) => Value::Text(number.to_string()),
         // Another program may have stored anything as text.
         ValueRef::Text(bytes) => String::from_utf8(bytes.to_vec())
             .map_or_else(|error| Value::Bytes(error.into_bytes()), Value::Text),

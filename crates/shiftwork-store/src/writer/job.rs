@@ -1,6 +1,7 @@
 //! One write, with its types erased.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Instant;
 
 use crate::error::{Error, Result};
 use crate::tx::Tx;
@@ -14,6 +15,8 @@ pub(crate) enum OnOutage {
 
 pub(crate) trait Job: Send {
     fn on_outage(&self) -> OnOutage;
+
+    fn queued_at(&self) -> Instant;
 
     /// Runs the closure, and keeps its result in place of any earlier one.
     fn run(&mut self, tx: &mut Tx<'_>) -> Result<()>;
@@ -32,6 +35,7 @@ pub(crate) trait Job: Send {
 
 pub(crate) struct Write<T, F, C> {
     on_outage: OnOutage,
+    queued_at: Instant,
     write: F,
     then: C,
     result: Option<Result<T>>,
@@ -41,6 +45,7 @@ impl<T, F, C> Write<T, F, C> {
     pub(crate) fn new(on_outage: OnOutage, write: F, then: C) -> Box<Self> {
         Box::new(Self {
             on_outage,
+            queued_at: Instant::now(),
             write,
             then,
             result: None,
@@ -56,6 +61,10 @@ where
 {
     fn on_outage(&self) -> OnOutage {
         self.on_outage
+    }
+
+    fn queued_at(&self) -> Instant {
+        self.queued_at
     }
 
     fn run(&mut self, tx: &mut Tx<'_>) -> Result<()> {

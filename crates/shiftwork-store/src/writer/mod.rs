@@ -26,6 +26,9 @@ use crate::lock;
 
 /// Retrying writes pass this limit. Their senders wait for them, and so bound them.
 const MAX_QUEUED: usize = 100_000;
+/// In an outage, a write that has been queued for this long fails untried. Each try may take a whole
+/// timeout, so the last of many callers would wait for minutes.
+const MAX_QUEUED_IN_OUTAGE: Duration = Duration::from_secs(6);
 const RETRY_EVERY: Duration = Duration::from_millis(200);
 
 /// What the writers have done since the store was opened.
@@ -34,8 +37,6 @@ const RETRY_EVERY: Duration = Duration::from_millis(200);
 pub struct Stats {
     /// Transactions committed.
     pub commits: u64,
-    /// Writes in those transactions.
-    pub writes: u64,
     /// Transactions that failed as a whole.
     pub failures: u64,
     /// The most round trips to PostgreSQL that a transaction with a retrying write has taken.
@@ -54,7 +55,6 @@ pub(crate) struct Common {
 #[derive(Default)]
 pub(crate) struct Counters {
     commits: AtomicU64,
-    writes: AtomicU64,
     failures: AtomicU64,
     most_round_trips: AtomicU64,
     last_failure: Mutex<Option<(Instant, Error)>>,
@@ -64,7 +64,6 @@ impl Counters {
     pub(crate) fn stats(&self) -> Stats {
         Stats {
             commits: self.commits.load(Ordering::Relaxed),
-            writes: self.writes.load(Ordering::Relaxed),
             failures: self.failures.load(Ordering::Relaxed),
             most_round_trips: self.most_round_trips.load(Ordering::Relaxed),
         }
@@ -200,6 +199,7 @@ impl Work {
                 let retrying = batch.extract_if(.., |job| job.on_outage() == OnOutage::Retry);
                 self.set_aside.extend(retrying);
             }
+            self.fail_overdue(&mut batch);
             self.commit(batch);
             if self.is_behind() && Instant::now() >= self.retry_at {
                 self.catch_up();
@@ -210,6 +210,17 @@ impl Work {
         self.catch_up();
         for job in self.in_doubt.into_iter().chain(self.set_aside) {
             job.fail(closed());
+        }
+    }
+
+    fn fail_overdue(&self, batch: &mut Vec<Box<dyn Job>>) {
+        let failure = self.common.counters.recent_failure();
+        if let Some(outage) = failure.filter(Error::is_unavailable) {
+            let overdue = batch.extract_if(.., |job| {
+                job.on_outage() == OnOutage::Fail
+                    && job.queued_at().elapsed() > MAX_QUEUED_IN_OUTAGE
+            });
+            overdue.for_each(|job| job.fail(outage.clone()));
         }
     }
 
@@ -225,7 +236,7 @@ impl Work {
                 Err(error) => return self.common.counters.note_failure(&error),
             }
         }
-        // Writes that share a commit take their locks in no common order.
+        // In batches no larger than usual: the pool's writes could deadlock if they shared one.
         let mut waiting = std::mem::take(&mut self.set_aside).into_iter();
         while waiting.len() > 0 && !self.is_behind() {
             self.commit(waiting.by_ref().take(self.max_batch).collect());
@@ -243,7 +254,6 @@ impl Work {
                     counters, announce, ..
                 } = &*self.common;
                 counters.commits.fetch_add(1, Ordering::Relaxed);
-                (counters.writes).fetch_add(batch.len() as u64, Ordering::Relaxed);
                 if batch.iter().any(|job| job.on_outage() == OnOutage::Retry) {
                     (counters.most_round_trips)
                         .fetch_max(self.committer.round_trips(), Ordering::Relaxed);

@@ -119,7 +119,7 @@ fn lists_and_parameters_in_any_order(location: &str) {
     assert_eq!(ids.wait().unwrap(), (1..=2500).collect::<Vec<_>>());
 
     let found = store.write(|tx| {
-        let sql = "SELECT GREATEST(id, $3) FROM notes WHERE text <> ALL($2) AND id = ANY($1)
+        let sql = "SELECT GREATEST(id, $3) FROM notes WHERE NOT text = ANY($2) AND id = ANY($1)
                    ORDER BY id FOR UPDATE SKIP LOCKED";
         tx.query_map(sql, params![&[1i64, 2, 9][..], &["1"][..], 5], |row| {
             row.get::<i64>(0)

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Barrier};
 
 use shiftwork_store::testing::{Cluster, Fault, Proxy, Scratch, eventually};
-use shiftwork_store::{ErrorKind, Store, params};
+use shiftwork_store::{ErrorKind, Store, Via, params};
 
 use crate::{ADD, add, add_retrying, notes, open};
 
@@ -134,4 +134,21 @@ fn postgres_tls_checks_what_each_mode_promises() {
         assert_eq!(error.kind(), ErrorKind::Invalid, "{error}");
         assert!(error.to_string().contains(cause), "{error}");
     }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: run scripts/interop postgres"]
+fn postgres_outage_fails_a_crowd_of_writes_without_a_timeout_for_each() {
+    const CROWD: u64 = 120;
+    let scratch = Scratch::postgres();
+    let proxy = Proxy::start(scratch.location());
+    let store = open(proxy.url()).via(Via::Pool);
+    proxy.set(Fault::Stall);
+    for write in Vec::from_iter((0..CROWD).map(|n| add(&store, &n.to_string()))) {
+        assert_eq!(write.wait().unwrap_err().kind(), ErrorKind::Unavailable);
+    }
+    assert!(store.stats().failures < CROWD / 4, "{:?}", store.stats());
+
+    proxy.set(Fault::None);
+    eventually("a write", || add(&store, "later").wait().is_ok());
 }
