@@ -17,7 +17,7 @@ use shiftwork_store::Store;
 
 pub(crate) use self::admission::NotAdmitted;
 pub(crate) use self::fields::NewMessage;
-pub(crate) use self::import::discard_a_stale_batch;
+pub(crate) use self::import::StaleImports;
 pub(crate) use self::submit_batch::{Stored, SubmitError};
 pub(crate) use self::table::{POLL, take_rows};
 use crate::settings::Settings;

@@ -51,11 +51,12 @@ pub(crate) struct Progress {
     pub(crate) revivals: u32,
     pub(crate) possible_duplicate: bool,
     pub(crate) paused: bool,
-    /// Its campaign was canceled too late for it.
+    /// Its campaign was canceled after a part may have gone out. A long text is completed, but no
+    /// part is sent again.
     pub(crate) withdrawn: bool,
     /// The gateway of its last write, or the one that is given its next.
     pub(crate) gateway: Option<String>,
-    /// While its refusal is held: the run on which it depends whether it fails.
+    /// While its refusal is held: the gateway's run of refusals, whose end decides whether it fails.
     pub(crate) refusal_run: Option<i64>,
     pub(crate) fault: Option<Fault>,
     /// While it is `unknown`: when the policy applies, on its gateway's evidence clock.
@@ -218,10 +219,8 @@ impl Progress {
         ) {
             return false;
         }
-        // One that was canceled ahead of its time keeps that time.
-        if self.status != Canceled || self.due_at < at.now {
-            self.due_at = at.now;
-        }
+        // One that was canceled or refused ahead of its time keeps that time.
+        self.due_at = self.send_at.map_or(at.now, |time| time.max(at.now));
         if self.expires_at <= at.now {
             self.expires_at = at.after(at.settings.priority(self.priority).expiry);
         }

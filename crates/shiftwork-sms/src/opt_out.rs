@@ -9,9 +9,10 @@ use std::collections::{HashMap, HashSet};
 
 use jiff::Timestamp;
 use serde::Serialize;
-use shiftwork_store::{Batch, Error, Reply, Result, Row, Store, Tx, params};
+use shiftwork_store::{Batch, Reply, Result, Row, Store, Tx, params};
 
 use crate::recipient::{Numbering, Recipient};
+use crate::storage::write::time;
 
 /// Rows to a transaction, so that a long list never holds up the writer.
 pub(crate) const BATCH: usize = 1000;
@@ -208,13 +209,11 @@ pub(crate) fn find(store: &Store, numbering: Numbering, entries: &[String]) -> R
 }
 
 fn read(row: &Row, numbering: Numbering) -> Result<OptOut> {
-    let created_at = Timestamp::from_millisecond(row.get(2)?)
-        .map_err(|_| Error::bug("an opt-out's time is out of range"))?;
     Ok(OptOut {
         entry: row.get(0)?,
         phone: numbering.show(row.get(0)?),
         source: row.get(1)?,
-        created_at,
+        created_at: time(row.get(2)?),
         account: row.get(3)?,
     })
 }

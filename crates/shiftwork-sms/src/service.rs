@@ -32,9 +32,7 @@ pub(crate) use reschedule::RescheduleError;
 /// A reload makes another, which [`latest`](Self::latest) finds.
 #[derive(Clone)]
 pub(crate) struct Service {
-    context: Arc<Context>,
-    board: Arc<Board>,
-    intake: Intake,
+    current: Snapshot,
     latest: Arc<Mutex<Snapshot>>,
     platform: Arc<Platform>,
     uploads: Arc<Uploads>,
@@ -69,9 +67,7 @@ impl Service {
         let board = Board::new(&settings);
         let snapshot = Snapshot::new(settings, &store, board, Arc::default());
         Ok(Self {
-            context: snapshot.context.clone(),
-            board: snapshot.board.clone(),
-            intake: snapshot.intake.clone(),
+            current: snapshot.clone(),
             latest: Arc::new(Mutex::new(snapshot)),
             platform: Arc::new(Platform::new()),
             uploads: Arc::default(),
@@ -86,39 +82,36 @@ impl Service {
 
     /// This service with other settings, which nobody else sees until it is [published](Self::publish).
     pub(crate) fn successor(&self, settings: Settings) -> Self {
-        let (board, process) = (self.board.succeed(&settings), self.context.process.clone());
+        let (board, process) = (
+            self.current.board.succeed(&settings),
+            self.current.context.process.clone(),
+        );
         self.with(Snapshot::new(settings, &self.store, board, process))
     }
 
     /// Makes this the [`latest`](Self::latest), and has `dispatcher` send by its settings.
     pub(crate) fn publish(&self, dispatcher: &Dispatcher) {
-        *lock(&self.latest) = Snapshot {
-            context: self.context.clone(),
-            board: self.board.clone(),
-            intake: self.intake.clone(),
-        };
-        dispatcher.reload(&self.context, &self.board);
+        *lock(&self.latest) = self.current.clone();
+        dispatcher.reload(&self.current.context, &self.current.board);
     }
 
-    fn with(&self, snapshot: Snapshot) -> Self {
+    fn with(&self, current: Snapshot) -> Self {
         Self {
-            context: snapshot.context,
-            board: snapshot.board,
-            intake: snapshot.intake,
+            current,
             ..self.clone()
         }
     }
 
     pub(crate) fn intake(&self) -> &Intake {
-        &self.intake
+        &self.current.intake
     }
 
     pub(crate) fn settings(&self) -> &Settings {
-        &self.context.settings
+        &self.current.context.settings
     }
 
     pub(crate) fn process(&self) -> &Process {
-        &self.context.process
+        &self.current.context.process
     }
 
     pub(crate) fn store(&self) -> &Store {
@@ -127,12 +120,12 @@ impl Service {
 
     /// The read side.
     pub(crate) fn records(&self) -> Records {
-        Records::new(self.store.clone(), &self.context)
+        Records::new(self.store.clone(), &self.current.context)
     }
 
     #[cfg(test)]
     pub(crate) fn context(&self) -> &Arc<Context> {
-        &self.context
+        &self.current.context
     }
 
     pub(crate) fn uploads(&self) -> &Uploads {
@@ -148,8 +141,8 @@ impl Service {
     pub(crate) fn dispatch(&self, scope: Scope) -> Result<Dispatcher> {
         Dispatcher::start(
             &self.store,
-            &self.context,
-            &self.board,
+            &self.current.context,
+            &self.current.board,
             &self.platform,
             scope,
         )
@@ -157,12 +150,12 @@ impl Service {
 
     /// False while another process does it instead.
     pub(crate) fn is_dispatching(&self) -> bool {
-        self.board.is_dispatching()
+        self.current.board.is_dispatching()
     }
 
     /// The gateways as this process sees them, in the order of the settings.
     pub(crate) fn gateways(&self) -> Result<Vec<GatewayStatus>> {
-        let mut gateways = self.board.gateways();
+        let mut gateways = self.current.board.gateways();
         for pause in self.pauses_affecting(None)? {
             let is_meant =
                 |it: &&mut GatewayStatus| pause.target == Target::Gateway(it.name.clone());
@@ -175,17 +168,17 @@ impl Service {
 
     /// The same without their pauses, which are in the database.
     pub(crate) fn gateways_in_memory(&self) -> Vec<GatewayStatus> {
-        self.board.gateways()
+        self.current.board.gateways()
     }
 
     /// How often this process has taken messages from the table, and how long that took in all.
     pub(crate) fn take_latency(&self) -> (u64, Duration) {
-        self.board.take_latency()
+        self.current.board.take_latency()
     }
 
     /// Cancels what waits for `number`, and erases what is stored about it but an opt-out.
     pub(crate) fn forget(&self, number: &Recipient) -> Result<Erased> {
-        erasure::forget(&self.store, &self.context, number)
+        erasure::forget(&self.store, &self.current.context, number)
     }
 }
 

@@ -12,6 +12,10 @@ const LONGEST: Duration = Duration::from_secs(36_500 * 24 * 60 * 60);
 pub(crate) fn parse_moment(text: &str, zone: &TimeZone) -> Result<Timestamp, String> {
     let text = text.trim();
     let iso = as_iso(text);
+    // PostgreSQL has no times for many of those years, so a view would fail on such a row.
+    if iso.starts_with('-') {
+        return Err(format!("{text:?} is before the year 0"));
+    }
     if let Ok(moment) = iso.parse() {
         return Ok(moment);
     }
@@ -94,6 +98,7 @@ mod tests {
         assert!(read("2026-03-29 02:30").unwrap_err().contains("offset"));
         assert!(read("2026-10-25 02:30").unwrap_err().contains("offset"));
         assert!(read("01/02/2026").is_err());
+        assert!(read("0001-01-01T00:00:00Z").is_ok() && read("-005000-01-01T00:00:00Z").is_err());
     }
 
     #[test]

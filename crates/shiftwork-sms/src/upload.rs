@@ -22,7 +22,7 @@ use review::Review;
 
 use crate::files::{self, Doubt};
 use crate::intake::Intake;
-use crate::intake::campaign::{self, ImportMode, LeftOut, LeftOutRows, Plan, Unapplied};
+use crate::intake::campaign::{self, LeftOut, LeftOutRows, Plan};
 use crate::message::Draft;
 use crate::process::lock;
 
@@ -31,7 +31,7 @@ pub(crate) struct Upload {
     size: u64,
     /// Whoever reads or writes it moves its position. It is gone once the campaign is stored.
     file: Mutex<Option<File>>,
-    /// Those of the last check.
+    /// The rows that the last check left out.
     left_out: Mutex<Option<LeftOutRows>>,
     status: Mutex<UploadView>,
 }
@@ -146,7 +146,8 @@ impl Upload {
                 review.is_of(&plan),
                 "the settings have changed since the preview: look at it again"
             );
-            campaign::import(intake, &plan, &mut Unapplied::default(), |rows| {
+            ensure!(plan.valid > 0, "the file has no good row");
+            campaign::import(intake, &plan, None, |rows| {
                 lock(&upload.status).rows += rows as u64;
                 Ok(())
             })?;
@@ -203,6 +204,10 @@ impl Upload {
     fn plan(&self, intake: &Intake, check: u32, send_at: Option<Timestamp>) -> Result<Plan> {
         let (settings, status) = (intake.settings(), self.status_of(check)?.clone());
         let common = (status.choices).common(self.account.as_deref(), send_at, settings);
+        ensure!(
+            common.owner == self.account,
+            "the account has left the settings"
+        );
         let (options, file) = (status.choices.options()?, lock(&self.file));
         let Some(file) = file.as_ref() else {
             bail!(STALE);
@@ -218,8 +223,7 @@ impl Upload {
             status.rows += u64::from(status.state == State::Checking);
             Ok(())
         })?;
-        let is_new = ImportMode::of(intake, plan.campaign(), true)? == ImportMode::New;
-        ensure!(is_new, "there is a campaign of this name: choose another");
+        ensure!(campaign::is_new(intake, &plan)?, campaign::NAME_IS_TAKEN);
         Ok(plan)
     }
 

@@ -3,6 +3,8 @@
 
 use jiff::Timestamp;
 
+use super::MAX_URL;
+
 /// The bits of `dlr-mask`, each of which is also what `%d` gives.
 pub(crate) const DELIVERED: u8 = 1;
 pub(crate) const UNDELIVERED: u8 = 2;
@@ -25,9 +27,13 @@ pub(crate) struct Report<'a> {
 }
 
 /// Fills in what a report gives back just as the request had it. The result is still a template.
+///
+/// A few bytes may ask for a long value many times, so it stops once the result is too long to use.
 pub(crate) fn with_request(template: &str, username: &str, to: &str, from: Option<&str>) -> String {
+    let mut length = 0;
     substitute(template, |escape| {
         let value = match escape {
+            _ if length > MAX_URL => return None,
             'n' => username.to_owned(),
             'p' => to.to_owned(),
             'q' => with_plus(to),
@@ -35,6 +41,7 @@ pub(crate) fn with_request(template: &str, username: &str, to: &str, from: Optio
             'Q' => with_plus(from?),
             _ => return None,
         };
+        length += value.len();
         Some(encode(&value).replace('%', "%%"))
     })
 }
@@ -129,6 +136,12 @@ mod tests {
         }
         let only_tags = "receipted_message_id:7 message_state:DELIVRD";
         assert_eq!(receipt(only_tags), only_tags);
+    }
+
+    #[test]
+    fn a_template_cannot_multiply_a_long_value() {
+        let filled = with_request(&"%P".repeat(1000), "", "", Some(&"a".repeat(1000)));
+        assert!((MAX_URL + 1..3 * MAX_URL).contains(&filled.len()));
     }
 
     #[test]

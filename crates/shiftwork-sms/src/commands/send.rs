@@ -357,7 +357,7 @@ fn store(
     interrupt: &StopSignal,
 ) -> Result<u64> {
     let (mut progress, mut done) = (ProgressMeter::new("Storing", 0, plan.valid), 0);
-    campaign::import(service.intake(), plan, unapplied, |rows| {
+    campaign::import(service.intake(), plan, Some(unapplied), |rows| {
         ensure!(
             !interrupt.is_raised(),
             "interrupted, so nothing of this file was stored"

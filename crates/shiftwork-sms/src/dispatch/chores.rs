@@ -10,12 +10,13 @@ use shiftwork_store::{Result, Tx, params};
 
 use super::shared::Shared;
 use super::{recovery, refusals};
+use crate::intake::StaleImports;
 use crate::lifecycle::Moment;
 use crate::maintenance::Chore;
+use crate::routing;
 use crate::schema::COMMITTED;
 use crate::storage::write::walk::{BATCH, Selection, Walk};
 use crate::storage::write::{Changeset, Entry, TOPIC, evidence_clock, inbound, outages, reports};
-use crate::{intake, routing};
 
 const TICK_EVERY: Duration = Duration::from_millis(250);
 const CHECK_EVERY: Duration = Duration::from_millis(500);
@@ -33,13 +34,18 @@ pub(super) fn start(shared: &Arc<Shared>) -> anyhow::Result<[Chore; 5]> {
         Chore::start(name, period, Duration::ZERO, move || Ok(step(&shared)?))
     };
     let (mut walks, mut outages) = (Walks::default(), Outages::default());
+    let mut imports = StaleImports::default();
     let gateways = move |it: &Shared| outages.store(it).and_then(|()| refusals::settle(it));
     Ok([
         start("evidence", TICK_EVERY, Box::new(wait_for_evidence))?,
         start("refusals", TICK_EVERY, Box::new(gateways))?,
         start("expiry", CHECK_EVERY, Box::new(expire))?,
         start("rerouting", CHECK_EVERY, Box::new(move |it| walks.step(it)))?,
-        start("tidying", TIDY_EVERY, Box::new(tidy))?,
+        start(
+            "tidying",
+            TIDY_EVERY,
+            Box::new(move |it| tidy(it, &mut imports)),
+        )?,
     ])
 }
 
@@ -85,12 +91,12 @@ fn expire(Shared { store, context, .. }: &Shared) -> Result<bool> {
     Ok(has_more)
 }
 
-fn tidy(Shared { store, context, .. }: &Shared) -> Result<bool> {
+fn tidy(Shared { store, context, .. }: &Shared, imports: &mut StaleImports) -> Result<bool> {
     let context = context.clone();
     let tidied =
         store.write(move |tx| inbound::tidy(tx, &context).and_then(|()| reports::purge(tx)));
     tidied.wait()?;
-    intake::discard_a_stale_batch(store)
+    imports.discard_a_batch(store)
 }
 
 /// Stores which gateways this process finds unable.

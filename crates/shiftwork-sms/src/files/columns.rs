@@ -1,5 +1,6 @@
 //! Finds the columns that matter by their names, and makes a message of a row's cells.
 
+use super::lines::MAX_ROW;
 use super::options::Options;
 use super::row::Row;
 use super::template::{Piece, Template};
@@ -111,6 +112,15 @@ impl Columns {
         let text = self.text.iter().map(|source| match source {
             Source::Literal(text) => Ok(text.as_str()),
             Source::Column { index, name } => value(*index, name),
+        });
+        // A template may name a long cell many times.
+        let mut length = 0;
+        let text = text.map(|piece| {
+            length += piece.as_ref().map_or(0, |it| it.len());
+            match length > MAX_ROW {
+                true => Err(format!("text: it is longer than {MAX_ROW} bytes")),
+                false => piece,
+            }
         });
         match value(self.to, "to") {
             Ok(to) => Row::new(line, to.into(), text.collect()),

@@ -8,6 +8,8 @@ use super::columns::Cell;
 
 /// So many of a file's columns are kept for the campaign's result.
 pub(crate) const KEPT_COLUMNS: usize = 200;
+/// And so many bytes of a row, since rows are held and stored a thousand at a time.
+const KEPT_BYTES: usize = 32 << 10;
 
 /// A row that is not empty.
 pub(crate) struct Row {
@@ -39,10 +41,16 @@ impl Row {
     }
 
     pub(super) fn with_cells(self, columns: &Rc<[String]>, cells: Vec<Cell>) -> Self {
-        let cells = cells.into_iter().take(KEPT_COLUMNS);
+        let mut room = KEPT_BYTES;
+        let cells = cells.into_iter().take(KEPT_COLUMNS).map(|cell| {
+            let mut text = cell.unwrap_or_default();
+            text.truncate(text.floor_char_boundary(room));
+            room -= text.len();
+            text
+        });
         Self {
             columns: columns.clone(),
-            cells: cells.map(Result::unwrap_or_default).collect(),
+            cells: cells.collect(),
             ..self
         }
     }

@@ -451,3 +451,23 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_long_cell_is_neither_multiplied_by_a_template_nor_kept_whole() {
+    let file = format!("to,note\n13800138000,{}\n", "长".repeat(20_000));
+    let repeated = rows("a.csv", &file, &with_text(&"{note}".repeat(100_000)));
+    assert_eq!(
+        repeated.unwrap(),
+        ["line 2: text: it is longer than 1048576 bytes"]
+    );
+
+    let folder = tempfile::tempdir().unwrap();
+    let (path, mut kept) = (folder.path().join("a.csv"), Vec::new());
+    std::fs::write(&path, file).unwrap();
+    let keep = |row: Row| {
+        kept = row.cells;
+        Ok(())
+    };
+    read(&path, &with_text("Hi"), keep).unwrap();
+    assert_eq!(kept, ["13800138000", &"长".repeat(((32 << 10) - 11) / 3)]);
+}

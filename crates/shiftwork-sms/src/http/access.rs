@@ -27,7 +27,7 @@ impl Caller {
             return Ok(());
         }
         let scope = match scope {
-            // It is not to be had without an account.
+            // A key with no account cannot have `campaigns`, so name the scope that would work.
             Scope::Campaigns if self.account.is_none() => Scope::Admin,
             scope => scope,
         };

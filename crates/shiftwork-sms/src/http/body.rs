@@ -15,8 +15,8 @@ pub(super) const MAX_BODY: usize = 1 << 20;
 /// Room for a full batch of long texts.
 pub(super) const MAX_BATCH_BODY: usize = seam::MAX_BODY;
 
-/// Work that goes to another thread takes the second field along. It may wait there long after its
-/// client has gone, and its memory must count until then.
+/// The second field keeps the body counted against the server's memory. Move it into any work that
+/// goes to another thread, which may outlive the request.
 pub(super) struct Body<T>(pub(super) T, pub(super) Option<BodyMemory>);
 
 impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Body<T> {

@@ -151,6 +151,11 @@ impl FromRequestParts<Api> for NamedCampaign {
 }
 
 impl NamedCampaign {
+    /// Refuses the rest of the query: with `account` misspelt, another campaign would be changed.
+    pub(super) fn finish(mut self) -> Result<Self, Refusal> {
+        std::mem::take(&mut self.query).finish().map(|()| self)
+    }
+
     /// Another account's campaign is answered like one that does not exist.
     pub(super) fn find(&self, api: &Api) -> Result<CampaignId, Refusal> {
         let mut all = (api.records).campaigns_named(&self.name, self.account.as_deref())?;
@@ -174,10 +179,10 @@ struct AccountParameter {
 /// Acts on a campaign, and answers with what has become of it.
 async fn change<T>(
     api: &Api,
-    mut named: NamedCampaign,
+    named: NamedCampaign,
     act: impl FnOnce(&Service, CampaignId) -> Result<T, Refusal> + Send + 'static,
 ) -> JsonResult<Campaign> {
-    std::mem::take(&mut named.query).finish()?;
+    let named = named.finish()?;
     api.answer_at_length(move |api| {
         let id = named.find(api)?;
         act(&api.service, id.clone())?;

@@ -14,7 +14,7 @@ use super::api::{Api, JsonResult};
 use super::refusal::Refusal;
 use super::uri::{Name, Parameters};
 use crate::service::{GatewayStatus, Service, Target};
-use crate::storage::read::{Counts, Filter, Message, Paging, Submission};
+use crate::storage::read::{Counts, Filter, Message, Paging};
 
 /// Those that the scope `campaigns` opens too. Each checks the key itself.
 pub(super) fn for_accounts() -> Router<Api> {
@@ -50,7 +50,6 @@ pub(super) fn routes() -> Router<Api> {
         .route("/console/gateways", get(gateways))
         .route("/console/gateways/{name}/pause", post(pause_gateway))
         .route("/console/gateways/{name}/resume", post(resume_gateway))
-        .route("/console/messages/{id}/timeline", get(timeline))
 }
 
 #[derive(Serialize)]
@@ -100,16 +99,7 @@ async fn resume_gateway(State(api): State<Api>, Name(name): Name) -> JsonResult<
     switch_gateway(&api, name, Service::resume).await
 }
 
-async fn timeline(State(api): State<Api>, Name(id): Name) -> JsonResult<List<Submission>> {
-    let id = id.parse().map_err(|_| Refusal::not_found("message"))?;
-    api.answer(move |api| {
-        let items = api.records.timeline(id)?;
-        Ok(List { items })
-    })
-    .await
-}
-
-/// The rows that a list holds in place.
+/// The present state of the messages in `ids`, so that a page can refresh its rows in place.
 async fn messages(State(api): State<Api>, mut query: Parameters) -> JsonResult<List<Message>> {
     let mut ids = query.take_list("ids")?;
     ids.truncate(Paging::default().limit);

@@ -31,9 +31,9 @@ WHERE recipient = ANY($1) AND created_at > $2 AND status NOT IN ('failed', 'canc
 /// What a new message was found to be.
 #[derive(Clone)]
 pub(crate) enum Admitted {
-    /// To be stored, as this one of the admitted messages.
+    /// To be stored. The number is its index among the admitted messages.
     New(usize),
-    /// Its key is that of this one of the admitted messages.
+    /// It repeats the key of the admitted message at this index.
     SameAs(usize),
     /// Its key is that of a stored message.
     Known(MessageId),
@@ -87,7 +87,8 @@ impl<'a> Admission<'a> {
         let is_limited = |it: &&Checked| limits(settings, it.priority).next().is_some();
         let limited = messages.clone().filter(is_limited);
         let accounts = Limited::among(settings, messages.clone().map(|it| it.account.as_deref()));
-        // A key needs no lock. If another node stores it first, its index has this run again.
+        // Keys need no lock. If another node stores one first, the unique index fails this
+        // transaction, which is run again and finds it.
         tx.lock(
             limited
                 .clone()
@@ -210,7 +211,7 @@ impl<'a> Admission<'a> {
     }
 
     /// Stores the admitted messages, and returns their ids in order. The rows of an import are
-    /// neither counted, charged nor given their heads until it is committed.
+    /// neither counted, charged nor shown to dispatchers until it is committed.
     pub(crate) fn store(self, tx: &mut Tx) -> Result<Vec<MessageId>> {
         let places = self.places()?;
         let stored = seam::add_items(tx, TOPIC, &places)?;

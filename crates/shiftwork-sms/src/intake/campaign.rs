@@ -9,7 +9,7 @@ mod unapplied;
 
 use std::collections::HashMap;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use shiftwork::Queue;
@@ -26,6 +26,8 @@ use crate::settings::Priority;
 use crate::storage::read::Campaign;
 use crate::storage::write::quota::Charges;
 use crate::time::local;
+
+pub(crate) const NAME_IS_TAKEN: &str = "there is a campaign of this name: choose another";
 
 /// What sending a file does to the campaign of that name.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -77,26 +79,36 @@ fn how_it_ended(campaign: &Campaign, zone: &TimeZone) -> String {
     }
 }
 
-/// Stores the rows that the campaign lacks, all or none, and says how many they were.
+/// Whether the plan's campaign has no messages yet.
+pub(crate) fn is_new(intake: &Intake, plan: &Plan) -> Result<bool> {
+    let stored = intake.records().campaign(plan.campaign())?;
+    Ok(stored.is_none_or(|campaign| campaign.total == 0))
+}
+
+/// Stores the rows that the campaign lacks, all or none, and says how many they were. It adds to a
+/// campaign that exists only if it is given `unapplied`, for the changes that stored rows miss.
 ///
 /// `progress` hears how many rows each batch had, and may call the import off with an error.
 pub(crate) fn import(
     intake: &Intake,
     plan: &Plan,
-    unapplied: &mut Unapplied,
+    unapplied: Option<&mut Unapplied>,
     mut progress: impl FnMut(usize) -> Result<()>,
 ) -> Result<u64> {
     check_quota(intake, plan)?;
     let mut import = intake.begin_import(plan.campaign())?;
     // Asked only now: until this import began, another could still have committed.
-    let is_new = ImportMode::of(intake, plan.campaign(), true)? == ImportMode::New;
+    let mut unapplied = match is_new(intake, plan)? {
+        true => None,
+        false => Some(unapplied.context(NAME_IS_TAKEN)?),
+    };
     let mut added = 0;
     read_ahead(
         plan.batches(intake.settings(), Timestamp::now())?,
         |batch| {
             let mut batch = batch?;
             let size = batch.len();
-            if !is_new {
+            if let Some(unapplied) = &mut unapplied {
                 batch = without_stored(intake, plan, batch, unapplied)?;
             }
             if !batch.is_empty() {
@@ -123,7 +135,7 @@ pub(crate) fn check_quota(intake: &Intake, plan: &Plan) -> Result<()> {
         return Ok(());
     }
     let mut parts = plan.parts;
-    if ImportMode::of(intake, plan.campaign(), true)? != ImportMode::New {
+    if !is_new(intake, plan)? {
         parts = 0;
         for batch in plan.batches(settings, Timestamp::now())? {
             let new = without_stored(intake, plan, batch?, &mut Unapplied::default())?;

@@ -2,7 +2,8 @@
 //! happens.
 //!
 //! An import is open for as long as it has a row in `sms_import`. Its messages wait in queues of
-//! their own, which have no heads meanwhile, so one small commit releases them all.
+//! their own. A dispatcher sees a queue only once it has a head, a row of `outbox_heads`, so the one
+//! small commit that adds those releases them all.
 
 use std::collections::BTreeMap;
 
@@ -266,19 +267,29 @@ fn discard(store: &Store, import: i64, campaign: &CampaignId) -> Result<()> {
     Ok(())
 }
 
-/// Removes some rows of an import whose process has gone. Returns whether there was one.
-pub(crate) fn discard_a_stale_batch(store: &Store) -> Result<bool> {
-    let select = "SELECT id, campaign FROM sms_import WHERE touched_at < $1 LIMIT 1";
-    let stale = store.read(|tx| tx.query_opt(select, params![tx.now() - STALE_AFTER]))?;
-    if let Some(row) = &stale {
-        discard_a_batch(
-            store,
-            row.get(0)?,
-            &CampaignId::from_key(&row.get::<String>(1)?),
-            0,
-        )?;
+/// Removes the imports whose processes have gone.
+#[derive(Default)]
+pub(crate) struct StaleImports {
+    /// The one that is being removed, and the id to go on after. Starting each batch from the first
+    /// id would read all the campaign's earlier messages again.
+    reached: Option<(i64, i64)>,
+}
+
+impl StaleImports {
+    /// Returns whether there was one.
+    pub(crate) fn discard_a_batch(&mut self, store: &Store) -> Result<bool> {
+        let select =
+            "SELECT id, campaign FROM sms_import WHERE touched_at < $1 ORDER BY id LIMIT 1";
+        let stale = store.read(|tx| tx.query_opt(select, params![tx.now() - STALE_AFTER]))?;
+        let Some(row) = stale else { return Ok(false) };
+        let (import, campaign) = (row.get(0)?, CampaignId::from_key(&row.get::<String>(1)?));
+        let after = self
+            .reached
+            .filter(|it| it.0 == import)
+            .map_or(0, |it| it.1);
+        self.reached = discard_a_batch(store, import, &campaign, after)?.map(|it| (import, it));
+        Ok(true)
     }
-    Ok(stale.is_some())
 }
 
 /// Returns the id to go on after, or `None` when the import is gone.

@@ -1,5 +1,6 @@
 //! Enters in history the messages that were refused, when nobody is waiting to be told so.
 
+use jiff::Timestamp;
 use shiftwork_outbox::seam;
 use shiftwork_store::{Batch, Result, Tx, params};
 
@@ -15,8 +16,8 @@ use crate::webhook::{self, Changed};
 
 const INSERT: Batch = Batch::insert(
     "sms_message (id, recipient, sender, text, priority, campaign, reference, owner, account,
-         import, place, status, parts, error_code, error, created_at, due_at, expires_at,
-         finished_at, updated_at, flash, line, cells)",
+         import, place, status, parts, error_code, error, created_at, send_at, expires_at,
+         due_at, finished_at, updated_at, flash, line, cells)",
 );
 
 /// A message that failed its checks, or was not admitted.
@@ -43,6 +44,8 @@ impl Rejected {
             flash: message.flash,
             from: message.from.clone(),
             priority: message.priority,
+            send_at: message.send_at,
+            expires_at: Some(message.expires_at),
             campaign: message.campaign.clone(),
             reference: message.reference.clone(),
             owner: message.owner.clone(),
@@ -57,7 +60,8 @@ impl Rejected {
         }
     }
 
-    pub(crate) fn invalid(draft: Draft, invalid: &Invalid) -> Self {
+    pub(crate) fn invalid(mut draft: Draft, invalid: &Invalid) -> Self {
+        (draft.send_at, draft.expires_at) = (None, None);
         Self {
             draft,
             parts: 0,
@@ -70,7 +74,8 @@ impl Rejected {
     /// Leaves it only what can be stored and shown.
     fn clean(&mut self, settings: &Settings) {
         let (draft, numbering) = (&mut self.draft, settings.numbering);
-        // With no parts, a row holds its number as it is shown, for it may be no number at all.
+        // A row that failed its checks has no parts, and is shown as it is stored, since its
+        // recipient may be no number. So a good number is put in the form to show.
         if let Ok(number) = numbering.parse(&draft.to)
             && (self.parts == 0 && numbering.region.is_some())
         {
@@ -96,7 +101,7 @@ pub(crate) fn store(
     mut all: Vec<Rejected>,
 ) -> Result<Vec<MessageId>> {
     all.iter_mut().for_each(|it| it.clean(&context.settings));
-    // Ids come from the outbox.
+    // A message's id is that of an item in the outbox, so each gets an item for a moment.
     let places = Vec::from_iter(all.iter().map(|it| routing::no_queue(it.draft.priority)));
     let (ids, now) = (seam::add_items(tx, TOPIC, &places)?, tx.now());
     seam::remove(tx, &ids)?;
@@ -122,7 +127,8 @@ pub(crate) fn store(
             &it.fault.code,
             &it.fault.words,
             now,
-            now,
+            it.draft.send_at.map(Timestamp::as_millisecond),
+            it.draft.expires_at.map_or(now, Timestamp::as_millisecond),
             now,
             now,
             now,

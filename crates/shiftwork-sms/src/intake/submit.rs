@@ -20,7 +20,7 @@ impl Intake {
         if let Some(batch) = self.open_batch.add(Request { messages, reply }) {
             let (context, open) = (self.context.clone(), self.open_batch.clone());
             let (same_open, same_batch) = (open.clone(), batch.clone());
-            self.store.via(Via::Shared).write_then(
+            self.store.via(Via::GroupCommit).write_then(
                 move |tx| open.close(&batch).store(tx, &context.settings),
                 move |decisions| {
                     let batch = mem::take(&mut *same_open.close(&same_batch));

@@ -37,7 +37,7 @@ const WAITING_FOR = {
 export async function loadMessage(id) {
   const path = `v1/messages/${segment(id)}`;
   /** @type {[Message, {items: import("./timeline.js").Submission[]}]} */
-  const [message, { items }] = await Promise.all([get(path), get(`console/messages/${segment(id)}/timeline`)]);
+  const [message, { items }] = await Promise.all([get(path), get(`${path}/parts`)]);
   const { status, error, error_code: code } = message;
   return () => [
     heading(t`Message ${message.id}`, {

@@ -59,7 +59,7 @@ impl Service {
                 entry.progress.withdraw(at)
             })?,
         };
-        walk.finish(&self.store, &self.context)
+        walk.finish(&self.store, &self.current.context)
     }
 
     /// Retries the selected messages. Unless statuses are given, it leaves out those that were
@@ -69,7 +69,7 @@ impl Service {
         if selection.statuses.is_empty() {
             selection.statuses = vec![Status::Failed, Status::Expired, Status::Exhausted];
         }
-        Walk::new(&self.store, selection, retry)?.finish(&self.store, &self.context)
+        Walk::new(&self.store, selection, retry)?.finish(&self.store, &self.current.context)
     }
 
     /// Returns false if there is no such gateway or campaign.
@@ -109,7 +109,7 @@ impl Service {
     }
 
     fn change(&self, id: MessageId, action: fn(&mut Entry, Moment) -> bool) -> Result<Change> {
-        let context = self.context.clone();
+        let context = self.current.context.clone();
         let changed = self.store.write(move |tx| {
             let mut change = Change::NotFound;
             let select = format!("SELECT id FROM sms_message WHERE id = $1 AND {COMMITTED}");

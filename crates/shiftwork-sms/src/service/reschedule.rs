@@ -40,7 +40,7 @@ impl Service {
         let walk = Walk::new(&self.store, Selection::of(campaign), move |entry, at| {
             entry.progress.reschedule(send_at, expires_at, at)
         });
-        Ok(walk?.finish(&self.store, &self.context)?)
+        Ok(walk?.finish(&self.store, &self.current.context)?)
     }
 }
 

@@ -94,12 +94,12 @@ impl Records {
         Ok(messages.into_iter().filter_map(keyed).collect())
     }
 
-    /// Each write of one of the message's parts, oldest first.
     /// Those of the messages that exist, in no order.
     pub(crate) fn messages_by_id(&self, ids: &[MessageId]) -> Result<Vec<Message>> {
         self.store.read(|tx| Message::read(tx, self.numbering, ids))
     }
 
+    /// Each write of one of the message's parts, oldest first.
     pub(crate) fn timeline(&self, id: MessageId) -> Result<Vec<Submission>> {
         self.store.read(|tx| timeline::read(tx, id))
     }

@@ -25,7 +25,7 @@ pub(super) struct Review {
     /// The first good row, before its signature is added.
     #[serde(skip)]
     pub(super) first: Option<Draft>,
-    /// Those of the rows that have opted out too, as a quota counts them until they have failed.
+    /// The parts of all good rows. A quota counts those that have opted out too, until they fail.
     #[serde(skip)]
     planned_parts: u64,
 }

@@ -158,7 +158,7 @@ fn with_timeout<B>(request: RequestBuilder<B>, webhook: Option<&Webhook>) -> Req
     request.config().timeout_global(Some(timeout)).build()
 }
 
-/// It counts only in seconds.
+/// The `Retry-After` of a 429 or 503, if it is in seconds. A date is ignored.
 fn retry_after(response: &Response<Body>) -> Option<Duration> {
     let busy = [
         StatusCode::TOO_MANY_REQUESTS,

@@ -36,7 +36,7 @@ pub(super) struct NewEvent {
     pub(super) is_kept: bool,
 }
 
-/// This costs no round trip.
+/// Stores the events and queues them, without waiting for the database.
 pub(super) fn insert(tx: &mut Tx, events: &[NewEvent]) -> Result<()> {
     let now = tx.now();
     let ids: Vec<_> = events.iter().map(|_| new_id(now)).collect();

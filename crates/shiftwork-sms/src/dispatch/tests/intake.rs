@@ -1,7 +1,7 @@
 //! Checks, keys, limits and imports.
 
 use super::*;
-use crate::intake::SubmitError;
+use crate::intake::{StaleImports, SubmitError};
 use crate::service::Change;
 
 on_both_stores!(
@@ -9,7 +9,10 @@ on_both_stores!(
     a_key_stores_one_message_for_each_owner,
     a_batch_over_a_limit_stores_nothing,
     a_bad_row_from_sql_enters_history_and_holds_up_nothing,
+    a_row_over_a_limit_keeps_its_times_for_a_retry,
+    a_campaign_moved_to_the_end_of_the_calendar_can_still_be_read,
     an_import_is_all_or_nothing,
+    a_stale_import_is_removed_and_what_it_was_to_join_stays,
 );
 
 const TWO_AN_HOUR: &str = "[[recipient_limit]]\nmax = 2\nper = \"1h\"\npriorities = [\"normal\"]";
@@ -161,6 +164,67 @@ fn a_bad_row_from_sql_enters_history_and_holds_up_nothing(database: &str) {
     assert_eq!(retry(ids[0]), Change::TooLate(Status::Failed));
     assert_eq!(retry(ids[1]), Change::Done);
     process.wait_for_count(3, Status::Delivered);
+}
+
+fn a_row_over_a_limit_keeps_its_times_for_a_retry(database: &str) {
+    let process = Process::open(database, &gateway("main", &cmpp(), TWO_AN_HOUR));
+    let [send_at, expires_at] =
+        ["2100-01-01T00:00:00Z", "2100-01-01T00:10:00Z"].map(|it| it.parse().ok());
+    let row = Draft {
+        send_at,
+        expires_at,
+        ..draft(TO, "later")
+    };
+    let service = process.service.clone();
+    let store = move |tx: &mut shiftwork_store::Tx| {
+        service
+            .intake()
+            .submit_in(tx, vec![(row.clone(), Ok(())); 3])
+    };
+    process.service.store().write(store).wait().unwrap();
+
+    let id = MessageId(process.column("SELECT id FROM sms_message WHERE status = 'failed'")[0]);
+    assert_eq!(process.service.retry(id).unwrap(), Change::Done);
+    let retried = process.service.records().message(id).unwrap().unwrap();
+    assert_eq!(
+        (retried.status, retried.expires_at),
+        (Status::Scheduled, expires_at)
+    );
+    assert_eq!(
+        Some(process.field(id, "due_at")),
+        send_at.map(Timestamp::as_millisecond)
+    );
+}
+
+fn a_campaign_moved_to_the_end_of_the_calendar_can_still_be_read(database: &str) {
+    let process = Process::open(database, &gateway("main", &cmpp(), ""));
+    let id = process.send_all(drafts(1, Priority::Bulk, Some("sale")))[0];
+    let (service, late) = (&process.service, "9999-12-30T00:00:00Z".parse().unwrap());
+    service.reschedule(&"sale".into(), late, None).unwrap();
+    let moved = service.records().message(id).unwrap().unwrap();
+    assert_eq!(
+        (moved.send_at, moved.expires_at),
+        (Some(late), Some(Timestamp::MAX))
+    );
+}
+
+fn a_stale_import_is_removed_and_what_it_was_to_join_stays(database: &str) {
+    let process = Process::open(database, &gateway("main", &cmpp(), ""));
+    process.send_all(drafts(3, Priority::Bulk, Some("file")));
+    let mut import = (process.service.intake().begin_import(&"file".into())).unwrap();
+    let rows = drafts(1100, Priority::Bulk, Some("file")).into_iter();
+    import
+        .add(rows.map(|it| (process.check(it), 0)).collect())
+        .unwrap();
+
+    let (store, mut stale) = (process.service.store(), StaleImports::default());
+    assert!(!stale.discard_a_batch(store).unwrap());
+    store.step_clock(3_600_000);
+    while stale.discard_a_batch(store).unwrap() {}
+    assert_eq!(
+        ["sms_message", "sms_import"].map(|it| process.count(it)),
+        [3, 0]
+    );
 }
 
 fn an_import_is_all_or_nothing(database: &str) {

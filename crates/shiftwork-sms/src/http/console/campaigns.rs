@@ -28,11 +28,13 @@ pub(super) struct NewTime {
 }
 
 pub(super) async fn cancel(State(api): State<Api>, named: NamedCampaign) -> JsonResult<Tally> {
+    let named = named.finish()?;
     let cancel = move |api: &Api| Ok(api.service.cancel_all(&Selection::of(&named.find(api)?))?);
     api.answer_at_length(cancel).await
 }
 
 pub(super) async fn retry(State(api): State<Api>, named: NamedCampaign) -> JsonResult<Tally> {
+    let named = named.finish()?;
     let retry = move |api: &Api| Ok(api.service.retry_all(&Selection::of(&named.find(api)?))?);
     api.answer_at_length(retry).await
 }
@@ -42,6 +44,7 @@ pub(super) async fn reschedule(
     named: NamedCampaign,
     Body(NewTime { send_at }, _): Body<NewTime>,
 ) -> JsonResult<Tally> {
+    let named = named.finish()?;
     let refuse = |detail: String| Refusal::new(StatusCode::UNPROCESSABLE_ENTITY, detail);
     refuse_past(send_at).map_err(|error| refuse(error.to_string()))?;
     api.answer_at_length(move |api| {

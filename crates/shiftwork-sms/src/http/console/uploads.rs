@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use axum::Json;
 use axum::body::Bytes;
 use axum::extract::rejection::BytesRejection;
 use axum::extract::{FromRequestParts, State};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
+use axum::{Extension, Json};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use shiftwork_console::seam::Problem;
+use shiftwork_console::seam::{BodyMemory, Problem};
 
 use crate::http::access::Caller;
 use crate::http::api::{Api, BUSY, JsonResult, in_time};
@@ -107,10 +107,13 @@ pub(super) async fn receive(
     State(api): State<Api>,
     NamedUpload(upload): NamedUpload,
     mut query: Parameters,
+    memory: Option<Extension<BodyMemory>>,
     piece: Result<Bytes, BytesRejection>,
 ) -> JsonResult<()> {
     let (offset, piece) = (query.take("offset")?, piece.map_err(Problem::from)?);
     api.answer(move |_| {
+        // The piece counts against the server's memory until it is written.
+        let _memory = memory;
         upload
             .receive(offset.unwrap_or(0), &piece)
             .map_err(conflict)

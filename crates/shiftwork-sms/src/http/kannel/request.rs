@@ -15,7 +15,7 @@ use crate::recipient::Numbering;
 use crate::settings::Priority;
 
 const MAX_NUMBERS: usize = 1000;
-/// Each number gets its own copy of the text, so a short query could take much memory.
+/// Each number gets its own copy of the text and the other fields, so a short query could take much memory.
 const MAX_TEXT_IN_ALL: usize = 4 << 20;
 
 const UNSUPPORTED: [&str; 3] = ["udh", "binfo", "meta-data"];
@@ -78,7 +78,9 @@ impl Request {
             dlr_mask,
             ..Draft::default()
         };
-        if draft.text.len() * numbers.len() > MAX_TEXT_IN_ALL {
+        let others = [&draft.from, &draft.reference, &draft.callback_url];
+        let others: usize = others.into_iter().flatten().map(String::len).sum();
+        if (draft.text.len() + others) * numbers.len() > MAX_TEXT_IN_ALL {
             let words = "text field is too long for so many numbers, rejected";
             return Err(Answer::bad(words));
         }

@@ -40,7 +40,9 @@ pub(super) fn store(
     let new = Vec::from_iter(rows.iter().filter(|row| !known.contains(&row.key)));
     let drafts = new.iter().map(|row| {
         let (mut draft, read) = table::read(&row.cells);
-        draft.owner = source.account.clone();
+        // Without an account a table has keys of its own, under a name that no API key can have.
+        let own = || format!("intake:{}", source.name);
+        draft.owner = Some(source.account.clone().unwrap_or_else(own));
         (draft, read)
     });
     let (mut links, mut duplicates) = (Vec::new(), Vec::new());

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use shiftwork_store::{Error, Param, Result, Row, Tx};
 
 use super::page::{Order, Paging};
+use crate::storage::write;
 
 /// A `SELECT` under construction. What users typed only ever becomes a parameter.
 pub(super) struct Query<'a> {
@@ -90,11 +91,11 @@ impl<'a> Query<'a> {
 }
 
 pub(super) fn time(row: &Row, column: usize) -> Result<Timestamp> {
-    timestamp(row.get(column)?)
+    row.get(column).map(write::time)
 }
 
 pub(super) fn optional_time(row: &Row, column: usize) -> Result<Option<Timestamp>> {
-    row.get::<Option<i64>>(column)?.map(timestamp).transpose()
+    Ok(row.get::<Option<i64>>(column)?.map(write::time))
 }
 
 /// Reads a status or a priority.
@@ -102,9 +103,4 @@ pub(super) fn name<T: FromStr>(row: &Row, column: usize) -> Result<T> {
     let name: String = row.get(column)?;
     name.parse()
         .map_err(|_| Error::bug("a stored name is not known"))
-}
-
-fn timestamp(milliseconds: i64) -> Result<Timestamp> {
-    Timestamp::from_millisecond(milliseconds)
-        .map_err(|_| Error::bug("a stored time is out of range"))
 }

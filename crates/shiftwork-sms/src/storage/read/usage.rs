@@ -49,6 +49,8 @@ pub(super) fn read(tx: &mut Tx, filter: &UsageFilter, zone: &TimeZone) -> Result
     let since = filter.since.and_then(|day| start_of(day, zone));
     let until = filter.until.and_then(|day| end_of(day, zone));
     let query = (filter.account.narrow(Query::new(SELECT)))
+        // An account is the owner of its messages, and owners have an index.
+        .and_if("m.owner =", filter.account.name())
         .and("w.outcome <> 'refused'")
         .and_if("w.gateway =", filter.gateway.as_ref())
         .and_if("m.campaign =", filter.campaign.as_ref())

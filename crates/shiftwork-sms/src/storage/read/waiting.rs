@@ -12,8 +12,8 @@ use super::Message;
 use crate::message::{CampaignId, Status};
 use crate::routing::{self, Availability, Choices};
 use crate::settings::{Gateway, Priority, Settings};
-use crate::storage::write::outages;
 use crate::storage::write::pauses::{self, GatewayPauses, Target};
+use crate::storage::write::{outages, time};
 
 const FACTS: &str = "
 SELECT id, recipient, due_at, refusal_run IS NOT NULL, evidence_deadline IS NOT NULL,
@@ -37,7 +37,8 @@ pub(crate) enum WaitingFor {
     Retry,
     /// Every gateway that could take it now is down, throttling or failing.
     Gateway,
-    /// It was refused, and it is not yet known whether the account is at fault.
+    /// Its gateway refused it. It is held until it is known whether the message is at fault, or the
+    /// account at the carrier.
     Refusal,
     /// A late answer or a report, for a write that got no answer.
     Evidence,
@@ -121,9 +122,8 @@ impl Obstacles<'_> {
         let is_paused = |gateway: &&Gateway| self.pauses.paused_for(gateway).is_some();
         let in_paused_campaign = campaign(message)
             .is_some_and(|it| self.paused_campaigns.contains(&Target::Campaign(it)));
-        let time = Timestamp::from_millisecond(now).unwrap_or_default();
         let by_the_clock =
-            WaitingFor::by_the_clock(message.status, message.priority, settings, time);
+            WaitingFor::by_the_clock(message.status, message.priority, settings, time(now));
 
         Ok(Some(match by_the_clock {
             // A gateway that has been removed brings no evidence, and its wait does not run out.

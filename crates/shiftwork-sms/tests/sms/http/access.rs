@@ -76,7 +76,6 @@ fn every_route_needs_its_scope() {
     for (method, path) in [
         ("GET", "/console/status"),
         ("GET", "/console/gateways"),
-        ("GET", "/console/messages/{id}/timeline"),
         ("POST", "/console/pause"),
         ("POST", "/console/resume"),
         ("POST", "/console/gateways/{name}/pause"),

@@ -92,7 +92,7 @@ fn no_route_shows_or_changes_what_is_another_accounts(database: &str) {
     for path in ["/console/status", "/console/gateways", "/metrics"] {
         assert!(matches!(bank.get(path).status, 401 | 403), "{path}");
     }
-    let timeline = bank.get(&format!("/console/messages/{id}/timeline"));
+    let timeline = bank.get(&format!("/v1/messages/{id}/parts"));
     assert!(matches!(timeline.status, 401 | 403 | 404), "{timeline:?}");
     for path in ["/console/pause", "/console/gateways/main/pause"] {
         assert!(matches!(bank.act(path).status, 401 | 403), "{path}");

@@ -26,9 +26,7 @@ fn a_message_is_canceled_or_retried_until_it_is_too_late(database: &str) {
     act(&refused, "cancel").problem(409, "failed");
     act(&refused, "retry").json(200);
     assert_eq!(rig.client.until(&refused, "delivered")["attempts"], 2);
-    let timeline = rig
-        .client
-        .items(&format!("/console/messages/{refused}/timeline"));
+    let timeline = rig.client.items(&format!("/v1/messages/{refused}/parts"));
     assert_eq!(
         [&timeline[0]["outcome"], &timeline[1]["outcome"]],
         ["refused", "accepted"]

@@ -82,6 +82,22 @@ fn a_row_is_sent_and_follows_its_message() {
 
 #[test]
 #[ignore = "needs MariaDB: run scripts/interop mysql"]
+fn tables_with_no_account_do_not_share_keys() {
+    let mysql = MySql::start();
+    mysql.run("CREATE TABLE other LIKE sms_send");
+    let rig = Rig::sqlite(&format!("{0}{0}table = 'other'", mysql.section()));
+    for (n, table) in ["sms_send", "other"].into_iter().enumerate() {
+        let row = format!("('{}', 'For {table}', 'order-7')", number(n));
+        mysql.run(&format!(
+            "INSERT INTO {table} (recipient, text, `key`) VALUES {row}"
+        ));
+        rig.client.until_count(n + 1, "delivered");
+    }
+    assert_eq!(rig.texts(), ["For sms_send", "For other"]);
+}
+
+#[test]
+#[ignore = "needs MariaDB: run scripts/interop mysql"]
 fn a_bad_row_gets_its_cause_and_an_urgent_one_goes_first() {
     let mysql = MySql::start();
     mysql.run("ALTER TABLE sms_send MODIFY text LONGBLOB");

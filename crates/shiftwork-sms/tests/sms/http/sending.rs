@@ -47,9 +47,7 @@ fn a_message_is_stored_sent_and_reported(database: &str) {
     assert_eq!(delivered["possible_duplicate"], false);
     assert!(delivered["error"].is_null() && delivered["sent_at"].is_string());
 
-    let timeline = rig
-        .client
-        .items(&format!("/console/messages/{id}/timeline"));
+    let timeline = rig.client.items(&format!("/v1/messages/{id}/parts"));
     let seen: Vec<_> = timeline
         .iter()
         .map(|it| json!([it["part"], it["attempt"], it["outcome"], it["report"]]))

@@ -145,3 +145,22 @@ fn a_result_has_every_row_until_retention_deletes_it(database: &str) {
         rig.select(kept).is_empty().then_some(())
     });
 }
+
+#[test]
+fn an_upload_starts_neither_with_no_good_row_nor_once_its_account_has_gone() {
+    let admin = "[[api_key]]\nname = 'admin'\nkey = 'admin'\nscopes = ['admin']";
+    let rig = Rig::sqlite(&format!("{ACCOUNTS}\n{admin}"));
+    let [fresh, operator] = ["fresh", "admin"].map(|key| rig.client.with_key(key));
+    let path = upload(&fresh);
+    let refusal = |start: &Value| {
+        operator.post(&format!("{path}/start"), start).json(200);
+        until(&operator, &path, "refused")["error"].clone()
+    };
+    let too_long = check(&fresh, &path, &"长".repeat(20_000));
+    assert_eq!(refusal(&too_long), "the file has no good row");
+
+    let good = check(&fresh, &path, "Hi {name}");
+    rig.reload(admin, "");
+    assert_eq!(refusal(&good), "the account has left the settings");
+    assert!(rig.select("SELECT text FROM sms_message").is_empty());
+}
