@@ -280,7 +280,10 @@ fn database_at(location: &str) -> Result<Arc<dyn Database>> {
         #[cfg(feature = "sqlite")]
         Dialect::Sqlite => Ok(Arc::new(crate::sqlite::Sqlite::create(location)?)),
         Dialect::Postgres => needs("a postgres:// URL", "postgres"),
-        Dialect::Sqlite => needs("anything but a postgres:// URL", "sqlite"),
+        Dialect::Sqlite => needs(
+            "the location does not begin with postgres://, and a file",
+            "sqlite",
+        ),
     }
 }
 

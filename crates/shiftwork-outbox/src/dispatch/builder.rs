@@ -251,7 +251,7 @@ impl DispatcherBuilder {
 
     /// For tests: calls `handler` on this thread, one item at a time and at no set rate, until
     /// nothing is due. Returns the number of calls, once their outcomes are recorded by the same
-    /// rules as a dispatcher's. So a handler's panic is an unknown outcome.
+    /// rules as a dispatcher's, except that a handler's panic reaches the caller.
     ///
     /// It also returns when an item that the handler has put off with
     /// [`NotNow`](Outcome::NotNow) falls due again. On SQLite it waits for a dispatcher of the topic

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use shiftwork::Queue;
 
-use super::handler::{self, Delivery, Outcome};
+use super::handler::{Delivery, Outcome};
 use super::policy::Ending;
 use super::workers::{Attempt, Shared};
 use crate::engine::Claimed;
@@ -29,13 +29,6 @@ impl Job {
 
     pub(super) fn is_urgent(&self) -> bool {
         (self.0.iter()).any(|attempt| attempt.item.priority == Priority::Urgent)
-    }
-
-    /// Calls a blocking handler, if the attempt may still be made.
-    pub(super) fn run(self, handler: impl FnOnce(&Delivery) -> Outcome) {
-        if let Some((running, delivery)) = self.begin() {
-            running.end(handler::catch(|| handler(&delivery)).unwrap_or_else(|panic| panic));
-        }
     }
 
     /// Begins the attempt, if it may still be made.

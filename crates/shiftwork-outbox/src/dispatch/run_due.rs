@@ -1,4 +1,5 @@
 //! Runs what is due on the caller's thread, with the same engine and rules as any dispatcher.
+//! Only a handler's panic is not caught, so that a failed assertion fails its test.
 
 use std::collections::HashSet;
 
@@ -14,11 +15,11 @@ pub(super) fn run(
 ) -> Result<usize> {
     let (mut run, waiting) = Run::start(settings)?;
     for job in waiting.0.iter() {
-        if run.admits(&job) {
-            job.run(|delivery| {
-                run.calls += 1;
-                run.note(delivery.id(), handler(delivery))
-            });
+        if run.admits(&job)
+            && let Some((running, delivery)) = job.begin()
+        {
+            run.calls += 1;
+            running.end(run.note(delivery.id(), handler(&delivery)));
         }
     }
     let ended = run.dispatcher.begin_stop().join();

@@ -52,7 +52,8 @@ where
             let (urgent, others, slots, timeouts, handler) = &*common;
             let _slot = slots.acquire().await;
             if let Ok(job) = urgent.try_take().or_else(|_| others.try_take()) {
-                timeouts.run(job, handler).await;
+                let attempt = |delivery| catch_panic(async move { handler(delivery).await });
+                timeouts.run(job, attempt).await;
             }
         });
     };
@@ -66,6 +67,12 @@ where
         let _ = ended.await;
     });
     Ok(dispatcher)
+}
+
+async fn catch_panic(attempt: impl Future<Output = Outcome>) -> Outcome {
+    let mut attempt = pin!(attempt);
+    poll_fn(|context| handler::catch(|| attempt.as_mut().poll(context)).unwrap_or_else(Poll::Ready))
+        .await
 }
 
 /// Lives in a task until the engine ends. If the runtime shuts down first, it drops this, which
@@ -121,12 +128,10 @@ impl Timeouts {
         let mut attempt = pin!(attempt);
         let timed_out =
             |_| Outcome::Unknown(format!("the handler timed out after {:?}", self.timeout));
-        poll_fn(
-            |context| match handler::catch(|| attempt.as_mut().poll(context)) {
-                Ok(Poll::Ready(outcome)) | Err(outcome) => Poll::Ready(outcome),
-                Ok(Poll::Pending) => Pin::new(&mut deadline.0).poll(context).map(timed_out),
-            },
-        )
+        poll_fn(|context| match attempt.as_mut().poll(context) {
+            Poll::Pending => Pin::new(&mut deadline.0).poll(context).map(timed_out),
+            ready => ready,
+        })
         .await
     }
 }

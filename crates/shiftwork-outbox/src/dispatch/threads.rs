@@ -6,7 +6,7 @@ use std::sync::Arc;
 use shiftwork::{Pool, Priority};
 
 use super::dispatcher::{Dispatcher, MayWait, Settings};
-use super::handler::{Delivery, Outcome};
+use super::handler::{self, Delivery, Outcome};
 use super::job::Job;
 use crate::error::{Error, Result};
 
@@ -27,7 +27,9 @@ pub(super) fn start(settings: Settings, handler: Arc<Handler>) -> Result<Dispatc
         let (is_urgent, handler) = (job.is_urgent(), handler.clone());
         let run = move || {
             IS_WORKER.set(true);
-            job.run(&*handler);
+            if let Some((running, delivery)) = job.begin() {
+                running.end(handler::catch(|| handler(&delivery)).unwrap_or_else(|panic| panic));
+            }
         };
         let started = match is_urgent {
             true => pool.task().priority(Priority::High).execute(run),

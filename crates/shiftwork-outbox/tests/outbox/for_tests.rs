@@ -168,3 +168,20 @@ fn payload_that_does_not_decode_fails_with_the_cause_and_holds_up_nothing() {
     let error = Item::json(TOPIC, &keyed_by_pairs).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Invalid);
 }
+
+#[test]
+#[should_panic(expected = "the wrong payload")]
+fn failed_assertion_in_a_handler_fails_its_test() {
+    let outbox = Outbox::temporary().unwrap();
+    outbox.enqueue(item("tea")).unwrap();
+    let _ = outbox.run_due(TOPIC, |_| panic!("the wrong payload"));
+}
+
+#[tokio::test]
+#[should_panic(expected = "the wrong payload")]
+async fn failed_assertion_in_an_async_handler_fails_its_test() {
+    let outbox = Outbox::temporary().unwrap();
+    outbox.enqueue_async(item("tea")).await.unwrap();
+    let handler = |_| async { panic!("the wrong payload") };
+    let _ = outbox.dispatcher(TOPIC).run_due_async(handler).await;
+}

@@ -30,6 +30,8 @@ const MAX_QUEUED: usize = 100_000;
 /// timeout, so the last of many callers would wait for minutes.
 const MAX_QUEUED_IN_OUTAGE: Duration = Duration::from_secs(6);
 const RETRY_EVERY: Duration = Duration::from_millis(200);
+/// Longer than a wait for a lock, during which other writes may succeed.
+const OUTAGE_IS_OVER_AFTER: Duration = Duration::from_secs(5);
 
 /// What the writers have done since the store was opened.
 #[derive(Clone, Copy, Debug, Default)]
@@ -73,6 +75,15 @@ impl Counters {
     pub(crate) fn recent_failure(&self) -> Option<Error> {
         let (when, error) = lock(&self.last_failure).clone()?;
         (when.elapsed() < RETRY_EVERY * 5).then_some(error)
+    }
+
+    fn note_commit(&self) {
+        self.commits.fetch_add(1, Ordering::Relaxed);
+        let over =
+            lock(&self.last_failure).take_if(|(when, _)| when.elapsed() > OUTAGE_IS_OVER_AFTER);
+        if over.is_some_and(|(_, error)| error.is_unavailable()) {
+            tracing::info!("the database takes writes again");
+        }
     }
 
     fn note_failure(&self, error: &Error) {
@@ -253,7 +264,7 @@ impl Work {
                 let Common {
                     counters, announce, ..
                 } = &*self.common;
-                counters.commits.fetch_add(1, Ordering::Relaxed);
+                counters.note_commit();
                 if batch.iter().any(|job| job.on_outage() == OnOutage::Retry) {
                     (counters.most_round_trips)
                         .fetch_max(self.committer.round_trips(), Ordering::Relaxed);

@@ -15,13 +15,13 @@ use super::handle::{Alarm, TimerHandle};
 use super::schedule::Plan;
 use crate::executor::Rejected;
 
-const FIELDS: [&str; 6] = [
-    "second",
-    "minute",
-    "hour",
-    "day of the month",
-    "month",
-    "day of the week",
+const FIELDS: [(&str, &str); 6] = [
+    ("second", "0 to 59"),
+    ("minute", "0 to 59"),
+    ("hour", "0 to 23"),
+    ("day of the month", "1 to 31"),
+    ("month", "1 to 12, or JAN to DEC"),
+    ("day of the week", "0 to 7, or SUN to SAT"),
 ];
 const LONGEST_EXPRESSION: usize = 1024;
 /// As in Vixie cron, a clock that goes back by more than this was wrong, and its runs do not count.
@@ -123,7 +123,7 @@ fn parse(expression: &str) -> Result<croner::Cron, String> {
         _ if (5..=6).contains(&fields.len()) => {}
         _ => {
             return Err(format!(
-                "the cron expression {expression:?} has {} fields, and needs 5, or 6 with seconds",
+                "the cron expression {expression:?} needs 5 fields, or 6 with seconds, and has {}",
                 fields.len()
             ));
         }
@@ -133,9 +133,9 @@ fn parse(expression: &str) -> Result<croner::Cron, String> {
         let mut alone = ["*"; FIELDS.len()];
         alone[index] = field;
         if let Err(error) = parser.parse(&alone.join(" ")) {
-            let name = FIELDS[index];
+            let (name, values) = FIELDS[index];
             return Err(format!(
-                "bad {name} field {field:?} in a cron expression: {error}"
+                "bad {name} field {field:?} in a cron expression, where it takes {values}: {error}"
             ));
         }
     }
