@@ -241,6 +241,19 @@ fn a_key_passes_to_a_task_that_races_its_release() {
 }
 
 #[test]
+fn a_worker_that_joins_a_keyed_task_runs_it_though_its_predecessor_is_being_cancelled() {
+    model(2, || {
+        let pool = one_thread().build().unwrap();
+        let (sender, second) = task::promise::<task::Task<()>>();
+        let parent = pool.submit(|| second.join().unwrap().join()).unwrap();
+        let first = pool.task().key(()).submit(|| ()).unwrap();
+        sender.complete(pool.task().key(()).submit(|| ()).unwrap());
+        first.cancel();
+        assert_eq!(parent.join(), Ok(Ok(())));
+    });
+}
+
+#[test]
 fn the_last_worker_stays_for_the_successor_of_a_cancelled_task() {
     model(2, || {
         let (pool, log) = (one_thread().build().unwrap(), Log::default());

@@ -77,7 +77,7 @@ struct Full<'a> {
     roster: MonitorGuard<'a, Roster>,
     /// Whether the task's key is in use.
     must_be_held: bool,
-    /// Whether a free worker would take another task.
+    /// Whether a free worker or a new one would take another task.
     has_other_room: bool,
 }
 
@@ -323,10 +323,10 @@ impl Shared {
             return Verdict::Decided(Ok(()));
         }
         Verdict::Full(Full {
+            has_other_room: has_other_room || roster.workers.len() < roster.limits.max,
             queue,
             roster,
             must_be_held: true,
-            has_other_room,
         })
     }
 

@@ -157,7 +157,7 @@ impl Shared {
             self.channel.freeze().unreserve(1);
             self.stale_ticket_left();
         }
-        if roster.idle_waiters > 0 && stale_ticket.is_some() {
+        if roster.key_waiters > 0 || (roster.idle_waiters > 0 && stale_ticket.is_some()) {
             self.announce(roster);
         } else {
             drop(roster);

@@ -152,7 +152,8 @@ where
         items: &mut std::vec::IntoIter<I::Item>,
         written: &mut Vec<Range<usize>>,
     ) {
-        let most_threads = scope.tasks.most_helpers + usize::from(scope.pool.0.caller_takes_part());
+        let caller = usize::from(scope.pool.0.caller_takes_part());
+        let most_threads = scope.tasks.most_helpers.saturating_add(caller);
         let (mut turn, mut recruits) = (Turn::begin(chunk), true);
         while !self.stopped.load(Relaxed) {
             let (chunk, is_last) = self.read(turn.chunk, most_threads);

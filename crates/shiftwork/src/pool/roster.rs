@@ -31,6 +31,8 @@ pub(super) struct Roster {
     /// How often those waiters have been released.
     pub(super) idle_moments: u64,
     pub(super) keys: Keys,
+    /// Workers that have joined a task which waits for its key, and wait for that to be passed on.
+    pub(super) key_waiters: usize,
     /// The queue's own capacity, while it has been lifted for a shutdown.
     pub(super) nominal_capacity: Option<usize>,
 }
@@ -49,6 +51,7 @@ impl Roster {
             idle_waiters: 0,
             idle_moments: 0,
             keys: Keys::default(),
+            key_waiters: 0,
             nominal_capacity: None,
         }
     }

@@ -163,7 +163,8 @@ impl<F: FnOnce() -> T + Send, T: Send> Cell<F, T> {
         let (mut links, mut waiters) = (vec![first], Vec::new());
         while let Some((sources, wakers)) = links.pop() {
             // Last first, so that no queued task starts on a worker that an earlier cancel has freed.
-            links.extend(sources.iter().rev().filter_map(|task| task.cancel_link()));
+            let own = sources.iter().rev().filter(|_| !sources.are_shared);
+            links.extend(own.filter_map(|task| task.cancel_link()));
             waiters.push(wakers);
         }
         // Only now, so that a waiter finds the work cancelled.
@@ -172,7 +173,18 @@ impl<F: FnOnce() -> T + Send, T: Send> Cell<F, T> {
     }
 
     fn expiring_source(&self) -> Option<Arc<dyn Awaited>> {
-        self.sources()?.expiring?.upgrade()
+        let sources = self
+            .sources()
+            .filter(|sources| sources.expiring.is_some())?;
+        sources.still_expiring().or_else(|| {
+            // That one has started, and another may have a later deadline.
+            let next = sources.find_expiring();
+            let mut state = self.state.lock();
+            if let Some(stored) = state.sources.as_mut().filter(|it| it.is(&sources)) {
+                stored.expiring = next.as_ref().map(Arc::downgrade);
+            }
+            next
+        })
     }
 
     /// Ends a queued task behind the back of whoever holds its ticket.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::error::Cancelled;
-use super::roles::{Awaited, Home, Host, Interrupt, Runnable, Sources};
+use super::roles::{Awaited, Home, Host, Interrupt, Runnable, Sources, Visited};
 use crate::primitives::per_thread;
 use crate::wait::{self, Deadline};
 
@@ -85,24 +85,40 @@ pub(crate) fn works_for(home: &dyn Home) -> bool {
 }
 
 /// Offers this thread's employer to run here whatever `task` waits for that is queued with it.
-pub(super) fn help(task: Arc<dyn Awaited>) {
-    let Some(employer) = employer() else {
-        return;
-    };
+///
+/// What waits for its key cannot be run yet. A thread that `has_no_other` task to wait for waits for
+/// that key too, since by then it may be the only one that is left to run the task.
+pub(super) fn help(task: Arc<dyn Awaited>, has_no_other: bool) {
+    if let Some(employer) = employer()
+        && help_sources(&task, &employer, None)
+        && has_no_other
+    {
+        help_sources(&task, &employer, Some(task.expiry()));
+    }
+}
+
+/// Returns whether any is left waiting for its key.
+fn help_sources(
+    task: &Arc<dyn Awaited>,
+    employer: &Arc<dyn Home>,
+    until: Option<Deadline>,
+) -> bool {
     // A composed task is visited again after its sources, since their results may give it new ones.
     let mut path: Vec<(_, Option<Sources>)> = Vec::new();
-    let mut next = Some((task, None));
+    let (mut next, mut shared, mut is_held) =
+        (Some((task.clone(), None)), Visited::default(), false);
     while let Some((task, visited)) = next.take().or_else(|| path.pop()) {
         match task.sources() {
             Some(sources) if visited.is_some_and(|visited| visited.is(&sources)) => {}
             Some(sources) => {
                 path.push((task, Some(sources.clone())));
-                path.extend(sources.iter().rev().map(|source| (source, None)));
+                path.extend(shared.unvisited(&sources).map(|source| (source, None)));
             }
-            None if is_queued_with(&*task, &employer) => employer.help(task),
+            None if is_queued_with(&*task, employer) => is_held |= employer.help(task, until),
             None => {}
         }
     }
+    is_held
 }
 
 fn is_queued_with(task: &dyn Runnable, home: &Arc<dyn Home>) -> bool {

@@ -232,7 +232,7 @@ impl<T> Completions<T> {
             return false;
         };
         self.helped = number + 1;
-        task.help();
+        task.help(false);
         true
     }
 }

@@ -37,7 +37,7 @@ impl<T> Task<T> {
     /// A pool's worker that joins a task still queued in the same pool runs that task itself, so
     /// workers that wait for their children cannot starve them. The task may thereby overtake others.
     pub fn join(self) -> Result<T, TaskError> {
-        self.help();
+        self.help(true);
         wait_for(&*self.0, Deadline::Never).expect("a wait without a deadline has a result")
     }
 
@@ -72,10 +72,10 @@ impl<T> Task<T> {
     }
 
     /// Offers to run the task on this thread, if it is queued in this thread's own pool.
-    pub(super) fn help(&self) {
-        step::run_deferred();
+    pub(super) fn help(&self, has_no_other: bool) {
         if !self.is_finished() {
-            context::help(self.0.clone());
+            step::run_deferred();
+            context::help(self.0.clone(), has_no_other);
         }
     }
 }

@@ -1,5 +1,6 @@
 //! How a task looks to those who deal with it, and how they look to the task.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 use std::task::Waker;
@@ -57,6 +58,29 @@ pub(crate) struct Sources {
     pub(super) tasks: [Option<Weak<dyn Awaited>>; 2],
     /// The queued task, however far up the chain, whose deadline comes first.
     pub(super) expiring: Option<Weak<dyn Awaited>>,
+    /// Others wait for them too, so a cancel stops here.
+    pub(super) are_shared: bool,
+}
+
+/// The shared tasks that a walk up a chain has met. Branches may part and meet again and again, so
+/// following each every time would take exponential time.
+#[derive(Default)]
+pub(super) struct Visited(BTreeMap<usize, Arc<dyn Awaited>>);
+
+impl Visited {
+    /// Those of `sources` that have not been given before.
+    pub(super) fn unvisited(
+        &mut self,
+        sources: &Sources,
+    ) -> impl Iterator<Item = Arc<dyn Awaited>> {
+        sources.iter().rev().filter(|task| {
+            !sources.are_shared
+                || self
+                    .0
+                    .insert(Arc::as_ptr(task).addr(), task.clone())
+                    .is_none()
+        })
+    }
 }
 
 impl Sources {
@@ -70,7 +94,33 @@ impl Sources {
                 Some(sources) => sources.expiring,
                 None => Some(Arc::downgrade(task)),
             }),
+            are_shared: false,
         }
+    }
+
+    /// The task that [`expiring`](Self::expiring) names, for as long as it is queued.
+    pub(super) fn still_expiring(&self) -> Option<Arc<dyn Awaited>> {
+        self.expiring
+            .as_ref()?
+            .upgrade()
+            .filter(|task| task.is_queued())
+    }
+
+    /// Walks up the chain for the queued task whose deadline comes first now.
+    pub(super) fn find_expiring(&self) -> Option<Arc<dyn Awaited>> {
+        let (mut tasks, mut visited) = (Vec::from_iter(self.iter()), Visited::default());
+        let mut queued = Vec::new();
+        while let Some(task) = tasks.pop() {
+            match task.sources() {
+                Some(sources) if sources.expiring.is_none() => {}
+                Some(sources) => tasks.extend(visited.unvisited(&sources)),
+                None => queued.push((task.expiry(), task)),
+            }
+        }
+        let first = queued.into_iter().min_by_key(|(expiry, _)| *expiry);
+        first
+            .filter(|(expiry, _)| *expiry != Deadline::Never)
+            .map(|(_, task)| task)
     }
 
     pub(super) fn iter(&self) -> impl DoubleEndedIterator<Item = Arc<dyn Awaited>> {
@@ -120,8 +170,11 @@ pub(crate) trait Home: Send + Sync {
         false
     }
 
-    /// One of its threads is about to wait for one of its queued tasks.
-    fn help(&self, _task: Arc<dyn Runnable>) {}
+    /// One of its threads is about to wait for one of its queued tasks. If that waits for a key, the
+    /// thread may wait here `until` then. Returns whether the task is left waiting for its key.
+    fn help(&self, _task: Arc<dyn Runnable>, _until: Option<Deadline>) -> bool {
+        false
+    }
 }
 
 pub(crate) struct Origin {

@@ -8,8 +8,8 @@ use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use super::error::TaskError;
-use super::handle::{Task, promise};
-use super::roles::Awaited;
+use super::handle::{Promise, Task, promise};
+use super::roles::{Awaited, Sources};
 use super::{context, step};
 use crate::panic::{catch, contain_if_unwinding};
 use crate::primitives::Mutex;
@@ -40,7 +40,7 @@ struct Shared<T> {
     result: Mutex<Option<Result<T, TaskError>>>,
     has_ended: Monitor<bool>,
     /// Tasks from [`SharedTask::task`] that wait for the result.
-    branches: Mutex<Vec<Box<dyn FnOnce() + Send>>>,
+    branches: Mutex<Vec<Promise<T>>>,
 }
 
 impl<T: Clone + Send + 'static> Task<T> {
@@ -59,14 +59,21 @@ impl<T: Clone + Send + 'static> Task<T> {
     }
 }
 
-impl<T: Clone> Shared<T> {
+impl<T: Clone + Send> Shared<T> {
     fn end(&self, result: Result<T, TaskError>) {
         *self.result.lock() = Some(result);
         let mut has_ended = self.has_ended.lock();
         *has_ended = true;
         has_ended.notify_all();
         let branches = std::mem::take(&mut *self.branches.lock());
-        branches.into_iter().for_each(step::last);
+        for branch in branches {
+            step::last(|| self.end_branch(&branch));
+        }
+    }
+
+    fn end_branch(&self, branch: &Promise<T>) {
+        let result = catch(|| self.result().expect("a branch ends after its source"));
+        (branch.0).finish(result.unwrap_or_else(|panic| Err(TaskError::Panicked(panic))));
     }
 
     fn result(&self) -> Option<Result<T, TaskError>> {
@@ -86,8 +93,10 @@ impl<T> Drop for Shared<T> {
 impl<T: Clone + Send + 'static> SharedTask<T> {
     /// Waits for the result, as [`Task::join`] does.
     pub fn join(&self) -> Result<T, TaskError> {
-        step::run_deferred();
-        context::help(self.shared.source.clone());
+        if !self.is_finished() {
+            step::run_deferred();
+            context::help(self.shared.source.clone(), true);
+        }
         let result = self.join_timeout(Duration::MAX);
         result.expect("a wait without a deadline has a result")
     }
@@ -97,7 +106,9 @@ impl<T: Clone + Send + 'static> SharedTask<T> {
         let (shared, deadline) = (&*self.shared, Deadline::after(wait));
         loop {
             shared.source.expire_if_overdue();
-            step::run_deferred();
+            if !self.is_finished() {
+                step::run_deferred();
+            }
             let until = deadline.min(shared.source.expiry());
             let has_ended = shared.has_ended.lock();
             if *has_ended.wait_until(until, "a task's result", |has_ended| *has_ended) {
@@ -112,18 +123,23 @@ impl<T: Clone + Send + 'static> SharedTask<T> {
     /// A task of its own with this result, to compose further. Cancelling that one leaves the shared
     /// work running for the others.
     pub fn task(&self) -> Task<T> {
-        let ((promise, task), shared) = (promise(), self.shared.clone());
-        let branch = move || {
-            let result = catch(|| shared.result().expect("a branch runs after the end"));
-            let result = result.unwrap_or_else(|panic| Err(TaskError::Panicked(panic)));
-            promise.0.finish(result);
-        };
+        let (branch, task) = promise();
+        branch.0.set_sources(Sources {
+            are_shared: true,
+            ..Sources::of([self.shared.source.clone()])
+        });
         let mut branches = self.shared.branches.lock();
         if self.is_finished() {
             drop(branches);
-            branch();
+            self.shared.end_branch(&branch);
         } else {
-            branches.push(Box::new(branch));
+            if branches.len() == branches.capacity() {
+                // A task that stands for a program's end may get a branch for each request.
+                branches.retain(|it| !it.is_cancelled() && Arc::strong_count(&it.0) > 1);
+                let kept = branches.len();
+                branches.reserve(kept);
+            }
+            branches.push(branch);
         }
         task
     }
@@ -156,7 +172,7 @@ impl<T> SharedTask<T> {
     }
 }
 
-impl<T: Clone> Future for SharedTask<T> {
+impl<T: Clone + Send> Future for SharedTask<T> {
     type Output = Result<T, TaskError>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {

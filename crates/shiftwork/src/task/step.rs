@@ -48,11 +48,12 @@ pub(super) fn last(act: impl FnOnce()) {
 /// Runs the steps that this thread has deferred, and says whether there were any. A thread does so
 /// before it waits for a task, which may be one of theirs.
 pub(super) fn run_deferred() -> bool {
-    DEPTH.with(Cell::get) > 0 && drain()
+    DEPTH.with(Cell::get) > 0 && drain(0)
 }
 
-fn drain() -> bool {
-    let next = || DEFERRED.try_with(|steps| steps.borrow_mut().pop_front());
+/// Runs the deferred steps, but for the first `earlier`.
+fn drain(earlier: usize) -> bool {
+    let next = || DEFERRED.try_with(|steps| steps.borrow_mut().remove(earlier));
     let mut any = false;
     while let Ok(Some(step)) = next() {
         contain(|| step.run());
@@ -90,9 +91,12 @@ impl<T: 'static, F: FnOnce(Result<T, TaskError>) + Send + 'static> Wake for Step
             steps.borrow_mut().push_back(self.clone());
         };
         if depth < MOST_NESTED || DEFERRED.try_with(defer).is_err() {
+            // Those are left to an outer step's loop. This one may be inside a user's closure, which
+            // may hold a lock that they need.
+            let earlier = DEFERRED.try_with(|steps| steps.borrow().len());
             at_depth(depth + 1, || {
                 contain(|| self.run());
-                drain();
+                drain(earlier.unwrap_or(0));
             });
         }
     }

@@ -130,6 +130,42 @@ sim_tests! {
         takes(secs(0), || pool.terminate());
     }
 
+    fn a_later_deadline_is_heard_once_the_task_with_the_first_has_started() {
+        let pool = Pool::single();
+        let gate = occupy(&pool, 1);
+        let within = |limit| pool.task().deadline(time::now() + secs(limit));
+        let long = within(1).submit(|| task::sleep(YEAR)).unwrap();
+        let both = long.combine(within(2).submit(|| ()).unwrap()).apply(drop);
+        gate.open();
+        assert_eq!(takes(secs(2), || both.join()), Err(TaskError::Expired));
+    }
+
+    fn a_worker_that_joins_a_branch_runs_the_shared_task_and_a_joiner_hears_its_deadline() {
+        let pool = Pool::single();
+        let parent = pool.submit(with!(pool => move || {
+            pool.submit(|| 6).unwrap().share().task().apply(|n| n * 7).join()
+        }));
+        assert_eq!(promptly(parent.unwrap()), Ok(42));
+
+        let gate = occupy(&pool, 1);
+        let late = pool.task().deadline(time::now() + secs(3)).submit(|| ());
+        let branch = late.unwrap().share().task();
+        assert_eq!(takes(secs(3), || branch.join()), Err(TaskError::Expired));
+        gate.open();
+    }
+
+    fn branches_that_part_and_meet_again_and_again_are_each_followed_once() {
+        let pool = Pool::fixed(2);
+        let first = pool.submit(|| time::sleep(secs(1))).unwrap();
+        sim::settle();
+        let last = (0..100).fold(first, |task, _| {
+            let shared = task.share();
+            shared.task().combine(shared.task()).apply(drop)
+        });
+        let joined = pool.submit(|| last.join()).unwrap();
+        assert_eq!(takes(secs(1), || joined.join()), Ok(Ok(())));
+    }
+
     fn a_deadline_is_heard_on_time_through_a_chain() {
         let pool = Pool::single();
         let gate = occupy(&pool, 1);
@@ -276,4 +312,46 @@ fn no_kind_of_chain_needs_a_stack_to_finish_fail_or_be_cancelled() {
         }
         assert_eq!(count_down(LINKS).join(), Ok(0));
     });
+}
+
+#[test]
+fn a_branch_does_not_run_inside_its_sibling() {
+    on_a_small_stack(|| {
+        let (start, first) = promise();
+        let (shared, settings) = (first.share(), ready(7).share());
+        let lock = Arc::new(std::sync::Mutex::new(()));
+        let branch = |_| {
+            shared.task().apply(with!(settings, lock => move |()| {
+                let _held = lock.try_lock().expect("no sibling holds it");
+                ready(6).apply(|n| n).join().unwrap() * settings.join().unwrap()
+            }))
+        };
+        let branches = Vec::from_iter((0..10_000).map(branch));
+        start.complete(());
+        assert!(branches.into_iter().all(|it| it.join() == Ok(42)));
+    });
+}
+
+#[test]
+fn branches_that_nobody_waits_for_are_let_go() {
+    #[derive(Default)]
+    struct Counted(Arc<std::sync::atomic::AtomicUsize>);
+
+    impl Clone for Counted {
+        fn clone(&self) -> Self {
+            self.0.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
+            Self(self.0.clone())
+        }
+    }
+
+    let (end, ended) = promise::<Counted>();
+    let (shared, value) = (ended.share(), Counted::default());
+    let (kept, clones) = (shared.task().apply(drop), value.0.clone());
+    for _ in 0..1000 {
+        drop(shared.task());
+        shared.task().apply(drop).cancel();
+    }
+    end.complete(value);
+    assert_eq!(kept.join(), Ok(()));
+    assert!(clones.load(std::sync::atomic::Ordering::Relaxed) < 20);
 }

@@ -195,6 +195,55 @@ sim_tests! {
         assert_eq!((log.entries(), pool.stats().queued), (vec!["a1", "a2", "a3", "joined", "a4"], 0));
     }
 
+    fn a_worker_that_joins_a_keyed_task_runs_it_if_the_other_worker_has_left() {
+        let (pool, log) = (Pool::fixed(2), Log::new());
+        let gate = hold(&pool, "a");
+        let parent = pool.submit(with!(pool, log => move || submit(&pool, &log, "a2").join()));
+        sim::settle();
+        pool.resize(1..=1).unwrap();
+        gate.open();
+        assert_eq!(takes(secs(1), || parent.unwrap().join()), Ok(Ok(())));
+    }
+
+    fn a_worker_that_waits_for_a_key_hears_of_a_deadline_a_cancel_and_a_shutdown() {
+        let pool = Pool::fixed(2);
+        let gate = hold(&pool, "a");
+        let join = |task: Task<()>| {
+            let joined = pool.submit(|| task.join()).unwrap();
+            sim::settle();
+            joined
+        };
+        let held = || pool.task().key("a");
+        let late = join(held().deadline(time::now() + secs(3)).submit(|| ()).unwrap());
+        assert_eq!(takes(secs(3), || late.join()), Ok(Err(TaskError::Expired)));
+
+        let task = held().submit(|| ()).unwrap();
+        let (canceller, cancelled) = (task.canceller(), join(task));
+        canceller.cancel();
+        assert_eq!(promptly(cancelled), Err(TaskError::Cancelled));
+
+        let dropped = join(held().submit(|| ()).unwrap());
+        drop(pool.shutdown_now());
+        assert_eq!(promptly(dropped), Err(TaskError::ShutDown));
+        gate.open();
+    }
+
+    fn a_submitter_whose_key_is_idle_starts_a_thread_though_others_wait_before_it() {
+        let pool = Pool::cached();
+        let [a, b] = ["a", "b"].map(|key| hold(&pool, key));
+        let mut for_a = [(); 3].map(|()| Polled::pending(pool.task().key("a").execute_async(|| ())));
+        let for_b = blocked(with!(pool => move || pool.task().key("b").execute(|| ()).is_ok()));
+        b.open();
+        sim::settle();
+        // Some were woken for the worker that came free, and this takes it before they look.
+        let busy = occupy(&pool, 1);
+        for submitter in &mut for_a {
+            assert!(!submitter.is_woken() || submitter.poll().is_pending());
+        }
+        assert!(promptly(for_b));
+        [a, busy].iter().for_each(Gate::open);
+    }
+
     fn an_idle_key_is_forgotten() {
         let (pool, key) = (Pool::single(), Arc::new(7));
         let gate = occupy(&pool, 1);

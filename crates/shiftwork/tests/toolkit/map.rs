@@ -160,3 +160,12 @@ fn cheap_items_are_each_done_once_on_the_real_clock() {
     pool.for_each(0..count, |number| _ = sum.fetch_add(number, SeqCst));
     assert_eq!(sum.into_inner(), count * (count - 1) / 2);
 }
+
+#[test]
+fn a_pool_with_no_limit_on_its_threads_can_map() {
+    let pool = Pool::builder().threads(1..=usize::MAX).build().unwrap();
+    assert_eq!(pool.map([1, 2, 3], |n| n * 2), [2, 4, 6]);
+    let sum = std::sync::Mutex::new(0);
+    pool.for_each(1..=3, |n| *sum.lock().unwrap() += n);
+    assert_eq!(sum.into_inner().unwrap(), 6);
+}

@@ -15,7 +15,7 @@ use crate::primitives::atomic::Ordering;
 use crate::primitives::per_thread;
 use crate::task::{Home, Host, Origin, Panic, Runnable, context};
 use crate::timer::Alarm;
-use crate::wait;
+use crate::wait::{self, Deadline};
 use crate::workers::{WorkerState, WorkerStats};
 
 per_thread! {
@@ -211,19 +211,29 @@ impl Home for Shared {
         self.stopping.load(Ordering::Relaxed)
     }
 
-    fn help(&self, task: Arc<dyn Runnable>) {
+    fn help(&self, task: Arc<dyn Runnable>, until: Option<Deadline>) -> bool {
         if self.config.joins_only_wait {
-            return;
+            return false;
         }
         let Some(key) = task.origin().and_then(|origin| origin.key.as_ref()) else {
-            return context::run(task, &NestedRun(self));
+            context::run(task, &NestedRun(self));
+            return false;
         };
-        // Its predecessors come first. One that is running has a thread, which will go on from there.
-        while task.is_queued() {
-            let holder = self.roster.lock().keys.holder(key).cloned();
-            match holder.filter(|holder| holder.is_queued()) {
-                Some(holder) => context::run(holder, &NestedRun(self)),
-                None => return,
+        // Its predecessors come first.
+        loop {
+            let mut roster = self.roster.lock();
+            let Some(holder) = roster.keys.holder(key).filter(|_| task.is_queued()) else {
+                return false;
+            };
+            if holder.is_queued() {
+                let holder = holder.clone();
+                drop(roster);
+                context::run(holder, &NestedRun(self));
+            } else if let Some(until) = until.filter(|until| !until.has_passed()) {
+                roster.key_waiters += 1;
+                roster.wait(until, "a task's key").key_waiters -= 1;
+            } else {
+                return true;
             }
         }
     }
