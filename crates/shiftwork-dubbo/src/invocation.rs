@@ -67,7 +67,8 @@ impl Invocation {
     }
 
     /// Sends the call and returns at once. Unless that fails, the callback runs exactly once, on the
-    /// client's executor.
+    /// client's executor. If a cluster's call ends while no provider is connected, that is a worker of
+    /// the connector's platform.
     pub fn then(
         self,
         callback: impl FnOnce(Result<Response, Error>) + Send + 'static,
@@ -80,6 +81,10 @@ impl Invocation {
     }
 
     /// Sends the call now and returns its future, for any runtime. Dropping that cancels the call.
+    ///
+    /// With a cluster or `retries`, the executor moves the call from one attempt to the next, and
+    /// reports its timeout. So the executor's own threads must not block on this future: they can
+    /// [`wait`](Self::wait).
     pub fn start(self) -> impl Future<Output = Result<Response, Error>> + Send + 'static {
         let started = match self.0 {
             Plan::Once(call) => Started::Once(call.start()),

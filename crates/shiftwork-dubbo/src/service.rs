@@ -8,7 +8,7 @@ use shiftwork_call::Client;
 
 use crate::attempts::{self, Attempts, Peers};
 use crate::balance::Balance;
-use crate::cluster::route::{Choice, Route};
+use crate::cluster::route::{CLOSED, Choice, Route};
 use crate::cluster::routes::Routes;
 use crate::error::Error;
 use crate::hessian::Encoder;
@@ -226,7 +226,7 @@ impl Service {
         match &self.owner {
             Owner::Client(client, provider) => Ok(Peers::One(client.clone(), provider.clone())),
             Owner::Cluster(routes, _) if routes.is_closed() => {
-                Err(self.no_provider("the cluster is closed".to_owned()))
+                Err(self.no_provider(CLOSED.to_owned()))
             }
             Owner::Cluster(routes, route) => Ok(Peers::Many(
                 route.get_or_init(|| routes.to(&self.target.key)).clone(),

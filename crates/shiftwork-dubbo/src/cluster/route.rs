@@ -13,6 +13,8 @@ use crate::target::{ServiceKey, Target};
 /// An error names no more providers than this.
 const MOST_REASONS: usize = 8;
 
+pub(crate) const CLOSED: &str = "the cluster is closed";
+
 /// Where the URLs come from.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Source {
@@ -155,6 +157,11 @@ impl Route {
         let is_fixed_list = self.source == Source::FixedList;
         let update = Update::new(&self.key, urls, is_fixed_list, &self.connections);
         self.lock().update(update, Instant::now());
+    }
+
+    /// No list will come any more, so no call is to wait for one.
+    pub(super) fn close(&self) {
+        self.lock().fail(CLOSED.to_owned());
     }
 
     pub(super) fn fail(&self, reason: String) {

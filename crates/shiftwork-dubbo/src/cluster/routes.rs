@@ -56,8 +56,9 @@ impl Routes {
         table.by_key.insert(key.clone(), route.clone());
         let directory = table.directory.clone();
         drop(table);
-        if let Some(directory) = directory {
-            directory.subscribe(Subscription::to(&route));
+        match directory {
+            Some(directory) => directory.subscribe(Subscription::to(&route)),
+            None => route.close(),
         }
         route
     }
@@ -70,6 +71,7 @@ impl Routes {
         self.is_closed.store(true, Ordering::Relaxed);
         let directory = self.lock().directory.take();
         drop(directory);
+        self.lock().by_key.values().for_each(|route| route.close());
         self.connections.close(wait)
     }
 

@@ -7,10 +7,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use nacos_sdk::api::error::Error;
 use nacos_sdk::api::naming::{
     NamingChangeEvent, NamingEventListener, NamingService, NamingServiceBuilder, ServiceInstance,
 };
 use nacos_sdk::api::props::ClientProps;
+use tokio::net::TcpStream;
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use tokio::time::{MissedTickBehavior, interval, timeout};
 
@@ -22,6 +24,9 @@ use crate::url::Url;
 const CHECK_EVERY: Duration = Duration::from_secs(2);
 /// The client crate holds a request for as long as it is not connected.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(3);
+const SILENT: &str = "it does not answer";
+/// A server takes requests on the port that is this far above the one that names it.
+const GRPC_OFFSET: u16 = 1000;
 
 struct Nacos {
     servers: String,
@@ -84,32 +89,56 @@ async fn run(mut nacos: Nacos, mut subscriptions: UnboundedReceiver<Subscription
         }
         if let Err(failure) = nacos.refresh(&mut services).await {
             for service in &mut services {
-                service
-                    .subscription
-                    .fail(format!("cannot read Nacos at {}: {failure}", nacos.servers));
-                service.is_stale = true;
+                nacos.fail(service, &failure);
             }
         }
     }
 }
 
 impl Nacos {
+    /// The error is one that every service would meet.
     async fn refresh(&mut self, services: &mut [Followed]) -> Result<(), String> {
         for service in services.iter_mut().filter(|service| service.is_stale) {
-            let instances = timeout(REQUEST_TIMEOUT, self.query(service)).await;
-            let instances = instances.map_err(|_| "it does not answer")?;
-            let instances = instances.map_err(|error| error.to_string())?;
-            let usable = instances.iter().filter(|it| it.enabled && it.healthy);
-            service.subscription.update(usable.map(provider_url));
-            service.is_stale = false;
+            // Each client that fails to connect leaves a task of the crate's running for good.
+            if self.naming.is_none() && !self.is_listening().await {
+                return Err(SILENT.to_owned());
+            }
+            match timeout(REQUEST_TIMEOUT, self.query(service)).await {
+                Ok(Ok(instances)) => {
+                    let usable = instances.iter().filter(|it| it.enabled && it.healthy);
+                    service.subscription.update(usable.map(provider_url));
+                    service.is_stale = false;
+                }
+                // The server may refuse just this one, as for lack of a permission.
+                Ok(Err(refusal @ Error::ErrResponse(..))) => {
+                    self.fail(service, &refusal.to_string())
+                }
+                Ok(Err(error)) => return Err(error.to_string()),
+                Err(_) => return Err(SILENT.to_owned()),
+            }
         }
         Ok(())
     }
 
-    async fn query(
-        &mut self,
-        service: &mut Followed,
-    ) -> nacos_sdk::api::error::Result<Vec<ServiceInstance>> {
+    fn fail(&self, service: &mut Followed, cause: &str) {
+        (service.subscription).fail(format!("cannot read Nacos at {}: {cause}", self.servers));
+        service.is_stale = true;
+    }
+
+    async fn is_listening(&self) -> bool {
+        for (host, port) in self.servers.split(',').filter_map(|it| it.rsplit_once(':')) {
+            let port = port
+                .parse()
+                .map_or(0, |it: u16| it.saturating_add(GRPC_OFFSET));
+            let connecting = TcpStream::connect(format!("{host}:{port}"));
+            if let Ok(Ok(_)) = timeout(REQUEST_TIMEOUT, connecting).await {
+                return true;
+            }
+        }
+        false
+    }
+
+    async fn query(&mut self, service: &mut Followed) -> Result<Vec<ServiceInstance>, Error> {
         let naming = match &self.naming {
             Some(naming) => naming,
             None => {

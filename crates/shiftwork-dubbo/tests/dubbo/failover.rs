@@ -310,3 +310,17 @@ fn a_call_that_waits_for_a_list_ends_once_however_it_is_stopped() {
         (ErrorKind::Cancelled, false)
     );
 }
+
+#[test]
+fn closing_a_cluster_ends_a_call_that_waits_for_the_first_list() {
+    let cluster = Cluster::builder()
+        .from_directory(|_: Subscription| {})
+        .unwrap();
+    let (_, results) = in_background(&cluster.service("a.S").timeout(Duration::MAX));
+    assert!(cluster.close(PATIENCE));
+    let error = results.recv_timeout(PATIENCE).unwrap().unwrap_err();
+    assert!(
+        error.to_string().ends_with("the cluster is closed"),
+        "{error}"
+    );
+}
