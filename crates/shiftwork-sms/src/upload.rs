@@ -10,6 +10,7 @@ mod review;
 
 use std::fs::File;
 use std::io::{Seek, SeekFrom, Write};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use anyhow::{Result, bail, ensure};
@@ -197,7 +198,10 @@ impl Upload {
     ) -> Job {
         let upload = self.clone();
         Box::new(move |intake| {
-            work(&upload, intake, check).unwrap_or_else(|error| upload.refuse(check, &error));
+            // The page would otherwise wait for ever. The panic hook has logged the cause.
+            let done = catch_unwind(AssertUnwindSafe(|| work(&upload, intake, check)));
+            let done = done.unwrap_or_else(|_| bail!("the service failed; its log says why"));
+            done.unwrap_or_else(|error| upload.refuse(check, &error));
         })
     }
 

@@ -29,7 +29,7 @@ const EXIT_AFTER: Duration = Duration::from_secs(12);
 
 /// Threads whose panic costs one request or one point of a chart, by how their names begin. A
 /// client must not be able to end the process. The main thread's panic does so by itself.
-const PANIC_IS_CONTAINED_ON: [&str; 4] = ["main", "http", "requests", "console"];
+const PANIC_IS_CONTAINED_ON: [&str; 5] = ["main", "http", "requests", "files", "console"];
 
 static FAILURE: OnceLock<Failure> = OnceLock::new();
 

@@ -87,7 +87,7 @@ pub(super) struct Choice {
     /// An account's messages
     #[arg(long, group = "which", value_name = "NAME")]
     account: Option<String>,
-    /// Messages that were tried on this gateway
+    /// Messages whose last attempt was on this gateway, or whose next is to be
     #[arg(long, group = "which", value_name = "NAME")]
     gateway: Option<String>,
     /// Messages with this error code, as `history` shows it
@@ -156,17 +156,19 @@ fn judge(id: MessageId, change: Change, done: &str) -> Result<(bool, String)> {
             false,
             format!("Message {id} cannot be {done}: it is {status}."),
         ),
-        Change::OverQuota(over) => bail!("message {id} cannot be {done}: {over}"),
+        Change::OverQuota(over) => (false, format!("Message {id} cannot be {done}: {over}.")),
         Change::NotFound => bail!("there is no message {id}"),
     })
 }
 
 fn report_change(context: &Context, id: MessageId, change: Change, done: &str) -> Result<Exit> {
+    let is_late = matches!(change, Change::TooLate(_));
     let (changed, words) = judge(id, change, done)?;
-    context.result(
-        &json!({"changed": u8::from(changed), "too_late": u8::from(!changed)}),
-        words,
-    )?;
+    let mut value = json!({"changed": u8::from(changed), "too_late": u8::from(is_late)});
+    if !changed && !is_late {
+        value["over_quota"] = 1.into();
+    }
+    context.result(&value, words)?;
     Ok(Exit::done_if(changed))
 }
 

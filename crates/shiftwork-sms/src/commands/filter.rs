@@ -20,7 +20,7 @@ pub(super) struct FilterFlags {
     /// Only this account's messages
     #[arg(long, value_name = "NAME")]
     account: Option<String>,
-    /// Only messages that were tried on this gateway
+    /// Only messages whose last attempt was on this gateway, or whose next is to be
     #[arg(long, value_name = "NAME")]
     gateway: Option<String>,
     /// Only messages with a part to which the carrier gave this id

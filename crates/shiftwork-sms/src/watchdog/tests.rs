@@ -96,8 +96,10 @@ fn a_panic_in_a_request_is_contained_and_one_on_a_timer_is_not() {
     passes_alone(|database| {
         watch_panics();
         let service = open(database, "");
-        let requests = service.platform().pool("requests", |pool| pool).unwrap();
-        assert!(requests.submit(|| panic!("a bug")).unwrap().join().is_err());
+        for name in ["requests", "files"] {
+            let pool = service.platform().pool(name, |pool| pool).unwrap();
+            assert!(pool.submit(|| panic!("a bug")).unwrap().join().is_err());
+        }
         assert_eq!(failure(), None);
 
         let timer = Timer::builder().name("leases").build();

@@ -70,7 +70,7 @@ pub(super) async fn result(
     let zone = named.query.take::<String>("zone")?;
     let zone = zone.and_then(|name| TimeZone::get(&name).ok());
     let zone = zone.unwrap_or_else(|| api.settings().timezone.clone());
-    let pool = api.files.clone();
+    let (pool, named) = (api.files.clone(), named.finish()?);
     let write = move || -> Result<_, Refusal> {
         let (campaign, file) = (named.find(&api)?, tempfile::tempfile());
         let mut file = file.map_err(Refusal::internal)?;

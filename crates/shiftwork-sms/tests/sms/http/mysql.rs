@@ -165,12 +165,18 @@ fn a_row_over_the_quota_says_so_and_forget_reaches_what_was_written_back() {
     );
     assert!(mysql.rows("error")[1].contains(&number(1)));
 
+    let over = &mysql.rows("message_id")[3];
+    let refused = rig.site.run(&["retry", over, "--json"]).exits(1).json();
+    assert_eq!(
+        refused,
+        json!({ "changed": 0, "too_late": 0, "over_quota": 1 })
+    );
+
     rig.site.run(&["forget", &number(1)]).success();
     eventually("the erasure", || {
         (mysql.rows("status, error")[..2] == ["canceled", "failed erased"]).then_some(())
     });
     // The canceled message has made room.
-    let over = &mysql.rows("message_id")[3];
     rig.site.run(&["retry", over]).success();
     rig.site.run(&["resume"]).success();
     mysql.until_count(2, "delivered");
