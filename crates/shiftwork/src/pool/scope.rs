@@ -8,6 +8,7 @@
 use std::fmt;
 use std::marker::PhantomData;
 use std::mem;
+use std::panic::RefUnwindSafe;
 use std::sync::Arc;
 
 use super::handle::PoolHandle;
@@ -25,6 +26,8 @@ pub struct Scope<'scope, 'env: 'scope> {
     /// Invariant, as in `std::thread::Scope`, so that neither lifetime can be shortened.
     _lifetimes: PhantomData<(&'scope mut &'scope (), &'env mut &'env ())>,
 }
+
+impl RefUnwindSafe for Scope<'_, '_> {}
 
 impl PoolHandle {
     /// Runs tasks that borrow. It returns once they have all ended, and their closures and unjoined

@@ -193,3 +193,10 @@ fn a_deadlock_in_map_or_for_each_is_reported() {
         panic_message(|| sim::run(|| Pool::fixed(2).for_each(0..100, never))).contains("deadlock")
     );
 }
+
+#[test]
+fn a_scope_can_be_used_inside_catch_unwind() {
+    let sum =
+        Pool::single().scope(|scope| std::panic::catch_unwind(|| scope.submit(|| 1 + 1).join()));
+    assert_eq!(sum.unwrap(), Ok(2));
+}
