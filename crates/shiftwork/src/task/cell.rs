@@ -173,17 +173,17 @@ impl<F: FnOnce() -> T + Send, T: Send> Cell<F, T> {
     }
 
     fn expiring_source(&self) -> Option<Arc<dyn Awaited>> {
-        let sources = self
-            .sources()
-            .filter(|sources| sources.expiring.is_some())?;
-        sources.still_expiring().or_else(|| {
+        let sources = self.sources()?;
+        let known = sources.expiring.as_ref()?.1.upgrade();
+        known.filter(|task| task.is_queued()).or_else(|| {
             // That one has started, and another may have a later deadline.
             let next = sources.find_expiring();
             let mut state = self.state.lock();
             if let Some(stored) = state.sources.as_mut().filter(|it| it.is(&sources)) {
-                stored.expiring = next.as_ref().map(Arc::downgrade);
+                stored.expiring = next.clone();
             }
-            next
+            drop(state);
+            next?.1.upgrade()
         })
     }
 

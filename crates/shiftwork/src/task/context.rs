@@ -89,32 +89,38 @@ pub(crate) fn works_for(home: &dyn Home) -> bool {
 /// What waits for its key cannot be run yet. A thread that `has_no_other` task to wait for waits for
 /// that key too, since by then it may be the only one that is left to run the task.
 pub(super) fn help(task: Arc<dyn Awaited>, has_no_other: bool) {
-    if let Some(employer) = employer()
-        && help_sources(&task, &employer, None)
-        && has_no_other
-    {
-        help_sources(&task, &employer, Some(task.expiry()));
+    let Some(employer) = employer() else {
+        return;
+    };
+    let mut until = None;
+    while help_sources(&task, &employer, until) && has_no_other && !task.is_finished() {
+        task.expire_if_overdue();
+        until = Some(task.expiry());
     }
 }
 
-/// Returns whether any is left waiting for its key.
+/// Returns whether any is left waiting for its key. A shared one does not count, and is not waited
+/// for here: a cancel of its branch would not end that wait.
 fn help_sources(
     task: &Arc<dyn Awaited>,
     employer: &Arc<dyn Home>,
     until: Option<Deadline>,
 ) -> bool {
     // A composed task is visited again after its sources, since their results may give it new ones.
-    let mut path: Vec<(_, Option<Sources>)> = Vec::new();
-    let (mut next, mut shared, mut is_held) =
-        (Some((task.clone(), None)), Visited::default(), false);
-    while let Some((task, visited)) = next.take().or_else(|| path.pop()) {
+    let mut path: Vec<(_, bool, Option<Sources>)> = Vec::new();
+    let mut next = Some((task.clone(), false, None));
+    let (mut shared, mut is_held) = (Visited::default(), false);
+    while let Some((task, is_shared, visited)) = next.take().or_else(|| path.pop()) {
         match task.sources() {
             Some(sources) if visited.is_some_and(|visited| visited.is(&sources)) => {}
             Some(sources) => {
-                path.push((task, Some(sources.clone())));
-                path.extend(shared.unvisited(&sources).map(|source| (source, None)));
+                path.push((task, is_shared, Some(sources.clone())));
+                let are_shared = is_shared || sources.are_shared;
+                path.extend(shared.unvisited(&sources).map(|it| (it, are_shared, None)));
             }
-            None if is_queued_with(&*task, employer) => is_held |= employer.help(task, until),
+            None if is_queued_with(&*task, employer) => {
+                is_held |= employer.help(task, until.filter(|_| !is_shared)) && !is_shared;
+            }
             None => {}
         }
     }

@@ -148,10 +148,6 @@ impl<T> Completions<T> {
     pub fn push(&mut self, task: Task<T>) -> usize {
         let number = self.added;
         self.added += 1;
-        let expiry = task.0.expiry();
-        if expiry != Deadline::Never {
-            self.expiries.insert((expiry, number));
-        }
         self.watch(number, task);
         number
     }
@@ -166,6 +162,11 @@ impl<T> Completions<T> {
             self.early.insert(number, result);
             finished.wake();
         } else {
+            // A combined task has another deadline once its first has passed.
+            let expiry = task.0.expiry();
+            if expiry != Deadline::Never {
+                self.expiries.insert((expiry, number));
+            }
             self.pending.insert(number, task);
         }
     }

@@ -56,11 +56,14 @@ pub(crate) type Wakers = [Option<Waker>; 2];
 #[derive(Clone, Default)]
 pub(crate) struct Sources {
     pub(super) tasks: [Option<Weak<dyn Awaited>>; 2],
-    /// The queued task, however far up the chain, whose deadline comes first.
-    pub(super) expiring: Option<Weak<dyn Awaited>>,
+    /// The task, however far up the chain, whose deadline came first among the queued when this was
+    /// last worked out. It may have started since.
+    pub(super) expiring: Option<Expiring>,
     /// Others wait for them too, so a cancel stops here.
     pub(super) are_shared: bool,
 }
+
+pub(super) type Expiring = (Deadline, Weak<dyn Awaited>);
 
 /// The shared tasks that a walk up a chain has met. Branches may part and meet again and again, so
 /// following each every time would take exponential time.
@@ -73,54 +76,40 @@ impl Visited {
         &mut self,
         sources: &Sources,
     ) -> impl Iterator<Item = Arc<dyn Awaited>> {
-        sources.iter().rev().filter(|task| {
-            !sources.are_shared
-                || self
-                    .0
-                    .insert(Arc::as_ptr(task).addr(), task.clone())
-                    .is_none()
-        })
+        let mut is_new = |task: &Arc<dyn Awaited>| {
+            self.0
+                .insert(Arc::as_ptr(task).addr(), task.clone())
+                .is_none()
+        };
+        (sources.iter().rev()).filter(move |task| !sources.are_shared || is_new(task))
     }
 }
 
 impl Sources {
     pub(super) fn of<const N: usize>(tasks: [Arc<dyn Awaited>; N]) -> Self {
-        let first = tasks.iter().map(|task| (task.expiry(), task));
-        let first = first.filter(|(expiry, _)| *expiry != Deadline::Never);
-        let expiring = first.min_by_key(|(expiry, _)| *expiry);
+        let expiring = tasks.iter().filter_map(|task| match task.sources() {
+            Some(sources) => sources.expiring,
+            None => own_expiry(task),
+        });
         Self {
             tasks: std::array::from_fn(|index| tasks.get(index).map(Arc::downgrade)),
-            expiring: expiring.and_then(|(_, task)| match task.sources() {
-                Some(sources) => sources.expiring,
-                None => Some(Arc::downgrade(task)),
-            }),
+            expiring: expiring.min_by_key(|(expiry, _)| *expiry),
             are_shared: false,
         }
     }
 
-    /// The task that [`expiring`](Self::expiring) names, for as long as it is queued.
-    pub(super) fn still_expiring(&self) -> Option<Arc<dyn Awaited>> {
-        self.expiring
-            .as_ref()?
-            .upgrade()
-            .filter(|task| task.is_queued())
-    }
-
     /// Walks up the chain for the queued task whose deadline comes first now.
-    pub(super) fn find_expiring(&self) -> Option<Arc<dyn Awaited>> {
+    pub(super) fn find_expiring(&self) -> Option<Expiring> {
         let (mut tasks, mut visited) = (Vec::from_iter(self.iter()), Visited::default());
         let mut queued = Vec::new();
         while let Some(task) = tasks.pop() {
             match task.sources() {
                 Some(sources) if sources.expiring.is_none() => {}
                 Some(sources) => tasks.extend(visited.unvisited(&sources)),
-                None => queued.push((task.expiry(), task)),
+                None => queued.extend(own_expiry(&task)),
             }
         }
-        let first = queued.into_iter().min_by_key(|(expiry, _)| *expiry);
-        first
-            .filter(|(expiry, _)| *expiry != Deadline::Never)
-            .map(|(_, task)| task)
+        queued.into_iter().min_by_key(|(expiry, _)| *expiry)
     }
 
     pub(super) fn iter(&self) -> impl DoubleEndedIterator<Item = Arc<dyn Awaited>> {
@@ -132,6 +121,11 @@ impl Sources {
         let address = |task: &Option<Weak<dyn Awaited>>| task.as_ref().map(|t| t.as_ptr().addr());
         (self.tasks.iter().map(address)).eq(other.tasks.iter().map(address))
     }
+}
+
+fn own_expiry(task: &Arc<dyn Awaited>) -> Option<Expiring> {
+    let expiry = task.expiry();
+    (expiry != Deadline::Never).then(|| (expiry, Arc::downgrade(task)))
 }
 
 /// A task, as the one who wants its result sees it.

@@ -133,13 +133,18 @@ impl<T: Clone + Send + 'static> SharedTask<T> {
             drop(branches);
             self.shared.end_branch(&branch);
         } else {
+            // A task that stands for a program's end may get a branch for each request.
+            let mut unwanted = Vec::new();
             if branches.len() == branches.capacity() {
-                // A task that stands for a program's end may get a branch for each request.
-                branches.retain(|it| !it.is_cancelled() && Arc::strong_count(&it.0) > 1);
+                let is_unwanted =
+                    |it: &mut Promise<T>| it.is_cancelled() || Arc::strong_count(&it.0) == 1;
+                unwanted.extend(branches.extract_if(.., is_unwanted));
                 let kept = branches.len();
                 branches.reserve(kept);
             }
             branches.push(branch);
+            // They may hold wakers, which must not be woken under the lock.
+            drop((branches, unwanted));
         }
         task
     }

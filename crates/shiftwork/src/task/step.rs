@@ -24,7 +24,25 @@ per_thread! {
     static DEPTH: Cell<usize> = Cell::new(0);
 }
 per_thread! {
-    static DEFERRED: RefCell<VecDeque<Arc<dyn Run>>> = RefCell::new(VecDeque::new());
+    static DEFERRED: RefCell<Deferred> = RefCell::new(Deferred { steps: VecDeque::new(), ever: 0 });
+}
+
+struct Deferred {
+    /// Each with how many were deferred before it.
+    steps: VecDeque<(u64, Arc<dyn Run>)>,
+    ever: u64,
+}
+
+impl Deferred {
+    fn push(&mut self, step: Arc<dyn Run>) {
+        self.steps.push_back((self.ever, step));
+        self.ever += 1;
+    }
+
+    fn pop_since(&mut self, first: u64) -> Option<Arc<dyn Run>> {
+        let index = self.steps.partition_point(|(number, _)| *number < first);
+        self.steps.remove(index).map(|(_, step)| step)
+    }
 }
 
 /// Calls `then` with the task's result, on the thread that ends the task, or here if it has ended.
@@ -51,9 +69,9 @@ pub(super) fn run_deferred() -> bool {
     DEPTH.with(Cell::get) > 0 && drain(0)
 }
 
-/// Runs the deferred steps, but for the first `earlier`.
-fn drain(earlier: usize) -> bool {
-    let next = || DEFERRED.try_with(|steps| steps.borrow_mut().remove(earlier));
+/// Runs the deferred steps, but for the first `earlier` that were ever deferred.
+fn drain(earlier: u64) -> bool {
+    let next = || DEFERRED.try_with(|steps| steps.borrow_mut().pop_since(earlier));
     let mut any = false;
     while let Ok(Some(step)) = next() {
         contain(|| step.run());
@@ -87,13 +105,11 @@ impl<T: 'static, F: FnOnce(Result<T, TaskError>) + Send + 'static> Wake for Step
     fn wake(self: Arc<Self>) {
         let depth = DEPTH.with(Cell::get);
         // The list is gone if this thread is ending, and a thread-local's destructor got here.
-        let defer = |steps: &RefCell<VecDeque<Arc<dyn Run>>>| {
-            steps.borrow_mut().push_back(self.clone());
-        };
+        let defer = |steps: &RefCell<Deferred>| steps.borrow_mut().push(self.clone());
         if depth < MOST_NESTED || DEFERRED.try_with(defer).is_err() {
-            // Those are left to an outer step's loop. This one may be inside a user's closure, which
-            // may hold a lock that they need.
-            let earlier = DEFERRED.try_with(|steps| steps.borrow().len());
+            // Steps that are deferred already are left to an outer step's loop. This one may be
+            // inside a user's closure, which may hold a lock that they need.
+            let earlier = DEFERRED.try_with(|steps| steps.borrow().ever);
             at_depth(depth + 1, || {
                 contain(|| self.run());
                 drain(earlier.unwrap_or(0));

@@ -154,6 +154,29 @@ sim_tests! {
         gate.open();
     }
 
+    fn completions_hear_a_later_deadline_of_a_combined_task() {
+        let pool = Pool::single();
+        let gate = occupy(&pool, 1);
+        let within = |limit| pool.task().deadline(time::now() + secs(limit));
+        let long = within(1).submit(|| task::sleep(YEAR)).unwrap();
+        let mut results = task::Completions::new();
+        results.push(long.combine(within(2).submit(|| ()).unwrap()).apply(drop));
+        gate.open();
+        assert_eq!(takes(secs(2), || results.next()), Some((0, Err(TaskError::Expired))));
+    }
+
+    fn a_time_limit_on_a_branch_frees_a_worker_whose_shared_task_waits_for_its_key() {
+        let (pool, timer, gate) = (Pool::fixed(2), Timer::new(), Gate::new());
+        pool.task().key(()).execute(gate.task()).unwrap();
+        sim::settle();
+        let shared = pool.task().key(()).submit(|| ()).unwrap().share();
+        let branch = shared.task().cancel_after(&timer, secs(1)).unwrap();
+        let joined = pool.submit(|| branch.join()).unwrap();
+        assert_eq!(takes(secs(1), || joined.join()), Ok(Err(TaskError::Cancelled)));
+        gate.open();
+        assert_eq!(shared.join(), Ok(()));
+    }
+
     fn branches_that_part_and_meet_again_and_again_are_each_followed_once() {
         let pool = Pool::fixed(2);
         let first = pool.submit(|| time::sleep(secs(1))).unwrap();
