@@ -53,7 +53,8 @@ pub(crate) fn is_paused(tx: &mut Tx<'_>, topic: &str) -> Result<bool> {
 pub(crate) fn rest(tx: &mut Tx<'_>, topic: &str, wait: Duration) -> Result<()> {
     let sql = "INSERT INTO outbox_rests (topic, ends_at, changed_at) VALUES ($1, $2 + $3, $2)
                ON CONFLICT (topic) DO UPDATE
-               SET ends_at = GREATEST(outbox_rests.ends_at, $2 + $3), changed_at = $2";
+               SET ends_at = GREATEST(outbox_rests.ends_at, $2 + $3),
+                   changed_at = GREATEST(outbox_rests.changed_at, $2)";
     tx.notify(topic);
     tx.send(sql, params![topic, tx.now(), engine::milliseconds(wait)])
         .map(drop)

@@ -79,8 +79,11 @@ pub(crate) fn store_behind(
         move |tx| try_store_behind(tx, &same, up_to),
         move |step| match step {
             Ok(ControlFlow::Continue(up_to)) => store_behind(store, items, up_to, then),
-            Ok(ControlFlow::Break(stored)) => then(Ok(stored)),
-            Err(error) => then(Err(error)),
+            ended => {
+                // The caller's handle must be able to be the last, whose drop waits for the writers.
+                drop(store);
+                then(ended.map(|step| step.break_value().unwrap_or_default()));
+            }
         },
     );
 }

@@ -29,6 +29,7 @@ pub(super) struct Outcomes {
     pub(super) asked: Instant,
     pub(super) ended: Vec<(Claimed, Ending)>,
     pub(super) drains_intake: bool,
+    pub(super) has_moved_rows: bool,
     /// The database's clock, once it has run.
     pub(super) now: i64,
 }
@@ -56,7 +57,8 @@ impl Commit for Outcomes {
             true => intake::try_take(tx, topic)?.items,
             false => Vec::new(),
         };
-        if !new.is_empty() {
+        self.has_moved_rows = !new.is_empty();
+        if self.has_moved_rows {
             // Those of the outcomes and of the new items, in one call.
             let order_keys = self.ended.iter().filter_map(|it| it.0.order_key.as_ref());
             let of_ended = order_keys.map(|key| locks::order_key(topic, key));
@@ -64,7 +66,7 @@ impl Commit for Outcomes {
         }
         let ended = self.ended.iter().map(|(item, ending)| (item, ending));
         record(tx, &self.shared, ended)?;
-        if !new.is_empty() {
+        if self.has_moved_rows {
             enqueue::store(tx, &new)?;
         }
         let mut items = claim.map_or(Ok(Vec::new()), |claim| claim.take(tx, |_| Some(0)))?;

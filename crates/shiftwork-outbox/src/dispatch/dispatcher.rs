@@ -248,13 +248,12 @@ impl EngineThread {
         self.scheduler.enqueue_due(store)?;
         while !self.shared.is_stopped() {
             store.read(|tx| self.shared.look(tx, false))?;
-            let had_chores = self.shared.needs_commit();
             self.shared.wakeup.stop();
             self.run_engine();
             if self.workers.has_failed {
                 return Err(Error::other("a commit failed; the log has the cause"));
             }
-            if !std::mem::take(&mut self.workers.has_started) && !had_chores {
+            if !std::mem::take(&mut self.workers.has_worked) {
                 break;
             }
         }

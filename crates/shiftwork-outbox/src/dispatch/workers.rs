@@ -77,7 +77,7 @@ impl Shared {
     }
 
     /// Whether the commit that comes next has work to do even if no attempt has ended.
-    pub(super) fn needs_commit(&self) -> bool {
+    fn needs_commit(&self) -> bool {
         self.has_intake.load(Ordering::SeqCst)
     }
 
@@ -125,8 +125,9 @@ pub(super) struct Workers {
     /// Those that are back and not yet in a commit, and since when there have been any.
     ended: Vec<(Claimed, Ending)>,
     ended_since: Option<Instant>,
-    /// Whether an attempt has been started, and whether a commit has failed. Its owner resets them.
-    pub(super) has_started: bool,
+    /// Whether it has started an attempt or moved rows of the intake table, and whether a commit has
+    /// failed. Its owner resets them.
+    pub(super) has_worked: bool,
     pub(super) has_failed: bool,
 }
 
@@ -149,7 +150,7 @@ impl Workers {
             running: 0,
             ended: Vec::new(),
             ended_since: None,
-            has_started: false,
+            has_worked: false,
             has_failed: false,
         }
     }
@@ -201,6 +202,7 @@ impl Client for Workers {
             tenure: self.node.tenure(),
             asked: Instant::now(),
             ended: Vec::new(),
+            has_moved_rows: false,
             now: 0,
             drains_intake: self.shared.has_intake.swap(false, Ordering::SeqCst),
         }
@@ -232,7 +234,7 @@ impl Client for Workers {
 
     fn start(&mut self, attempt: Attempt) {
         self.running += 1;
-        self.has_started = true;
+        self.has_worked = true;
         (self.executor)(Job::new(attempt, self.shared.clone()));
     }
 
@@ -242,6 +244,7 @@ impl Client for Workers {
 
     fn finish(&mut self, commit: &mut Outcomes, is_committed: bool) {
         if is_committed {
+            self.has_worked |= commit.has_moved_rows;
             (commit.rests()).for_each(|_| self.shared.rest.note_commit(commit.now));
         } else {
             self.has_failed = true;

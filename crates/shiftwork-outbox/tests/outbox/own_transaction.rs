@@ -194,8 +194,7 @@ fn postgres_row_that_the_application_has_locked_holds_up_no_other() {
     });
     gate.put(()).unwrap();
 
-    let _dispatcher = quick(&outbox).start(receiver.accepting()).unwrap();
-    receiver.wait_for_calls(1);
+    assert_eq!(outbox.run_due(TOPIC, receiver.accepting()).unwrap(), 1);
     gate.close();
     // It could not commit if the server had dropped it for being idle so long.
     transaction.wait().unwrap();

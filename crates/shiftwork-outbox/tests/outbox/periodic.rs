@@ -1,5 +1,7 @@
 //! Items that are enqueued by the calendar.
 
+use std::collections::BTreeMap;
+
 use shiftwork_outbox::{Cron, ErrorKind, Outbox, State, WhenMissed};
 use shiftwork_store::testing::{Scratch, eventually};
 use shiftwork_store::{Store, on_both_stores};
@@ -43,15 +45,14 @@ impl Node {
 
     /// The hours of the occurrences that wait.
     fn hours(&self) -> Vec<i64> {
-        let mut items = self.outbox.list(TOPIC, State::Queued, None, 1000).unwrap();
-        items.extend(
-            self.outbox
-                .list(TOPIC, State::Scheduled, None, 1000)
-                .unwrap(),
-        );
+        // By an earlier node's clock one may be due in a moment, and so change its state between
+        // the two reads. In this order it is then seen twice, and not missed.
+        let list = |state| self.outbox.list(TOPIC, state, None, 1000).unwrap();
+        let items = [State::Scheduled, State::Queued].into_iter().flat_map(list);
+        let items = BTreeMap::from_iter(items.map(|it| (it.id, it)));
         let hour = |key: &str| key["tick@".len()..].parse::<i64>().unwrap() / 3600 - START;
         let mut hours: Vec<_> = items
-            .iter()
+            .values()
             .map(|it| hour(it.key.as_ref().unwrap()))
             .collect();
         hours.sort_unstable();
