@@ -100,7 +100,7 @@ fn run(database: Option<&str>, nodes: u64) {
         (main.stats().logins >= logins + links).then_some(())
     });
     let as_standby = format!("{changed}\nstandby = true");
-    trial.reload(&as_standby, Some("fallback = [\"main\"]"));
+    trial.reload(&as_standby, Some(&FALLS_BACK.replace("spare", "main")));
     carries_traffic(&added);
     added.set_faults(Faults {
         error: 1.0,
