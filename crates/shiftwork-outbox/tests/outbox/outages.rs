@@ -26,8 +26,11 @@ fn survives<T>(location: &str, fail: impl FnOnce() -> T, mend: impl FnOnce(T)) {
         outbox.enqueue(item("refused")).unwrap_err().kind(),
         ErrorKind::Unavailable
     );
-    // Two of these may be the calls above.
-    eventually("the dispatcher meets it", || store.stats().failures > 2);
+    // On SQLite the two calls above fail in one transaction.
+    let of_calls = if outbox.path().is_some() { 1 } else { 2 };
+    eventually("the dispatcher meets it", || {
+        store.stats().failures > of_calls
+    });
     assert_eq!(receiver.calls().len(), 4);
 
     mend(broken);
