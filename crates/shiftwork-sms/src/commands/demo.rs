@@ -9,13 +9,13 @@ use clap::Args;
 use indicatif::HumanCount;
 use jiff::Timestamp;
 use serde_json::json;
-use shiftwork::Schedule;
 use shiftwork_carrier::simulator::{Faults, Simulator};
 
 use super::context::{self, Context, Exit};
 use super::output::{counted, notice};
 use super::rehearsal::Rehearsal;
 use super::watch::Watch;
+use crate::maintenance::Chore;
 use crate::message::{Checked, Draft, Status};
 use crate::serve::Server;
 use crate::service::{Scope, Service};
@@ -134,7 +134,7 @@ fn send_traffic(context: &Context, service: &Service, interrupt: &StopSignal) ->
         total: CAMPAIGN,
     }
     .wait(interrupt)?;
-    codes.cancel();
+    drop(codes);
     if interrupt.is_raised() {
         return Ok(());
     }
@@ -150,15 +150,19 @@ fn send_traffic(context: &Context, service: &Service, interrupt: &StopSignal) ->
     .wait(interrupt)
 }
 
-/// Sends login codes until the alarm is cancelled.
-fn send_codes(service: &Service) -> Result<shiftwork::Alarm> {
-    let sender = service.clone();
-    let send = move || drop(sender.intake().submit(vec![login_code(sender.settings())]));
-    let alarm = service
-        .platform()
-        .timer()
-        .repeat(Schedule::fixed_delay(CODE_EVERY), send);
-    alarm.ok().context("the timer has stopped")
+/// Sends login codes until it is dropped. By then the last is stored, so none joins a count later.
+fn send_codes(service: &Service) -> Result<Chore> {
+    let service = service.clone();
+    Chore::start(
+        "the demo's traffic",
+        CODE_EVERY,
+        Duration::ZERO,
+        move || {
+            let code = login_code(service.settings());
+            service.intake().submit(vec![code]).join()??;
+            Ok(false)
+        },
+    )
 }
 
 fn login_code(settings: &Settings) -> Checked {
@@ -184,14 +188,13 @@ fn wait_for_reports(simulator: &Simulator, interrupt: &StopSignal) {
 }
 
 fn keep_serving(service: &Service, server: &Server, interrupt: &StopSignal) -> Result<()> {
-    let codes = send_codes(service)?;
+    let _codes = send_codes(service)?;
     let url = server.url();
     notice!(
         "\nThe console is listening on {url} until Ctrl-C. To send a message of your own:\n  \
          curl {url}/v1/messages --json '{{\"to\": \"13800138000\", \"text\": \"Hello\"}}'"
     );
     interrupt.wait();
-    codes.cancel();
     Ok(())
 }
 
@@ -282,6 +285,7 @@ fn meaning(status: Status) -> &'static str {
         Status::Undelivered => "the carrier reported a part lost",
         Status::Sent => "accepted, with no report yet",
         Status::Failed => "refused for good; history has the cause",
+        Status::Unknown => "a part got no answer, so it may have arrived",
         _ => "not finished",
     }
 }
@@ -302,4 +306,38 @@ fn median_wait(messages: &[Message], priority: Priority) -> Option<i128> {
     .collect();
     waits.sort_unstable();
     waits.get(waits.len() / 2).copied()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc;
+
+    use shiftwork_store::testing::eventually;
+
+    use super::*;
+
+    #[test]
+    fn no_code_is_stored_after_the_codes_have_stopped() {
+        let mut settings = Settings::parse(SETTINGS, Path::new("")).unwrap();
+        let _rehearsal = Rehearsal::stage(&mut settings, Faults::default()).unwrap();
+        let service = Service::open(settings).unwrap();
+        let stored = || service.remaining(&Scope::Everything).unwrap().active;
+        let codes = send_codes(&service).unwrap();
+        eventually("a code is stored", || stored() > 0);
+
+        // A slow disk, for which the next code is still waiting when the codes stop.
+        let (began, has_begun) = mpsc::channel();
+        let _slow = service.store().write(move |_| {
+            let _ = began.send(());
+            std::thread::sleep(CODE_EVERY * 4);
+            Ok(())
+        });
+        has_begun.recv().unwrap();
+        std::thread::sleep(CODE_EVERY * 2);
+        drop(codes);
+
+        let at_the_stop = stored();
+        service.store().write(|_| Ok(())).wait().unwrap();
+        assert_eq!(stored(), at_the_stop);
+    }
 }

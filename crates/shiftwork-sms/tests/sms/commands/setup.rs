@@ -9,8 +9,15 @@ fn the_demo_accounts_for_every_message_and_leaves_nothing_behind() {
     let report = site.run(&["demo", "--json"]).success().json();
     let count = |value: &Value| value.as_u64().unwrap();
     let ended = ["sent", "delivered", "undelivered", "failed"].map(|s| count(&report["counts"][s]));
+    // Now and then a part gets no answer and is repeated, and its message then meets a refusal.
+    // That one ends as `unknown`, marked as a possible duplicate.
+    let in_doubt = count(&report["counts"]["unknown"]);
+    assert!(
+        in_doubt <= count(&report["possible_duplicates"]),
+        "{report}"
+    );
     assert_eq!(
-        ended.iter().sum::<u64>(),
+        ended.iter().sum::<u64>() + in_doubt,
         count(&report["total"]),
         "{report}"
     );
