@@ -116,10 +116,12 @@ fn an_urgent_message_overtakes_a_backlog(database: &str) {
         priority: Priority::Urgent,
         ..draft(TO, "code")
     });
-    let begun = process.count("sms_write");
+    let stored_by = process.service.store().read(|tx| Ok(tx.now())).unwrap();
     process.wait_for(id, Status::Delivered);
+    // On PostgreSQL a claim that began before the code was stored may commit after it.
+    let begun = process.count(&format!("sms_write WHERE written_at <= {stored_by}"));
     let place = texts(&main.accepted()).iter().position(|&it| it == "code");
-    assert!(place.unwrap() <= begun);
+    assert!(place.unwrap() <= begun, "{place:?}, {begun}");
 }
 
 fn campaigns_share_a_gateway(database: &str) {
